@@ -1,0 +1,27 @@
+# One non-recursive build. Each folder lists its own files in its local.mk.
+
+AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/libop/include \
+	-DOP_BINDIR='"$(bindir)"' -DOP_LIBDIR='"$(pkglibdir)"' \
+	-DOP_LIBEXECDIR='"$(pkglibexecdir)"' -DOP_DATADIR='"$(pkgdatadir)"' \
+	$(POPT_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(XXHASH_CFLAGS) $(CHECK_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
+AM_LDFLAGS = -Wl,--as-needed
+
+bin_PROGRAMS =
+pkglibexec_PROGRAMS =
+noinst_LIBRARIES =
+check_PROGRAMS =
+pkgconfig_DATA = opscope.pc
+EXTRA_DIST = README.md quickstart .clang-format .clang-tidy
+
+include libop/local.mk
+include libop/events.mk
+include libdb/local.mk
+include libimage/local.mk
+include daemon/local.mk
+include libpp/local.mk
+include ext/local.mk
+include utils/local.mk
+include doc/local.mk
+include tests/local.mk

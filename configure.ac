@@ -1,0 +1,59 @@
+AC_PREREQ([2.69])
+AC_INIT([opscope], [0.1.0])
+AC_CONFIG_SRCDIR([libop/error.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AM_PROG_AR
+AC_PROG_RANLIB
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+dnl OP_REQUIRE(VARIABLE, pkg-config module, Debian package)
+AC_DEFUN([OP_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing $3"])])
+dnl OP_REQUIRE_LIB(VARIABLE, header, library, function, Debian package), for those without a .pc file
+AC_DEFUN([OP_REQUIRE_LIB], [
+	AC_CHECK_HEADER([$2],
+		[AC_CHECK_LIB([$3], [$4], [AC_SUBST([$1_LIBS], [-l$3])], [missing="$missing $5"])],
+		[missing="$missing $5"])])
+
+missing=
+OP_REQUIRE([POPT], [popt], [libpopt-dev])
+OP_REQUIRE([ELF], [libelf], [libelf-dev])
+OP_REQUIRE([DW], [libdw], [libdw-dev])
+OP_REQUIRE([LZMA], [liblzma], [liblzma-dev])
+OP_REQUIRE([ZLIB], [zlib], [zlib1g-dev])
+OP_REQUIRE([ZSTD], [libzstd], [libzstd-dev])
+OP_REQUIRE([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
+OP_REQUIRE_LIB([PFM], [perfmon/pfmlib.h], [pfm], [pfm_initialize], [libpfm4-dev])
+OP_REQUIRE_LIB([IBERTY], [libiberty/demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
+AS_IF([test -n "$missing"],
+	[AC_MSG_ERROR([libraries are missing; on Debian and Ubuntu they are in:$missing])])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+PKG_CHECK_MODULES([CHECK], [check >= 0.11], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test $have_check = yes])
+AC_PATH_PROG([PYTHON], [python3], [no])
+AC_PATH_PROG([PERF], [perf], [no])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes], [AC_SUBST([SANITIZER_CFLAGS],
+	["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+
+AC_CONFIG_FILES([Makefile opscope.pc])
+AC_OUTPUT
+
+dnl OP_SUMMARY(part, "no" if it is off, what it needs)
+AC_DEFUN([OP_SUMMARY], [AS_IF([test "$2" = no],
+	[printf '  %-22s off: needs %s\n' "$1" "$3"], [printf '  %-22s on\n' "$1"])])
+printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
+OP_SUMMARY([unit tests], [$have_check], [Check (package check)])
+OP_SUMMARY([end-to-end tests], [$PYTHON], [Python 3 (package python3)])
+OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

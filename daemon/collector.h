@@ -1,0 +1,84 @@
+/*
+ * The collector: from the kernel's buffers to the session's files. oprofiled, operf and opimport
+ * each run one on their event loop. It starts a thread, so fork before opening it.
+ */
+#ifndef DAEMON_COLLECTOR_H
+#define DAEMON_COLLECTOR_H
+
+#include "daemon/loop.h"
+#include "libdb/session.h"
+#include "libop/event.h"
+#include "libop/settings.h"
+
+/* All that this points to must outlast the collector. */
+struct opd_config {
+	const struct op_settings *settings;
+	struct op_features *features;
+	const struct opdb_session_dir *dir; /* locked */
+	struct op_log *log;
+	unsigned int default_hz; /* for an event without a count */
+	bool from_exec;		 /* settings->pid waits to exec; sampling begins when it does */
+	bool offline;		 /* open no events: the data will come from files */
+};
+
+struct opd_collector;
+
+/*
+ * Opens every event and feature, paused. Nothing is written before the first opd_collector_start()
+ * or opd_collector_import(), so a caller can still rotate the session once this has succeeded.
+ */
+int opd_collector_open(struct opd_collector **collector, const struct opd_config *config,
+		       struct opd_loop *loop, struct op_error *err);
+
+/* Stops, and waits until everything is stored and every request is done. */
+int opd_collector_finish(struct opd_collector *collector, struct op_error *err);
+void opd_collector_free(struct opd_collector *collector);
+
+/* Turn sampling on and off. It is no error if it already is. */
+int opd_collector_start(struct opd_collector *collector, struct op_error *err);
+void opd_collector_stop(struct opd_collector *collector);
+
+enum opd_action {
+	OPD_DUMP,
+	OPD_RESET,
+	OPD_SAVE,
+};
+
+/* Each action first stores all samples taken so far. The request must last until it is done. */
+struct opd_request {
+	enum opd_action action;
+	const char *name; /* for OPD_SAVE */
+	/* Called later, from the loop or opd_collector_finish(). @err is NULL on success. */
+	void (*done)(struct opd_request *request, const struct op_error *err);
+	struct opd_request *next; /* the collector's */
+};
+
+void opd_collector_submit(struct opd_collector *collector, struct opd_request *request);
+
+/* @spec is FEATURE[:ARGS]. While sampling is off, the feature starts when it is turned on. */
+int opd_collector_attach(struct opd_collector *collector, const char *spec, struct op_error *err);
+int opd_collector_detach(struct opd_collector *collector, const char *name, struct op_error *err);
+
+/* Has the feature that recognises @path read it. Nothing is stored until the collector finishes. */
+int opd_collector_import(struct opd_collector *collector, const char *path, struct op_error *err);
+
+struct opd_totals {
+	bool sampling;
+	bool has_kernel; /* false if kernel samples had to be given up */
+	uint64_t samples;
+	uint64_t lost;	    /* samples and records, for any cause but a filter */
+	uint64_t throttles; /* times that the kernel paused an event */
+	uint64_t unmapped;  /* of the samples, those without an image */
+};
+
+/* Since the collector was opened. Drains the kernel's buffers first. */
+void opd_collector_totals(struct opd_collector *collector, struct opd_totals *totals);
+
+/* The ordinary events as they were really opened, or NULL after the last. */
+const struct op_event_spec *opd_collector_event(const struct opd_collector *collector,
+						size_t index);
+
+/* For each feature, a line "Feature NAME[:ARGS]: STATE", then what its ext_print_stats writes. */
+void opd_collector_print_features(const struct opd_collector *collector, FILE *out);
+
+#endif

@@ -1,0 +1,26 @@
+/* Which part of the running kernel an address is in. */
+#ifndef DAEMON_KERNEL_H
+#define DAEMON_KERNEL_H
+
+#include "libop/log.h"
+#include "libop/vec.h"
+
+struct opd_module {
+	uint64_t start, end;
+	char name[64]; /* in brackets */
+};
+
+/* A zeroed one knows nothing: every address is the kernel's own, at an offset from 0. */
+struct opd_kernel {
+	uint64_t stext, etext; /* 0 where the kernel withholds addresses; etext may be 0 anyway */
+	OP_VEC(struct opd_module) modules; /* by address */
+};
+
+/* Reads the layout, cheaply, or reads it again. Says so, once, if addresses are withheld. */
+void opd_kernel_read(struct opd_kernel *kernel, const struct op_log *log);
+void opd_kernel_free(struct opd_kernel *kernel);
+
+/* NULL for an address that is in no known module. */
+const struct opd_module *opd_kernel_module(const struct opd_kernel *kernel, uint64_t address);
+
+#endif

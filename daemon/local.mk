@@ -1,0 +1,5 @@
+noinst_LIBRARIES += daemon/libdaemon.a
+daemon_libdaemon_a_SOURCES = \
+	daemon/loop.c daemon/loop.h
+
+DAEMON_LIBS = daemon/libdaemon.a

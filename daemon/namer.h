@@ -1,0 +1,46 @@
+/*
+ * Identity and names for the code that was sampled. The files belong to whoever ran them, so they
+ * are parsed in a child process without privileges, which may crash or hang at no cost to us.
+ *
+ * These calls block. Only the thread that writes the store makes them.
+ */
+#ifndef DAEMON_NAMER_H
+#define DAEMON_NAMER_H
+
+#include "libdb/catalog.h"
+#include "libdb/data.h"
+#include "libop/log.h"
+
+/* An image, as far as naming it goes. */
+struct opd_binary {
+	enum opdb_image_kind kind; /* a file, the kernel, a module or the vdso */
+	const char *path;	   /* as the profiled process sees it, or "[kernel]" and the like */
+	int fd;			   /* of a file, open for reading; otherwise -1 */
+	uint64_t base;		   /* the address of offset 0 in the kernel or a module */
+};
+
+struct opd_identity {
+	char build_id[129]; /* in hex; "" if it has none */
+	char digest[65];    /* in hex; "" if the build-id is enough */
+	uint64_t size;
+};
+
+struct opd_namer;
+
+/* The child starts when it is first needed. @log must outlast the namer. */
+int opd_namer_new(struct opd_namer **namer, const struct op_log *log, struct op_error *err);
+void opd_namer_free(struct opd_namer *namer);
+
+int opd_namer_identify(struct opd_namer *namer, const struct opd_binary *binary,
+		       struct opd_identity *identity, struct op_error *err);
+
+/*
+ * Calls @found, in rising order, with ranges that do not overlap and together cover all of
+ * @offsets, which are sorted. Their image is not set. Stops at a non-zero result of @found.
+ */
+int opd_namer_lookup(struct opd_namer *namer, const struct opd_binary *binary,
+		     const uint64_t *offsets, size_t nr_offsets,
+		     int (*found)(void *arg, const struct opdb_name *name), void *arg,
+		     struct op_error *err);
+
+#endif

@@ -1,0 +1,2 @@
+noinst_LIBRARIES += ext/libext.a
+ext_libext_a_SOURCES = ext/builtin.c ext/builtin.h

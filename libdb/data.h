@@ -1,0 +1,64 @@
+/* What a session holds besides its catalog. Ids are those of whichever catalog is at hand. */
+#ifndef LIBDB_DATA_H
+#define LIBDB_DATA_H
+
+#include <stdint.h>
+
+/* The time that a sync covers. */
+struct opdb_window {
+	uint64_t start, end; /* CLOCK_MONOTONIC */
+	uint64_t wall_end;   /* CLOCK_REALTIME at the end, so the two clocks can be paired */
+};
+
+/*
+ * One call in a stack. Frames form a tree, and a stack is the id of its innermost frame: 0 for no
+ * stack, else the frame's index + 1. A parent always has a lower id than its children.
+ */
+struct opdb_frame {
+	uint32_t parent;
+	uint32_t image;
+	uint64_t offset; /* within the call instruction: the return address less one */
+};
+
+struct opdb_count {
+	uint32_t image, event;
+	uint32_t context;
+	uint32_t callers; /* a stack */
+	uint64_t offset;
+
+	uint64_t samples, weight;
+};
+
+enum opdb_name_kind {
+	OPDB_NAME_SYMBOL,   /* a function with a name, as the binary spells it */
+	OPDB_NAME_FUNCTION, /* a function without one, whose bounds are known */
+	OPDB_NAME_GAP,	    /* code about which nothing is known but its address */
+};
+
+/* A range of offsets in an image. */
+struct opdb_name {
+	uint32_t image;
+	uint32_t kind;
+	uint64_t start, size;
+	uint64_t address; /* of start, as linked */
+	const char *text; /* "" unless it is a symbol */
+};
+
+/* Why samples are missing or in doubt. Features add causes of their own. */
+#define OPDB_LOST_OVERFLOW "buffer overflow" /* samples that the kernel had no room for */
+#define OPDB_LOST_TRACKING "process records" /* likewise fork, exec, mmap and exit records */
+#define OPDB_LOST_THROTTLED "throttled"	     /* times that the kernel paused the event */
+#define OPDB_LOST_MEMORY "out of memory"     /* samples dropped by the collector */
+#define OPDB_LOST_WRITE "write failed"	     /* samples of syncs that could not be stored */
+#define OPDB_LOST_MALFORMED "malformed"	     /* records that could not be decoded */
+#define OPDB_LOST_UNMAPPED "no mapping"	     /* samples kept, but under "[unknown]" */
+#define OPDB_LOST_FILTERED "filtered"	     /* samples left out on request */
+
+struct opdb_loss {
+	uint32_t event; /* or OPDB_ALL */
+	uint32_t cause; /* string */
+
+	uint64_t count;
+};
+
+#endif

@@ -1,0 +1,81 @@
+/*
+ * Reading sessions. A reader takes no lock and sees the syncs that were complete when each session
+ * was added. All sessions and epochs share its one catalog, so equal things have equal ids.
+ *
+ * Damage is not an error: what cannot be read is left out and described in @damage. Functions fail
+ * only for want of memory or a readable journal.
+ */
+#ifndef LIBDB_READER_H
+#define LIBDB_READER_H
+
+#include "libdb/block.h"
+#include "libdb/data.h"
+#include "libdb/rows.h"
+#include "libop/error.h"
+
+/* One block that a sync added to one file. */
+struct opdb_extent {
+	enum opdb_block_type type;
+	uint32_t commit;       /* index in commits */
+	uint32_t image, event; /* for OPDB_BLOCK_COUNTS */
+	uint32_t table;	       /* for OPDB_BLOCK_ROWS */
+	uint64_t items;	       /* samples, rows, frames or names */
+
+	uint32_t file; /* string */
+	uint64_t offset, size;
+};
+
+struct opdb_commit {
+	struct opdb_window window;
+	uint32_t epoch;		      /* index in the reader's epochs */
+	size_t first_loss, nr_losses; /* in losses */
+};
+
+struct opdb_damage {
+	char *path;
+	const char *problem; /* "is missing", "has a wrong checksum"... */
+	uint64_t samples;    /* left out because of it, where that is known */
+};
+
+struct opdb_reader {
+	struct opdb_catalog catalog;
+	OP_VEC(struct opdb_commit) commits; /* oldest first within a session */
+	OP_VEC(struct opdb_extent) extents;
+	OP_VEC(struct opdb_loss) losses;
+	OP_VEC(struct opdb_damage) damage; /* one entry a file; grows as files are read */
+	struct op_table frames;		   /* once stacks are loaded */
+
+	struct opdb_reader_state *state;
+};
+
+int opdb_reader_new(struct opdb_reader **reader, struct op_error *err);
+void opdb_reader_free(struct opdb_reader *reader);
+
+/* @dir is one session, such as samples/current. Fails with ENOENT if it has no journal. */
+int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error *err);
+
+/* Call these after the last opdb_reader_add(), and only if stacks or names are wanted. */
+int opdb_reader_load_stacks(struct opdb_reader *reader, struct op_error *err);
+int opdb_reader_load_names(struct opdb_reader *reader, struct op_error *err);
+
+static inline const struct opdb_frame *opdb_frame(const struct opdb_reader *reader, uint32_t stack)
+{
+	return op_table_at(&reader->frames, stack - 1);
+}
+
+/* The range that holds @offset, or NULL. It is the same pointer each time, so it can be a key. */
+const struct opdb_name *opdb_reader_name(const struct opdb_reader *reader, uint32_t image,
+					 uint64_t offset);
+
+/*
+ * The counts of one extent, which last until the next read. Their callers are 0 unless stacks are
+ * loaded. Gives their number.
+ */
+ssize_t opdb_read_counts(struct opdb_reader *reader, const struct opdb_extent *extent,
+			 const struct opdb_count **counts, struct op_error *err);
+
+/* The cells of one extent, row after row, which last until the next read. Gives the rows. */
+ssize_t opdb_read_rows(struct opdb_reader *reader, const struct opdb_extent *extent,
+		       const uint64_t **cells, struct op_error *err);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * Rows of spans and gauges.
+ *
+ * A table's fields are one string in the catalog: a line "NAME\tTYPE\tUNIT\n" for each, TYPE being
+ * the digit of an enum opd_type. A row is one 64-bit cell for each field; a text cell holds a
+ * string id.
+ */
+#ifndef LIBDB_ROWS_H
+#define LIBDB_ROWS_H
+
+#include <opscope/ext.h>
+
+#include "libdb/catalog.h"
+
+/* A feature's fields, and the five that spans begin with. */
+#define OPDB_MAX_FIELDS (OPD_MAX_FIELDS + 5)
+
+struct opdb_fields {
+	struct opd_field at[OPDB_MAX_FIELDS];
+	size_t count;
+	char *text; /* holds the names and units */
+};
+
+/* Returns 0, -ENOMEM or -EBADMSG. Free @fields either way. */
+int opdb_fields_parse(struct opdb_fields *fields, const char *description);
+void opdb_fields_free(struct opdb_fields *fields);
+
+/* Appends a field's line. False if its name, type or unit cannot be stored. */
+bool opdb_fields_describe(struct op_buf *description, const struct opd_field *field);
+
+struct opdb_cells {
+	uint64_t *at;
+	size_t count, room;
+};
+
+/* @strings translates the text cells. */
+void opdb_rows_encode(const struct opdb_cells *cells, const struct opdb_fields *fields,
+		      const struct opdb_ids *strings, struct op_buf *out);
+int opdb_rows_decode(struct opdb_cells *cells, const struct opdb_fields *fields,
+		     const struct opdb_ids *strings, struct op_cursor *in);
+
+#endif

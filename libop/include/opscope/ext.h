@@ -1,0 +1,349 @@
+/*
+ * The extension interface: all that a feature, built in or plugged in, sees of opscope.
+ *
+ * A plug-in is a shared object NAME.so that defines
+ *
+ *	const struct opd_ext_options opd_ext_feature = { ... };
+ *
+ * It links against nothing. What it needs from opscope it reaches through the struct opd_host or
+ * struct opd_report that it is handed.
+ *
+ * Rules that hold throughout:
+ *  - Every struct begins with its size and only grows at its end. Set it to sizeof in those that
+ *    you fill in. In those that you are given, test a member that is newer than your oldest
+ *    supported release with OPD_HAS().
+ *  - Every handler but ext_init may be NULL.
+ *  - Handlers run on one thread, the one that drains the kernel's buffers. They must not block.
+ *  - Pointers passed to a handler last until it returns, unless a comment says otherwise. Strings
+ *    passed to the host are copied.
+ *  - A handler fails by returning op_fail(). While collecting, the feature is then detached and
+ *    the message logged; everything else goes on.
+ *  - Times are nanoseconds of CLOCK_MONOTONIC.
+ */
+#ifndef OPSCOPE_EXT_H
+#define OPSCOPE_EXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include <opscope/error.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct perf_event_attr;
+struct perf_event_header;
+
+#define OPD_HAS(object, member) \
+	((object)->size >= offsetof(__typeof__(*(object)), member) + sizeof((object)->member))
+
+/* What a handler returns, when it does not fail, about the sample that it was shown. */
+enum {
+	OPD_KEEP = 0,
+	OPD_DROP = 1,
+};
+
+/* ---- Counts ---- */
+
+/* An event that a feature derives. Its place in find_counter_event's list is its counter number. */
+struct opd_ext_event {
+	size_t size;
+	const char *name;
+	const char *unit; /* of its weight: "events", "ns", "bytes"... */
+	const char *description;
+};
+
+/* One of the feature's events, as the user named it with --event. */
+struct opd_ext_request {
+	size_t size;
+	unsigned int counter;
+	uint64_t count; /* 0 if the user gave none */
+	bool is_rate;	/* count is samples a second, not events a sample */
+	bool kernel, user;
+	const char *mask; /* "" if the user gave none */
+};
+
+/* A sample on its way from a kernel buffer to a sample file. Absent fields are 0. */
+struct transient {
+	size_t size;
+	void *ext;  /* the feature's part: ext_size bytes, zeroed before decode */
+	int source; /* as add_source returned it; -1 for an ordinary event */
+	bool in_kernel;
+	uint32_t pid, tid, cpu;
+	uint64_t time;
+	uint64_t pc;	 /* decode may change pc and in_kernel; the image is found afterwards */
+	uint64_t period; /* how many events the sample stands for */
+	uint64_t addr, phys_addr, latency, data_src; /* PERF_SAMPLE_ADDR, _PHYS_ADDR, _WEIGHT... */
+	const void *raw;			     /* PERF_SAMPLE_RAW; in decode only */
+	uint32_t raw_size;
+
+	/* Known once decode has returned. */
+	const char *event; /* the name of an ordinary event, else NULL */
+	const char *app, *image;
+	uint64_t offset; /* of pc in the image */
+};
+
+/* What a feature keeps for one binary. It lasts from create or dup until close. */
+struct sfile {
+	size_t size;
+	const char *image;
+	bool is_kernel;
+	void *ext_files; /* the feature's own */
+};
+
+struct opd_mapping {
+	size_t size;
+	uint64_t start, end, file_offset;
+	const char *name; /* a path, "[heap]", "[stack]" and the like, or "" if anonymous */
+	bool executable;
+};
+
+/* A count whose code is known by name alone, such as one read from another tool's file. */
+struct opd_named_count {
+	size_t size;
+	unsigned int counter;
+	uint64_t samples, weight;
+	const char *app, *image;
+	const char *const *symbols; /* the leaf, then its callers */
+	size_t depth;
+};
+
+/* ---- Spans and gauges ---- */
+
+enum opd_table_kind {
+	/* Rows begin with the fields start, end, pid, tid and correlation. */
+	OPD_SPANS = 1,
+	/* Rows begin with the field time. */
+	OPD_GAUGES = 2,
+};
+
+enum opd_type {
+	OPD_UINT = 1,
+	OPD_INT = 2,
+	OPD_TEXT = 3,
+	OPD_REAL = 4,
+};
+
+union opd_value {
+	uint64_t u;
+	int64_t i;
+	const char *text;
+	double real;
+};
+
+/* Used in arrays, so it cannot grow and has no size. */
+struct opd_field {
+	const char *name;
+	enum opd_type type;
+	const char *unit; /* may be NULL */
+};
+
+#define OPD_MAX_FIELDS 64
+
+struct opd_table {
+	size_t size;
+	enum opd_table_kind kind;
+	const char *name; /* also the name of the view that lists its rows */
+	const char *description;
+	const struct opd_field *fields; /* those after the ones that the kind gives */
+	size_t nr_fields;
+};
+
+struct opd_span {
+	size_t size;
+	uint64_t start, end;
+	uint32_t pid, tid; /* tid may also number a queue */
+	uint64_t correlation;
+};
+
+/* ---- The collector, as a feature sees it ---- */
+
+enum {
+	OPD_SOURCE_DATA_MAPS = 1, /* find_mapping is to know data mappings too, not only code */
+	OPD_SOURCE_NO_STACKS = 2, /* never take call stacks for this source */
+};
+
+/*
+ * A perf event for the collector to open on whatever is being profiled. Fill in what the event is,
+ * its period, and any sample_type bits beyond address, thread and time. The collector adds those,
+ * the clock and the call stack.
+ */
+struct opd_source {
+	size_t size;
+	const char *name; /* for messages */
+	const struct perf_event_attr *attr;
+	const char *pmu; /* if set, attr's type and the CPUs to use come from this PMU in sysfs */
+	unsigned int flags;
+};
+
+/* Each feature has its own, which lasts until ext_deinit returns. */
+struct opd_host {
+	size_t size;
+
+	/* For ext_init. The first two return 0 and the others a number for later use, or fail. */
+	int (*declare_event)(struct opd_host *host, unsigned int counter, uint64_t period,
+			     struct op_error *err);
+	int (*declare_transient)(struct opd_host *host, size_t ext_size, struct op_error *err);
+	int (*declare_table)(struct opd_host *host, const struct opd_table *table,
+			     struct op_error *err);
+	int (*add_source)(struct opd_host *host, const struct opd_source *source,
+			  struct op_error *err);
+	/* The @index'th of this feature's events that --event named, or NULL after the last. */
+	const struct opd_ext_request *(*request)(struct opd_host *host, size_t index);
+
+	/*
+	 * Recording. These cannot fail: what there is no room for is counted as lost, and counts
+	 * under an event that was not declared are ignored.
+	 */
+	/* For the sample handler: one sample of @weight, at @trans's code and call stack. */
+	void (*count)(struct opd_host *host, const struct transient *trans, unsigned int counter,
+		      uint64_t weight);
+	/* For the sync handler: what the feature has gathered itself, at an offset in a binary. */
+	void (*count_at)(struct opd_host *host, struct sfile *sfile, uint64_t offset,
+			 unsigned int counter, uint64_t samples, uint64_t weight);
+	void (*count_named)(struct opd_host *host, const struct opd_named_count *count);
+	void (*emit_span)(struct opd_host *host, int table, const struct opd_span *span,
+			  const union opd_value *fields);
+	void (*emit_gauge)(struct opd_host *host, int table, uint64_t time,
+			   const union opd_value *fields);
+	/* Admits to records that could not be used. Reports show @cause, a few words, as it is. */
+	void (*lose)(struct opd_host *host, const char *cause, uint64_t records);
+
+	/* What @pid has at @address, as of the record being handled. Set @mapping->size first. */
+	bool (*find_mapping)(struct opd_host *host, uint32_t pid, uint64_t address,
+			     struct opd_mapping *mapping);
+	OP_PRINTF(2, 3) void (*log)(struct opd_host *host, const char *fmt, ...);
+};
+
+/* ---- Reports, as a view sees them ---- */
+
+struct opd_report_count {
+	size_t size;
+	const char *event, *app, *image;
+	const char *symbol; /* NULL for code without a name */
+	uint64_t offset;
+	uint64_t samples, weight;
+};
+
+/* The data that the user's profile spec selects, and the table that the view makes of it. */
+struct opd_report {
+	size_t size;
+
+	/* Both stop at, and return, the first non-zero result of @visit. */
+	int (*each_count)(struct opd_report *report, const char *event /* NULL for all */,
+			  int (*visit)(void *arg, const struct opd_report_count *count), void *arg,
+			  struct op_error *err);
+	/* @visit is given the NULL-terminated list of @fields, in that order. */
+	int (*each_row)(struct opd_report *report, const char *table, const char *const *fields,
+			int (*visit)(void *arg, const union opd_value *values), void *arg,
+			struct op_error *err);
+
+	/* Set the columns once, then add rows in order. opreport writes them in any format. */
+	int (*set_columns)(struct opd_report *report, const struct opd_field *columns,
+			   size_t nr_columns, struct op_error *err);
+	int (*add_row)(struct opd_report *report, const union opd_value *values,
+		       struct op_error *err);
+};
+
+/* ---- Handlers ---- */
+
+struct opd_ext_sfile_handlers {
+	size_t size;
+	/* Before the first sample that the feature counts in a binary. */
+	int (*create)(void *state, struct sfile *sfile, struct op_error *err);
+	/* In place of create, for a binary that is first met as a caller of code in @from. */
+	int (*dup)(void *state, struct sfile *to, const struct sfile *from, struct op_error *err);
+	/* When the binary is forgotten or the feature ends; always after a last sync. */
+	void (*close)(void *state, struct sfile *sfile);
+	/* Before each sync of the store. */
+	int (*sync)(void *state, struct sfile *sfile, struct op_error *err);
+	/* For each call of count: may change @counter. Returns OPD_KEEP or OPD_DROP, or fails. */
+	int (*get)(void *state, struct sfile *sfile, const struct transient *trans,
+		   unsigned int *counter, struct op_error *err);
+	/*
+	 * Describes counters 0, 1, ... and gives NULL after the last. @state is NULL when events
+	 * are only being listed. The result must last as long as @state, or for ever.
+	 */
+	const struct opd_ext_event *(*find_counter_event)(void *state, unsigned int counter);
+};
+
+struct opd_ext_trans_handlers {
+	size_t size;
+	/*
+	 * Each record of the feature's own sources, in time order, while it is still in the
+	 * kernel's buffer. Returns OPD_KEEP to send a sample on, OPD_DROP to end there, or fails.
+	 */
+	int (*decode)(void *state, struct transient *trans, const struct perf_event_header *record,
+		      struct op_error *err);
+	/*
+	 * Each sample kept, once its binary and call stack are known: call count for every event
+	 * that it stands for. Without this handler it counts once, under counter 0. Samples may
+	 * come out of order here, since a stack can have to wait for its unwind rules.
+	 */
+	int (*sample)(void *state, const struct transient *trans, struct op_error *err);
+	/* Each sample of an ordinary event. OPD_DROP keeps it out of the profile. */
+	int (*observe)(void *state, const struct transient *trans, struct op_error *err);
+	int (*task_start)(void *state, uint32_t pid, uint32_t tid, uint64_t time,
+			  struct op_error *err);
+	int (*task_exit)(void *state, uint32_t pid, uint32_t tid, uint64_t time,
+			 struct op_error *err);
+	/* Before each sync of the store. */
+	int (*tick)(void *state, uint64_t now, struct op_error *err);
+};
+
+struct opd_ext_import_handlers {
+	size_t size;
+	/* @head is the file's first bytes, up to 4096; there are none for a folder. */
+	bool (*recognise)(const char *path, const void *head, size_t head_size);
+	/* Runs after ext_init, may block, and records through the host. Sources are not opened. */
+	int (*read)(void *state, const char *path, struct op_error *err);
+};
+
+/* A report for opreport --view=NAME. It runs without ext_init. */
+struct opd_ext_view {
+	size_t size;
+	const char *name;
+	const char *description;
+	int (*run)(struct opd_report *report, struct op_error *err);
+};
+
+struct opd_ext_handlers {
+	size_t size;
+	/*
+	 * Parses @args (the text after "NAME:", or ""), declares events and tables, and asks for
+	 * sources. What it leaves in @state goes to every other handler. If it fails having set
+	 * @state, ext_deinit is still called, so one function can release everything.
+	 */
+	int (*ext_init)(void **state, struct opd_host *host, const char *args,
+			struct op_error *err);
+	void (*ext_deinit)(void *state);
+	void (*ext_help)(FILE *out);
+	void (*ext_print_stats)(void *state, FILE *out);
+	/* Just before its sources start, and after their last record; any number of times. */
+	int (*ext_attach)(void *state, struct op_error *err);
+	void (*ext_detach)(void *state);
+
+	const struct opd_ext_sfile_handlers *ext_sfile;
+	const struct opd_ext_trans_handlers *ext_trans;
+	const struct opd_ext_import_handlers *ext_import;
+	const struct opd_ext_view *const *ext_views; /* ends with NULL */
+};
+
+struct opd_ext_options {
+	size_t size;
+	const char *name; /* lower-case letters, digits, '-' and '_' */
+	const char *description;
+	const struct opd_ext_handlers *handlers;
+};
+
+/* What a plug-in defines. */
+__attribute__((visibility("default"))) extern const struct opd_ext_options opd_ext_feature;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

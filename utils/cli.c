@@ -1,0 +1,64 @@
+#include "utils/cli.h"
+
+#include "ext/builtin.h"
+#include "libop/text.h"
+
+void cli_open(struct cli *cli, const char *program, int argc, const char **argv,
+	      const struct poptOption *options, const char *synopsis, unsigned int flags)
+{
+	*cli = (struct cli){
+		.log = { .program = program, .terminal = stderr },
+		.features.builtins = ext_opt_table,
+		.popt = poptGetContext(program, argc, argv, options, flags | POPT_CONTEXT_NO_EXEC),
+	};
+	poptSetOtherOptionHelp(cli->popt, synopsis);
+}
+
+static void offer_options(struct op_nearest *nearest, const struct poptOption *option)
+{
+	for (; option->longName || option->shortName || option->arg; option++) {
+		if ((option->argInfo & POPT_ARG_MASK) == POPT_ARG_INCLUDE_TABLE)
+			offer_options(nearest, option->arg);
+		else if (option->longName)
+			op_nearest_offer(nearest, option->longName);
+	}
+}
+
+int cli_next_option(struct cli *cli, const struct poptOption *options, char **argument)
+{
+	int val = poptGetNextOpt(cli->popt);
+
+	*argument = val > 0 ? poptGetOptArg(cli->popt) : NULL;
+	if (val >= -1)
+		return OP_MAX(val, 0);
+
+	const char *bad = poptBadOption(cli->popt, POPT_BADOPTION_NOALIAS);
+	char word[64];
+	struct op_nearest nearest = { .word = word };
+
+	op_copy_text(word, sizeof(word), bad + strspn(bad, "-"));
+	word[strcspn(word, "=")] = '\0';
+	if (val == POPT_ERROR_BADOPT)
+		offer_options(&nearest, options);
+	if (nearest.best[0])
+		return op_fail(&cli->err, EINVAL, "%s: %s; did you mean --%s?", bad,
+			       poptStrerror(val), nearest.best);
+	return op_fail(&cli->err, EINVAL, "%s: %s; see '%s --help'", bad, poptStrerror(val),
+		       cli->log.program);
+}
+
+void cli_print_version(const struct cli *cli)
+{
+	printf("%s: %s\n", cli->log.program, PACKAGE_STRING);
+}
+
+int cli_close(struct cli *cli, int result)
+{
+	if ((fflush(stdout) != 0 || ferror(stdout)) && result >= 0)
+		result = op_fail_errno(&cli->err, "cannot write to standard output");
+	if (result < 0)
+		op_notice(&cli->log, "%s", cli->err.text);
+	op_features_free(&cli->features);
+	poptFreeContext(cli->popt);
+	return result < 0 ? EXIT_FAILURE : result;
+}

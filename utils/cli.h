@@ -1,0 +1,35 @@
+/* What every command does alike: options, --version, and the last line before failing. */
+#ifndef UTILS_CLI_H
+#define UTILS_CLI_H
+
+#include <popt.h>
+
+#include "libop/feature.h"
+#include "libop/log.h"
+
+struct cli {
+	struct op_log log;	     /* to standard error */
+	struct op_features features; /* the built-ins; set its path from --ext-path */
+	struct op_error err;
+	poptContext popt;
+};
+
+/* @synopsis follows the command's name in --help. @flags are popt's. */
+void cli_open(struct cli *cli, const char *program, int argc, const char **argv,
+	      const struct poptOption *options, const char *synopsis, unsigned int flags);
+
+/*
+ * Gives the next option's val, 0 after the last, or fails, suggesting the nearest option.
+ * *argument, if the option has one, is the caller's to free.
+ */
+int cli_next_option(struct cli *cli, const struct poptOption *options, char **argument);
+
+void cli_print_version(const struct cli *cli);
+
+/*
+ * Releases everything and gives the exit status: @result itself, or 1 after printing @cli->err if
+ * @result is negative or standard output could not be written.
+ */
+int cli_close(struct cli *cli, int result);
+
+#endif

@@ -1,0 +1,7 @@
+noinst_LIBRARIES += utils/libcli.a
+utils_libcli_a_SOURCES = utils/cli.c utils/cli.h
+
+CLI_LIBS = utils/libcli.a ext/libext.a $(POPT_LIBS)
+
+include utils/collect.mk
+include utils/report.mk
