@@ -38,8 +38,8 @@ int op_vec_grow(void *items, size_t *room, size_t wanted, size_t item_size);
 
 #define op_vec_free(vec) (free((vec)->at), (vec)->at = NULL, (void)((vec)->count = (vec)->room = 0))
 
-#define op_vec_each(item, vec)                                                                     \
-	for (__typeof__((vec)->at)(item) = (vec)->at; (item) && (item) < (vec)->at + (vec)->count; \
-	     (item)++)
+#define op_vec_each(item, vec)                           \
+	for (__typeof__(*(vec)->at) *(item) = (vec)->at; \
+	     (item) && (item) < (vec)->at + (vec)->count; (item)++)
 
 #endif
