@@ -7,13 +7,14 @@ AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/libop/include \
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
 AM_LDFLAGS = -Wl,--as-needed
+AM_MAKEFLAGS = --no-print-directory
 
 bin_PROGRAMS =
 pkglibexec_PROGRAMS =
 noinst_LIBRARIES =
 check_PROGRAMS =
 pkgconfig_DATA = opscope.pc
-EXTRA_DIST = README.md quickstart .clang-format .clang-tidy
+EXTRA_DIST = quickstart .clang-format .clang-tidy
 
 include libop/local.mk
 include libop/events.mk

@@ -38,8 +38,9 @@ AS_IF([test -n "$missing"],
 AC_SEARCH_LIBS([dlopen], [dl])
 
 PKG_CHECK_MODULES([CHECK], [check >= 0.11], [have_check=yes], [have_check=no])
-AM_CONDITIONAL([HAVE_CHECK], [test $have_check = yes])
 AC_PATH_PROG([PYTHON], [python3], [no])
+AS_IF([test "$PYTHON" = no], [can_test=no], [can_test=$have_check])
+AM_CONDITIONAL([CAN_TEST], [test $can_test = yes])
 AC_PATH_PROG([PERF], [perf], [no])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
@@ -55,6 +56,5 @@ dnl OP_SUMMARY(part, "no" if it is off, what it needs)
 AC_DEFUN([OP_SUMMARY], [AS_IF([test "$2" = no],
 	[printf '  %-22s off: needs %s\n' "$1" "$3"], [printf '  %-22s on\n' "$1"])])
 printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
-OP_SUMMARY([unit tests], [$have_check], [Check (package check)])
-OP_SUMMARY([end-to-end tests], [$PYTHON], [Python 3 (package python3)])
+OP_SUMMARY([tests], [$can_test], [Check and Python 3 (packages check and python3)])
 OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

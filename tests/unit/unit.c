@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "libop/file.h"
+#include "libop/text.h"
 
 struct op_error err;
 
@@ -11,6 +12,16 @@ static void enter_new_folder(void)
 	char name[] = "XXXXXX";
 
 	ck_assert(mkdtemp(name) && chdir(name) == 0);
+}
+
+static int count_failures(SRunner *runner)
+{
+	OP_AUTO_FREE TestResult **results = srunner_failures(runner);
+	int failed = 0;
+
+	for (int i = 0; i < srunner_ntests_failed(runner); i++)
+		failed += !op_starts_with(tr_msg(results[i]), SKIP_MARK);
+	return failed;
 }
 
 int main(int argc, char **argv)
@@ -30,7 +41,7 @@ int main(int argc, char **argv)
 	suite_add_tcase(suite, tests);
 	srunner_run_all(runner, CK_ENV);
 
-	int failed = srunner_ntests_failed(runner);
+	int failed = count_failures(runner);
 
 	srunner_free(runner);
 	op_remove_tree(AT_FDCWD, scratch);

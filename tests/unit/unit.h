@@ -3,6 +3,7 @@
 #define TESTS_UNIT_H
 
 #include <check.h>
+#include <string.h>
 
 #include "libop/error.h"
 
@@ -10,6 +11,10 @@
 extern struct op_error err;
 
 void add_tests(TCase *tests);
+
+/* Check knows no skips, so one is a failure with a mark that main and tests/run.py look for. */
+#define SKIP_MARK "skipped: "
+#define skip_test(reason) ck_abort_msg(SKIP_MARK "%s", reason)
 
 #define assert_ok(call) ck_assert_msg((call) >= 0, "%s: %s", #call, err.text)
 
