@@ -11,7 +11,7 @@
 #define OP_EVENT_NAME_SIZE 192
 #define OP_EVENT_SPEC_SIZE 512
 #define OP_MAX_EVENTS 24
-#define OP_MAX_ENCODINGS 4
+#define OP_MAX_ENCODINGS OP_MAX_CORE_PMUS
 
 /* NAME[:COUNT[:MASK[:KERNEL[:USER]]]] */
 struct op_event_spec {
@@ -27,7 +27,7 @@ int op_event_parse(struct op_event_spec *spec, const char *text, struct op_error
 /* The length of the first spec in a comma list. */
 size_t op_event_list_span(const char *list);
 
-/* Writes a spec that parses back to the same. Returns @text. */
+/* Writes the shortest spec that parses back to the same. Returns @text. */
 const char *op_event_format(char text[OP_EVENT_SPEC_SIZE], const struct op_event_spec *spec);
 
 /* One way to open an event. A hybrid CPU has one for each kind of core. */
@@ -40,18 +40,36 @@ struct op_event {
 	struct op_event_spec spec; /* with the name in its proper spelling */
 	char unit[16];		   /* of the weight: "ns", "cycles", "events"... */
 	char description[256];
+	uint64_t code;	  /* its number in the table that it came from */
+	uint64_t minimum; /* the lowest count */
+	bool kernel_only; /* it happens in the kernel, so there is nothing to see without that */
+
+	/* The unit mask in effect, a name or a number, and the bits that it sets beside its own. */
+	char mask[OP_EVENT_NAME_SIZE];
+	uint64_t extra_bits;
 
 	/* An event is either derived by a feature, which this names, or has encodings. */
 	char feature[OP_FEATURE_NAME_SIZE];
+	char ext[OP_FEATURE_NAME_SIZE]; /* a table's ext: tag, or else the feature's name */
 	struct op_encoding encodings[OP_MAX_ENCODINGS];
 	size_t nr_encodings;
 };
 
-/* Looks @spec up. An unknown name fails with the nearest one. Opens nothing. */
+/* For whatever knows an event: sets these three, no unit mask and a minimum of 1. */
+void op_event_describe(struct op_event *event, const char *name, const char *unit,
+		       const char *description);
+
+/*
+ * Looks @spec up. An unknown name fails with the nearest one. Opens nothing, unless the name is
+ * "default": that is op_event_default() without the notice. @features may be NULL.
+ */
 int op_event_resolve(struct op_event *event, const struct op_event_spec *spec,
 		     struct op_features *features, struct op_error *err);
 
 /* Cycles where there are counters, else cpu-clock with a notice. The count is left out. */
 int op_event_default(struct op_event *event, const struct op_log *log, struct op_error *err);
+
+/* Asks the kernel whether this process may sample @event in itself. Fails with the bare cause. */
+int op_event_probe(const struct op_event *event, struct op_error *err);
 
 #endif

@@ -22,6 +22,9 @@ int op_perf_open(struct op_perf_request *request);
 /* Fails with @code, naming the limit that refused @request, its value and the smallest fix. */
 int op_perf_explain(const struct op_perf_request *request, int code, struct op_error *err);
 
+/* The same without the event's name, so that events refused for one cause read alike. */
+int op_perf_cause(const struct op_perf_request *request, int code, struct op_error *err);
+
 /* As op_perf_explain(), for an mmap that could not lock @bytes on each CPU. */
 int op_perf_explain_mmap(size_t bytes, int code, struct op_error *err);
 

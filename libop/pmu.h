@@ -12,4 +12,25 @@ int op_pmu_type(const char *pmu, uint32_t *type, struct op_error *err);
 /* The CPUs to open its events on: all, unless it says otherwise or @pmu is "". */
 int op_pmu_cpus(const char *pmu, struct op_cpuset *cpus, struct op_error *err);
 
+/* More kinds of core than any CPU has. */
+#define OP_MAX_CORE_PMUS 4
+
+/* The PMUs that count what cores do: none without counters, several on a hybrid CPU. */
+struct op_core_pmus {
+	struct op_core_pmu {
+		char name[OP_PMU_NAME_SIZE];
+		uint32_t type;
+	} at[OP_MAX_CORE_PMUS];
+	size_t count;
+};
+
+/* In the order of their types. */
+void op_pmu_find_cores(struct op_core_pmus *cores);
+
+/* Why the kernel would lack a hardware PMU, as a clause. */
+const char *op_pmu_absence(void);
+
+/* The first value of @key in /proc/cpuinfo, cut to fit. False if there is none. */
+bool op_cpu_info(const char *key, char *value, size_t size);
+
 #endif

@@ -1,0 +1,123 @@
+/* The text of an event: NAME[:COUNT[:MASK[:KERNEL[:USER]]]]. An empty field is one left out. */
+#include "libop/event.h"
+
+#include <inttypes.h>
+
+#include "libop/text.h"
+
+#define SYNTAX "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]"
+
+enum {
+	NAME,
+	COUNT,
+	MASK,
+	KERNEL,
+	USER,
+	NR_FIELDS
+};
+
+/* Cuts @suffix, in any case, off the end of @text. */
+static bool cut_suffix(char *text, const char *suffix)
+{
+	size_t size = strlen(text), suffix_size = strlen(suffix);
+
+	if (size < suffix_size || strcasecmp(text + size - suffix_size, suffix) != 0)
+		return false;
+	text[size - suffix_size] = '\0';
+	return true;
+}
+
+static int parse_count(struct op_event_spec *spec, const char *field, struct op_error *err)
+{
+	char number[OP_EVENT_SPEC_SIZE];
+
+	if (!field[0])
+		return 0;
+	if (strcmp(field, "u") == 0 || strcmp(field, "k") == 0)
+		return op_fail(err, EINVAL, "for perf's modifier :%s, write %s:::%s", field,
+			       spec->name, field[0] == 'u' ? "0:1" : "1:0");
+	op_copy_text(number, sizeof(number), field);
+	spec->is_rate = cut_suffix(number, "hz");
+
+	uint64_t scale = spec->is_rate && cut_suffix(number, "k") ? 1000 : 1;
+
+	/* The kernel keeps a period's top bit for itself. */
+	if (!op_parse_uint(op_trim(number), &spec->count) || !spec->count ||
+	    spec->count > INT64_MAX / scale)
+		return op_fail(err, EINVAL,
+			       "the count '%s' is neither a whole number from 1 to 2^63-1, such as "
+			       "100000, nor a rate, such as 99hz",
+			       field);
+	spec->count *= scale;
+	return 0;
+}
+
+static int parse_flag(bool *flag, const char *field, const char *what, struct op_error *err)
+{
+	uint64_t value = 1;
+
+	if (field[0] && (!op_parse_uint(field, &value) || value > 1))
+		return op_fail(err, EINVAL, "%s must be 0 or 1, not '%s'", what, field);
+	*flag = value;
+	return 0;
+}
+
+static int parse_fields(struct op_event_spec *spec, char *rest, struct op_error *err)
+{
+	const char *fields[NR_FIELDS];
+
+	for (size_t i = 0; i < NR_FIELDS; i++)
+		fields[i] = rest ? op_trim(strsep(&rest, ":")) : "";
+	if (rest || !fields[NAME][0])
+		return op_fail(err, EINVAL, "it has %s; write " SYNTAX,
+			       rest ? "too many fields" : "no name");
+	if (!op_copy_text(spec->name, sizeof(spec->name), fields[NAME]) ||
+	    !op_copy_text(spec->mask, sizeof(spec->mask), fields[MASK]))
+		return op_fail(err, EINVAL, "a name or mask may have at most %d characters",
+			       OP_EVENT_NAME_SIZE - 1);
+	if (parse_count(spec, fields[COUNT], err) < 0 ||
+	    parse_flag(&spec->kernel, fields[KERNEL], "KERNEL", err) < 0 ||
+	    parse_flag(&spec->user, fields[USER], "USER", err) < 0)
+		return op_failure(err->code);
+	if (!spec->kernel && !spec->user)
+		return op_fail(err, EINVAL, "it would count nothing; set KERNEL or USER to 1");
+	return 0;
+}
+
+int op_event_parse(struct op_event_spec *spec, const char *text, struct op_error *err)
+{
+	char copy[OP_EVENT_SPEC_SIZE];
+
+	*spec = (struct op_event_spec){ 0 };
+	if (!op_copy_text(copy, sizeof(copy), text))
+		return op_fail(err, EINVAL, "bad event '%.40s...': it has more than %d characters",
+			       text, OP_EVENT_SPEC_SIZE - 1);
+	return parse_fields(spec, copy, err) < 0 ? op_fail_within(err, "bad event '%s'", text) : 0;
+}
+
+size_t op_event_list_span(const char *list)
+{
+	bool in_terms = false; /* of PMU/TERM,TERM/, which is one name */
+	size_t size = 0;
+
+	for (; list[size] && (in_terms || list[size] != ','); size++)
+		in_terms ^= list[size] == '/';
+	return size;
+}
+
+const char *op_event_format(char text[OP_EVENT_SPEC_SIZE], const struct op_event_spec *spec)
+{
+	char count[32] = "";
+
+	if (spec->count)
+		snprintf(count, sizeof(count), "%" PRIu64 "%s", spec->count,
+			 spec->is_rate ? "hz" : "");
+	if (!spec->kernel || !spec->user)
+		snprintf(text, OP_EVENT_SPEC_SIZE, "%s:%s:%s:%d:%d", spec->name, count, spec->mask,
+			 spec->kernel, spec->user);
+	else
+		snprintf(text, OP_EVENT_SPEC_SIZE, "%s%s%s%s%s", spec->name,
+			 count[0] || spec->mask[0] ? ":" : "", count, spec->mask[0] ? ":" : "",
+			 spec->mask);
+	return text;
+}

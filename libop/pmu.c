@@ -1,0 +1,104 @@
+#include "libop/pmu.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "libop/file.h"
+#include "libop/text.h"
+
+#define DEVICES "/sys/bus/event_source/devices"
+
+/* Puts the path of one of @pmu's files into @path. False if it has no such file. */
+static bool find_file(char *path, const char *pmu, const char *file)
+{
+	return pmu[0] && pmu[0] != '.' && !strchr(pmu, '/') &&
+	       op_path(path, DEVICES "/%s/%s", pmu, file) == 0 && access(path, F_OK) == 0;
+}
+
+bool op_cpu_info(const char *key, char *value, size_t size)
+{
+	OP_AUTO_FILE FILE *file = fopen("/proc/cpuinfo", "re");
+	OP_AUTO_FREE char *line = NULL;
+	size_t room = 0;
+
+	while (file && getline(&line, &room, file) > 0) {
+		char *colon = strchr(line, ':');
+
+		if (!colon)
+			continue;
+		*colon = '\0';
+		if (strcmp(op_trim(line), key) == 0) {
+			op_copy_text(value, size, op_trim(colon + 1));
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool is_virtual_machine(void)
+{
+	char flags[4096];
+
+	return op_cpu_info("flags", flags, sizeof(flags)) && strstr(flags, " hypervisor");
+}
+
+const char *op_pmu_absence(void)
+{
+	if (access(DEVICES "/software", F_OK) < 0)
+		return "sysfs is not mounted, or the kernel was built without CONFIG_PERF_EVENTS";
+	if (is_virtual_machine())
+		return "this is a virtual machine, and its host does not pass that hardware on";
+	return "the CPU lacks it, firmware or a hypervisor hides it, or its driver is not loaded";
+}
+
+int op_pmu_type(const char *pmu, uint32_t *type, struct op_error *err)
+{
+	char path[PATH_MAX];
+	long long number;
+
+	if (!find_file(path, pmu, "type"))
+		return op_fail(err, ENOENT, "there is no PMU '%s' in " DEVICES ": %s", pmu,
+			       op_pmu_absence());
+	if (op_read_number(path, &number) < 0)
+		return op_fail_errno(err, "cannot read %s", path);
+	if (number < 0 || number > UINT32_MAX)
+		return op_fail(err, EINVAL, "%s holds %lld, which is no PMU type", path, number);
+	*type = (uint32_t)number;
+	return 0;
+}
+
+int op_pmu_cpus(const char *pmu, struct op_cpuset *cpus, struct op_error *err)
+{
+	char path[PATH_MAX];
+
+	/* The first lists one kind of core; the second, one CPU for each shared unit. */
+	if (find_file(path, pmu, "cpus") || find_file(path, pmu, "cpumask"))
+		return op_cpuset_read(cpus, path, err);
+	op_cpuset_fill(cpus);
+	return 0;
+}
+
+static int by_type(const void *a, const void *b)
+{
+	return OP_COMPARE(((const struct op_core_pmu *)a)->type,
+			  ((const struct op_core_pmu *)b)->type);
+}
+
+void op_pmu_find_cores(struct op_core_pmus *cores)
+{
+	OP_AUTO_DIR DIR *dir = op_open_dir(AT_FDCWD, DEVICES);
+	char path[PATH_MAX];
+	struct op_error ignored;
+
+	cores->count = 0;
+	for (const char *name;
+	     dir && cores->count < OP_MAX_CORE_PMUS && (name = op_next_name(dir));) {
+		struct op_core_pmu *core = &cores->at[cores->count];
+
+		if ((strcmp(name, "cpu") == 0 || find_file(path, name, "cpus")) &&
+		    op_copy_text(core->name, sizeof(core->name), name) &&
+		    op_pmu_type(name, &core->type, &ignored) == 0)
+			cores->count++;
+	}
+	qsort(cores->at, cores->count, sizeof(cores->at[0]), by_type);
+}
