@@ -85,6 +85,8 @@ uint64_t op_get_uint(struct op_cursor *cursor)
 		uint8_t byte = *cursor->at++;
 
 		cursor->left--;
+		if (shift == 63 && byte > 1)
+			break;
 		value |= (uint64_t)(byte & 0x7f) << shift;
 		if (!(byte & 0x80))
 			return value;
