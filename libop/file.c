@@ -155,9 +155,12 @@ int op_make_dirs(const char *path, mode_t mode, struct op_error *err)
 		mkdir(partial, 0755); /* if this matters, the last mkdir says so */
 		*at = '/';
 	}
-	if (mkdir(partial, mode) < 0 && errno != EEXIST)
-		return op_fail_errno(err, "cannot create %s", path);
-	return 0;
+	if (mkdir(partial, mode) == 0)
+		return 0;
+
+	OP_AUTO_FD int fd = errno == EEXIST ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	return fd < 0 ? op_fail_errno(err, "cannot create %s", path) : 0;
 }
 
 static DIR *open_dir(int dirfd, const char *path, int flags)
