@@ -6,7 +6,10 @@ tests_unit_libunit_a_SOURCES = tests/unit/unit.c tests/unit/unit.h
 
 # What a test program without a _LDADD of its own links: enough for libop.
 LDADD = $(UNIT_LIBS) $(OP_LIBS)
-check_PROGRAMS += tests/unit/test_pool
+check_PROGRAMS += tests/unit/test_buf tests/unit/test_cpuset tests/unit/test_feature \
+	tests/unit/test_file tests/unit/test_loop tests/unit/test_pool tests/unit/test_table \
+	tests/unit/test_text
+tests_unit_test_loop_LDADD = daemon/libdaemon.a $(LDADD)
 
 if !CAN_TEST
 tests/unit/unit.$(OBJEXT): tests-are-off
@@ -36,3 +39,37 @@ EXTRA_DIST += tests/run.py $(wildcard $(srcdir)/tests/unit/*.[ch]) \
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
+# make bench [B="ARGUMENTS of tests/bench/bench.py"]
+.PHONY: bench
+bench: check-stage
+	@$(PYTHON) -B $(srcdir)/tests/bench/bench.py --prefix "$(STAGE)$(prefix)" $(B)
+
+# make -j lint [F="FILE..."]. Each file's clang-tidy is a target, so that they run side by side.
+LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))
+LINT_SHELL = $(filter %.sh quickstart .ci/run,$(LINT_FILES))
+LINT_C = $(filter %.c %.h %.cpp,$(LINT_FILES))
+TIDY = clang-tidy --quiet $(srcdir)/$* --
+
+# These are compiled alone, as a user's code would be.
+STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
+TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$*), \
+	-I$(srcdir)/libop/include -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
+
+.PHONY: lint lint-format lint-shell lint-layers
+lint: config.h
+	@test -n "$(firstword $(LINT_FILES))" || { echo "make lint needs a git checkout" >&2; exit 1; }
+	@$(MAKE) $(AM_MAKEFLAGS) -k lint-format lint-shell lint-layers \
+		$(patsubst %,%.tidy,$(filter %.c,$(LINT_C)))
+
+lint-format:
+	@cd $(srcdir) && echo $(LINT_C) | xargs -r clang-format --dry-run --Werror
+
+lint-shell:
+	@cd $(srcdir) && echo $(LINT_SHELL) | xargs -r shellcheck
+
+lint-layers:
+	@$(PYTHON) -B $(srcdir)/tests/lint/layers.py $(srcdir)
+
+%.tidy:
+	@output=$$($(TIDY) $(TIDY_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
