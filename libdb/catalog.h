@@ -128,6 +128,17 @@ struct opdb_ids {
 	size_t count, room;
 };
 
+/* In a translation: an id whose definition was lost to damage. */
+#define OPDB_MISSING (UINT32_MAX - 1)
+
+static inline uint32_t opdb_translate(const struct opdb_ids *ids, uint64_t id)
+{
+	return id < ids->count ? ids->at[id] : OPDB_MISSING;
+}
+
+/* Maps every id from the last known up to @count to @id. Returns 0, -ENOMEM or -EBADMSG. */
+int opdb_ids_fill(struct opdb_ids *ids, uint64_t count, uint32_t id);
+
 /* For each id in one catalog, the id of the same thing in another. A zeroed one is empty. */
 struct opdb_translation {
 	struct opdb_ids strings;

@@ -8,22 +8,9 @@
 #ifndef LIBDB_READER_H
 #define LIBDB_READER_H
 
-#include "libdb/block.h"
-#include "libdb/data.h"
+#include "libdb/journal.h"
 #include "libdb/rows.h"
 #include "libop/error.h"
-
-/* One block that a sync added to one file. */
-struct opdb_extent {
-	enum opdb_block_type type;
-	uint32_t commit;       /* index in commits */
-	uint32_t image, event; /* for OPDB_BLOCK_COUNTS */
-	uint32_t table;	       /* for OPDB_BLOCK_ROWS */
-	uint64_t items;	       /* samples, rows, frames or names */
-
-	uint32_t file; /* string */
-	uint64_t offset, size;
-};
 
 struct opdb_commit {
 	struct opdb_window window;
@@ -40,8 +27,8 @@ struct opdb_damage {
 struct opdb_reader {
 	struct opdb_catalog catalog;
 	OP_VEC(struct opdb_commit) commits; /* oldest first within a session */
-	OP_VEC(struct opdb_extent) extents;
-	OP_VEC(struct opdb_loss) losses;
+	struct opdb_extents extents;
+	struct opdb_losses losses;
 	OP_VEC(struct opdb_damage) damage; /* one entry a file; grows as files are read */
 	struct op_table frames;		   /* once stacks are loaded */
 

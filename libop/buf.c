@@ -104,3 +104,13 @@ uint32_t op_get_below(struct op_cursor *cursor, size_t limit)
 	op_cursor_fail(cursor);
 	return 0;
 }
+
+void op_get_record(struct op_cursor *cursor, uint64_t width, uint64_t *values, size_t room)
+{
+	for (uint64_t i = 0; i < width && !cursor->failed; i++) {
+		uint64_t value = op_get_uint(cursor);
+
+		if (i < room)
+			values[i] = value;
+	}
+}

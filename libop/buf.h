@@ -28,6 +28,13 @@ static inline void op_put_int(struct op_buf *buf, int64_t value)
 	op_put_uint(buf, ((uint64_t)value << 1) ^ (uint64_t)(value >> 63));
 }
 
+/* Writes @value as an int, its difference from *last, and remembers it there. */
+static inline void op_put_step(struct op_buf *buf, uint64_t *last, uint64_t value)
+{
+	op_put_int(buf, (int64_t)(value - *last));
+	*last = value;
+}
+
 static inline void op_buf_clear(struct op_buf *buf)
 {
 	buf->size = 0;
@@ -57,12 +64,19 @@ const char *op_get_text(struct op_cursor *cursor, size_t *size);
 uint64_t op_get_uint(struct op_cursor *cursor);
 /* A uint that must be less than @limit. */
 uint32_t op_get_below(struct op_cursor *cursor, size_t limit);
+/* Reads @width uints and keeps the first @room, so that a later release can widen a record. */
+void op_get_record(struct op_cursor *cursor, uint64_t width, uint64_t *values, size_t room);
 
 static inline int64_t op_get_int(struct op_cursor *cursor)
 {
 	uint64_t zigzag = op_get_uint(cursor);
 
 	return (int64_t)((zigzag >> 1) ^ -(zigzag & 1));
+}
+
+static inline uint64_t op_get_step(struct op_cursor *cursor, uint64_t *last)
+{
+	return *last += (uint64_t)op_get_int(cursor);
 }
 
 #endif

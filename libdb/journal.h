@@ -1,0 +1,65 @@
+/*
+ * The journal: one commit block for each sync. Nothing in a session's other files exists until a
+ * commit points at it.
+ *
+ *	uint	epoch: a number that this commit shares with those whose ids it uses
+ *	uint	sequence in the epoch, from 0
+ *	uint	CLOCK_REALTIME at the end of the window
+ *		additions to the catalog (see catalog.c)
+ *	uint	count, uint width, and that many extents:
+ *			block type, file (a string), image or table, event, offset, size, items
+ *	uint	count, uint width, and that many losses:
+ *			event + 1 or 0 for none, cause (a string), count
+ */
+#ifndef LIBDB_JOURNAL_H
+#define LIBDB_JOURNAL_H
+
+#include "libdb/block.h"
+#include "libdb/catalog.h"
+
+#define OPDB_JOURNAL "journal"
+#define OPDB_STACKS_FILE "stacks"
+#define OPDB_NAMES_FILE "names"
+
+/* One block that a sync added to one file. */
+struct opdb_extent {
+	enum opdb_block_type type;
+	uint32_t commit;       /* index in a reader's commits */
+	uint32_t image, event; /* for OPDB_BLOCK_COUNTS */
+	uint32_t table;	       /* for OPDB_BLOCK_ROWS */
+	uint64_t items;	       /* samples, rows, frames or names */
+
+	uint32_t file; /* string */
+	uint64_t offset, size;
+};
+
+struct opdb_extents {
+	struct opdb_extent *at;
+	size_t count, room;
+};
+
+struct opdb_losses {
+	struct opdb_loss *at;
+	size_t count, room;
+};
+
+struct opdb_commit_head {
+	uint64_t epoch, sequence, wall_end;
+};
+
+void opdb_head_encode(const struct opdb_commit_head *head, struct op_buf *out);
+void opdb_head_decode(struct opdb_commit_head *head, struct op_cursor *in);
+
+void opdb_extents_encode(const struct opdb_extents *extents, struct op_buf *out);
+void opdb_losses_encode(const struct opdb_losses *losses, struct op_buf *out);
+
+/*
+ * These append, translating ids, and return 0, -ENOMEM or -EBADMSG. Extents of unknown types are
+ * skipped. So are those whose ids were lost to damage, and their samples are added to *orphans.
+ */
+int opdb_extents_decode(struct opdb_extents *extents, const struct opdb_translation *ids,
+			uint64_t *orphans, struct op_cursor *in);
+int opdb_losses_decode(struct opdb_losses *losses, const struct opdb_translation *ids,
+		       struct op_cursor *in);
+
+#endif

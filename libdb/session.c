@@ -1,0 +1,186 @@
+#include "libdb/session.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "libop/file.h"
+
+/* A session is renamed to this before it is removed, so that nobody sees half of it. */
+#define TRASH ".removing"
+#define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+
+int opdb_daemon_dir(char *path, struct op_error *err)
+{
+	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+	int rc;
+
+	if (geteuid() == 0)
+		rc = op_path(path, "%s", OPDB_SYSTEM_DIR);
+	else if (state && *state == '/')
+		rc = op_path(path, "%s/opscope", state);
+	else if (home && *home == '/')
+		rc = op_path(path, "%s/.local/state/opscope", home);
+	else
+		return op_fail(err, ENOENT, "HOME is not set; name a folder with --session-dir");
+	return rc < 0 ? op_fail_errno(err, "cannot use the default session directory") : 0;
+}
+
+static int fail_to_use(const char *path, const char *name, struct op_error *err)
+{
+	int code = errno;
+
+	if (code == ELOOP)
+		return op_fail(err, code,
+			       "%s%s is a symbolic link; remove it, or use --session-dir", path,
+			       name);
+	return op_fail(err, code, "cannot use %s%s: %s; choose another folder with --session-dir",
+		       path, name, strerror(code));
+}
+
+int opdb_dir_open(struct opdb_session_dir *dir, const char *path, struct op_error *err)
+{
+	*dir = (struct opdb_session_dir){ .fd = -1, .samples_fd = -1, .lock_fd = -1 };
+	if (op_make_dirs(path, 0700, err) < 0) {
+		errno = err->code;
+		return fail_to_use(path, "", err);
+	}
+	dir->fd = open(path, DIR_FLAGS);
+	if (dir->fd < 0 || !realpath(path, dir->path))
+		return fail_to_use(path, "", err);
+	if (mkdirat(dir->fd, "samples", 0700) == 0) {
+		OP_AUTO_FD int parent = openat(dir->fd, "..", DIR_FLAGS);
+
+		fsync(dir->fd);
+		fsync(parent);
+	} else if (errno != EEXIST) {
+		return fail_to_use(path, "/samples", err);
+	}
+	dir->samples_fd = openat(dir->fd, "samples", DIR_FLAGS | O_NOFOLLOW);
+	return dir->samples_fd < 0 ? fail_to_use(path, "/samples", err) : 0;
+}
+
+void opdb_dir_close(struct opdb_session_dir *dir)
+{
+	op_close(&dir->lock_fd);
+	op_close(&dir->samples_fd);
+	op_close(&dir->fd);
+}
+
+static int fail_as_taken(const struct opdb_session_dir *dir, int fd, struct op_error *err)
+{
+	char holder[16] = "";
+
+	op_read_at(fd, holder, sizeof(holder) - 1, 0);
+	holder[strspn(holder, "0123456789")] = '\0';
+	return op_fail(err, EWOULDBLOCK,
+		       "%s is in use by another collector%s%s; end it (opcontrol --shutdown), or "
+		       "choose another --session-dir",
+		       dir->path, *holder ? ", pid " : "", holder);
+}
+
+int opdb_dir_lock(struct opdb_session_dir *dir, struct op_error *err)
+{
+	if (dir->lock_fd < 0) {
+		OP_AUTO_FD int fd =
+			openat(dir->fd, "lock",
+			       O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+		struct stat st;
+
+		if (fd < 0 || fstat(fd, &st) < 0)
+			return fail_to_use(dir->path, "/lock", err);
+		if (!S_ISREG(st.st_mode))
+			return op_fail(err, EINVAL, "%s/lock is not a regular file; remove it",
+				       dir->path);
+		if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+			return errno == EWOULDBLOCK ? fail_as_taken(dir, fd, err)
+						    : fail_to_use(dir->path, "/lock", err);
+		dir->lock_fd = op_take_fd(&fd);
+	}
+	/* The pid is a courtesy. A full disk must not stop the reset that would empty it. */
+	if (ftruncate(dir->lock_fd, 0) == 0 && lseek(dir->lock_fd, 0, SEEK_SET) == 0)
+		dprintf(dir->lock_fd, "%d\n", getpid());
+	return 0;
+}
+
+static int remove_session(const struct opdb_session_dir *dir, const char *name,
+			  struct op_error *err)
+{
+	int fd = dir->samples_fd;
+
+	if (op_remove_tree(fd, TRASH) < 0)
+		return op_fail_errno(err, "cannot remove %s/samples/%s", dir->path, TRASH);
+	if (faccessat(fd, name, R_OK | W_OK, AT_EACCESS) < 0 && errno == EACCES)
+		return op_fail(
+			err, EACCES,
+			"cannot remove %s/samples/%s, which another user recorded; remove it "
+			"as that user, or choose another --session-dir",
+			dir->path, name);
+	if (renameat(fd, name, fd, TRASH) < 0 && errno != ENOENT)
+		return op_fail_errno(err, "cannot remove %s/samples/%s", dir->path, name);
+	fsync(fd);
+	op_remove_tree(fd, TRASH); /* if it fails, the next removal says so */
+	return 0;
+}
+
+static bool has_session(const struct opdb_session_dir *dir, const char *name)
+{
+	struct stat st;
+
+	return fstatat(dir->samples_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static int rename_current(const struct opdb_session_dir *dir, const char *name,
+			  struct op_error *err)
+{
+	if (renameat(dir->samples_fd, OPDB_CURRENT, dir->samples_fd, name) < 0)
+		return op_fail_errno(err, "cannot rename %s/samples/%s to %s", dir->path,
+				     OPDB_CURRENT, name);
+	fsync(dir->samples_fd);
+	return 0;
+}
+
+int opdb_dir_reset(const struct opdb_session_dir *dir, struct op_error *err)
+{
+	return remove_session(dir, OPDB_CURRENT, err);
+}
+
+int opdb_dir_save(const struct opdb_session_dir *dir, const char *name, struct op_error *err)
+{
+	/* A profile spec takes a leading dot for a path, and a comma for a list. */
+	if (!*name || *name == '.' || strpbrk(name, "/,") || strcmp(name, OPDB_CURRENT) == 0)
+		return op_fail(
+			err, EINVAL,
+			"cannot save as '%s': choose a name other than '%s', without '/', ',' "
+			"or a leading '.'",
+			name, OPDB_CURRENT);
+	if (has_session(dir, name))
+		return op_fail(err, EEXIST, "%s/samples/%s already exists; choose another name",
+			       dir->path, name);
+	if (!has_session(dir, OPDB_CURRENT))
+		return op_fail(err, ENOENT, "%s has no samples to save; record some first",
+			       dir->path);
+	return rename_current(dir, name, err);
+}
+
+int opdb_dir_rotate(const struct opdb_session_dir *dir, struct op_error *err)
+{
+	if (!has_session(dir, OPDB_CURRENT))
+		return 0;
+
+	int rc = remove_session(dir, OPDB_PREVIOUS, err);
+
+	return rc < 0 ? rc : rename_current(dir, OPDB_PREVIOUS, err);
+}
+
+uint64_t opdb_dir_size(const struct opdb_session_dir *dir)
+{
+	OP_AUTO_DIR DIR *files = op_open_dir(dir->samples_fd, OPDB_CURRENT);
+	uint64_t size = 0;
+	struct stat st;
+
+	for (const char *name; files && (name = op_next_name(files));)
+		if (fstatat(dirfd(files), name, &st, AT_SYMLINK_NOFOLLOW) == 0)
+			size += (uint64_t)st.st_size;
+	return size;
+}
