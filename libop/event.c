@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "libop/event_kernel.h"
+#include "libop/event_pfm.h"
+#include "libop/event_table.h"
 #include "libop/perf_open.h"
 #include "libop/text.h"
 
@@ -16,95 +18,135 @@ struct lookup {
 	struct op_event *event;
 	struct op_features *features;
 	struct op_nearest nearest; /* its word is the name being looked for */
+	bool refused;		   /* an event of that name does not take the mask; @err says so */
+	struct op_error *err;
 };
 
-void op_event_describe(struct op_event *event, const char *name, const char *unit,
-		       const char *description)
+/* A name may stand in several places with other masks, so a refusal does not end the search. */
+static int offer(struct lookup *lookup, const struct op_event_entry *entry)
 {
-	op_copy_text(event->spec.name, sizeof(event->spec.name), name);
-	op_copy_text(event->unit, sizeof(event->unit), unit);
-	op_copy_text(event->description, sizeof(event->description), description);
-	op_copy_text(event->mask, sizeof(event->mask), "0");
-	event->minimum = 1;
+	if (strcasecmp(entry->name, lookup->nearest.word) != 0) {
+		op_nearest_offer(&lookup->nearest, entry->name);
+		return UNKNOWN;
+	}
+	if (op_entry_encode(lookup->event, entry, lookup->err) == 0)
+		return FOUND;
+	lookup->refused = true;
+	return UNKNOWN;
 }
 
-/* OProfile writes "no mask" as 0. */
-static bool has_mask(const struct op_event_spec *spec)
-{
-	uint64_t value;
-
-	return spec->mask[0] && !(op_parse_uint(spec->mask, &value) && value == 0);
-}
-
-static int from_kernel(struct lookup *lookup, struct op_error *err)
+static int from_kernel(struct lookup *lookup)
 {
 	const struct op_kernel_event *known = op_kernel_event_find(lookup->nearest.word);
 
-	if (!known) {
-		for (known = op_kernel_events; known->name; known++) {
-			op_nearest_offer(&lookup->nearest, known->name);
-			op_nearest_offer(&lookup->nearest, known->alias ?: known->name);
-		}
-		return UNKNOWN;
+	if (known) {
+		struct op_event_entry entry = op_kernel_event_entry(known);
+
+		return op_entry_encode(lookup->event, &entry, lookup->err) ?: FOUND;
 	}
-	if (has_mask(&lookup->event->spec))
-		return op_fail(err, EINVAL, "event %s has no unit masks; write 0 in place of '%s'",
-			       known->name, lookup->event->spec.mask);
-	op_kernel_event_encode(lookup->event, known);
-	return FOUND;
-}
-
-static int from_feature(struct lookup *lookup, const struct op_feature *feature)
-{
-	struct op_event *event = lookup->event;
-	struct opd_ext_event known;
-
-	for (unsigned int counter = 0; op_feature_event(feature, NULL, counter, &known);
-	     counter++) {
-		if (strcasecmp(known.name, lookup->nearest.word) != 0) {
-			op_nearest_offer(&lookup->nearest, known.name);
-			continue;
-		}
-		op_event_describe(event, known.name, known.unit, known.description);
-		op_copy_text(event->feature, sizeof(event->feature), feature->name);
-		op_copy_text(event->ext, sizeof(event->ext), feature->name);
-		op_copy_text(event->mask, sizeof(event->mask),
-			     event->spec.mask[0] ? event->spec.mask : "0");
-		event->code = counter;
-		return FOUND;
+	for (known = op_kernel_events; known->name; known++) {
+		op_nearest_offer(&lookup->nearest, known->name);
+		if (known->alias)
+			op_nearest_offer(&lookup->nearest, known->alias);
 	}
 	return UNKNOWN;
 }
 
-static int from_features(struct lookup *lookup)
+static int from_tables(struct lookup *lookup)
 {
-	if (!lookup->features)
-		return UNKNOWN;
-	op_vec_each(feature, &lookup->features->loaded)
-		if (from_feature(lookup, *feature) == FOUND)
+	OP_AUTO(op_entries_free) struct op_event_entries entries = { 0 };
+
+	if (op_event_tables_load(&entries, lookup->err) < 0)
+		return op_failure(lookup->err->code);
+	op_vec_each(entry, &entries.list)
+		if (offer(lookup, entry) == FOUND)
 			return FOUND;
 	return UNKNOWN;
 }
 
-static int from_any_feature(struct lookup *lookup)
+/* Each kind of core that has the event adds its encoding. */
+static int from_libpfm(struct lookup *lookup)
+{
+	OP_AUTO(op_entries_free) struct op_event_entries entries = { 0 };
+	int found = op_pfm_load(&entries, lookup->err);
+
+	if (found < 0)
+		return found;
+	op_vec_each(entry, &entries.list)
+		found |= offer(lookup, entry);
+	return found;
+}
+
+static int from_loaded_features(struct lookup *lookup)
+{
+	struct opd_ext_event known;
+
+	if (!lookup->features || lookup->refused)
+		return UNKNOWN;
+	op_vec_each(feature, &lookup->features->loaded) {
+		for (unsigned int i = 0; op_feature_event(*feature, NULL, i, &known); i++) {
+			struct op_event_entry entry = op_feature_entry(*feature, i, &known);
+
+			if (offer(lookup, &entry) == FOUND)
+				return FOUND;
+		}
+	}
+	return UNKNOWN;
+}
+
+static int from_all_features(struct lookup *lookup)
 {
 	if (lookup->features)
 		op_features_load_all(lookup->features, &(struct op_log){ 0 });
-	return from_features(lookup);
+	return from_loaded_features(lookup);
+}
+
+int op_event_bind(struct op_event *event, struct op_features *features, struct op_error *err)
+{
+	const struct op_feature *feature;
+	struct opd_ext_event known;
+
+	if (op_entry_feature(features, event->ext, &feature, err) < 0)
+		return op_failure(err->code);
+	op_copy_text(event->feature, sizeof(event->feature), feature->name);
+	for (event->counter = 0; op_feature_event(feature, NULL, event->counter, &known);
+	     event->counter++) {
+		if (strcasecmp(known.name, event->spec.name) == 0) {
+			op_copy_text(event->spec.name, sizeof(event->spec.name), known.name);
+			op_copy_text(event->unit, sizeof(event->unit), known.unit);
+			return 0;
+		}
+	}
+	return op_fail(err, ENOENT, "the feature %s has no event %s, though a table says so",
+		       feature->name, event->spec.name);
+}
+
+static int fail_unknown(const struct op_nearest *nearest, struct op_error *err)
+{
+	if (nearest->best[0])
+		return op_fail(err, ENOENT, "there is no event '%s'; did you mean '%s'?",
+			       nearest->word, nearest->best);
+	return op_fail(err, ENOENT, "there is no event '%s'; 'ophelp' lists the events",
+		       nearest->word);
 }
 
 static int look_up(struct op_event *event, const char *name, struct op_features *features,
 		   struct op_error *err)
 {
-	struct lookup lookup = { event, features, .nearest.word = name };
-	int found = from_kernel(&lookup, err) ?: from_features(&lookup) ?: from_any_feature(&lookup);
+	/* The cheapest first: the last two start libpfm4 and load every plug-in. */
+	static int (*const sources[])(struct lookup *) = {
+		from_kernel, from_tables, from_loaded_features, from_libpfm, from_all_features,
+	};
+	struct lookup lookup = { event, features, .nearest.word = name, .err = err };
+	int found = UNKNOWN;
 
-	if (found != UNKNOWN)
-		return found;
-	if (lookup.nearest.best[0])
-		return op_fail(err, ENOENT, "there is no event '%s'; did you mean '%s'?", name,
-			       lookup.nearest.best);
-	return op_fail(err, ENOENT, "there is no event '%s'; 'ophelp' lists the events", name);
+	for (size_t i = 0; i < OP_COUNT_OF(sources) && found == UNKNOWN; i++)
+		found = sources[i](&lookup);
+	if (found == UNKNOWN)
+		return lookup.refused ? op_failure(err->code) : fail_unknown(&lookup.nearest, err);
+	if (found == FOUND && event->ext[0] && op_event_bind(event, features, err) < 0)
+		return op_fail_within(err, "cannot use event %s", event->spec.name);
+	return OP_MIN(found, 0);
 }
 
 /* Checks the spec's count and flags against the event, and puts the flags in its encodings. */
@@ -145,7 +187,7 @@ static int probe_encoding(const struct op_encoding *encoding, struct op_error *e
 		request.cpu = (int)op_cpuset_next(&cpus, 0);
 	}
 	/* Some PMUs count but cannot interrupt, which only a period brings out. */
-	request.attr.sample_period = 1000000;
+	request.attr.sample_period = request.attr.sample_period ?: 1000000;
 	request.attr.disabled = true;
 
 	OP_AUTO_FD int fd = op_perf_open(&request);
@@ -166,8 +208,7 @@ static int probe_kernel_event(const char *name, struct op_error *err)
 {
 	struct op_event event = { .spec.user = true };
 
-	op_kernel_event_encode(&event, op_kernel_event_find(name));
-	return apply_spec(&event, err) ?: op_event_probe(&event, err);
+	return look_up(&event, name, NULL, err) ?: apply_spec(&event, err) ?: op_event_probe(&event, err);
 }
 
 static int choose_default(const char **name, const struct op_log *log, struct op_error *err)

@@ -10,8 +10,12 @@
 
 #define OP_EVENT_NAME_SIZE 192
 #define OP_EVENT_SPEC_SIZE 512
+#define OP_EVENT_UNIT_SIZE 16
 #define OP_MAX_EVENTS 24
 #define OP_MAX_ENCODINGS OP_MAX_CORE_PMUS
+
+/* Samples a second that the daemon takes of an event that was given no count. */
+#define OP_DAEMON_HZ 99
 
 /* NAME[:COUNT[:MASK[:KERNEL[:USER]]]] */
 struct op_event_spec {
@@ -23,6 +27,9 @@ struct op_event_spec {
 };
 
 int op_event_parse(struct op_event_spec *spec, const char *text, struct op_error *err);
+
+/* The same for NAME[:MASK[:KERNEL[:USER]]], where events are counted and not sampled. */
+int op_event_parse_uncounted(struct op_event_spec *spec, const char *text, struct op_error *err);
 
 /* The length of the first spec in a comma list. */
 size_t op_event_list_span(const char *list);
@@ -37,8 +44,8 @@ struct op_encoding {
 };
 
 struct op_event {
-	struct op_event_spec spec; /* with the name in its proper spelling */
-	char unit[16];		   /* of the weight: "ns", "cycles", "events"... */
+	struct op_event_spec spec;     /* with the name in its proper spelling */
+	char unit[OP_EVENT_UNIT_SIZE]; /* of the weight: "ns", "cycles", "events"... */
 	char description[256];
 	uint64_t code;	  /* its number in the table that it came from */
 	uint64_t minimum; /* the lowest count */
@@ -51,20 +58,21 @@ struct op_event {
 	/* An event is either derived by a feature, which this names, or has encodings. */
 	char feature[OP_FEATURE_NAME_SIZE];
 	char ext[OP_FEATURE_NAME_SIZE]; /* a table's ext: tag, or else the feature's name */
+	unsigned int counter;		/* the feature's number for it */
 	struct op_encoding encodings[OP_MAX_ENCODINGS];
 	size_t nr_encodings;
 };
 
-/* For whatever knows an event: sets these three, no unit mask and a minimum of 1. */
-void op_event_describe(struct op_event *event, const char *name, const char *unit,
-		       const char *description);
-
 /*
  * Looks @spec up. An unknown name fails with the nearest one. Opens nothing, unless the name is
- * "default": that is op_event_default() without the notice. @features may be NULL.
+ * "default": that is op_event_default() without the notice. @features may be NULL. An event that
+ * needs a unit mask fails with ENODATA, and has its name and code all the same.
  */
 int op_event_resolve(struct op_event *event, const struct op_event_spec *spec,
 		     struct op_features *features, struct op_error *err);
+
+/* Sets the feature and counter of an event that has its name and ext. */
+int op_event_bind(struct op_event *event, struct op_features *features, struct op_error *err);
 
 /* Cycles where there are counters, else cpu-clock with a notice. The count is left out. */
 int op_event_default(struct op_event *event, const struct op_log *log, struct op_error *err);

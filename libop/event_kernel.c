@@ -89,27 +89,36 @@ const struct op_kernel_event *op_kernel_event_find(const char *name)
 	return NULL;
 }
 
-void op_kernel_event_encode(struct op_event *event, const struct op_kernel_event *known)
+struct op_event_entry op_kernel_event_entry(const struct op_kernel_event *known)
+{
+	return (struct op_event_entry){
+		.name = known->name,
+		.description = known->description,
+		.unit = known->unit,
+		.code = known->config,
+		.minimum = strcmp(known->unit, "ns") == 0 ? SHORTEST_TIMER_NS : 1,
+		.alias = known->name,
+		.origin = "",
+	};
+}
+
+void op_kernel_encode(struct op_event *event, uint32_t type, uint64_t config)
 {
 	struct op_core_pmus cores = { 0 };
 
-	op_event_describe(event, known->name, known->unit, known->description);
-	event->code = known->config;
-	event->kernel_only = known->kernel_only;
-	if (strcmp(known->unit, "ns") == 0)
-		event->minimum = SHORTEST_TIMER_NS;
-	if (known->type != PERF_TYPE_SOFTWARE)
+	if (type != PERF_TYPE_SOFTWARE)
 		op_pmu_find_cores(&cores);
-
 	event->nr_encodings = OP_MAX(cores.count, 1);
 	for (size_t i = 0; i < event->nr_encodings; i++) {
 		struct op_encoding *encoding = &event->encodings[i];
 
-		encoding->attr.type = known->type;
-		encoding->attr.config = known->config;
-		if (cores.count > 1) {
-			op_copy_text(encoding->pmu, sizeof(encoding->pmu), cores.at[i].name);
+		*encoding = (struct op_encoding){ .attr = { .type = type, .config = config } };
+		if (cores.count < 2)
+			continue;
+		op_copy_text(encoding->pmu, sizeof(encoding->pmu), cores.at[i].name);
+		if (type == PERF_TYPE_RAW)
+			encoding->attr.type = cores.at[i].type;
+		else
 			encoding->attr.config |= (uint64_t)cores.at[i].type << PMU_TYPE_SHIFT;
-		}
 	}
 }

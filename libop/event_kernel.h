@@ -5,7 +5,7 @@
 #ifndef LIBOP_EVENT_KERNEL_H
 #define LIBOP_EVENT_KERNEL_H
 
-#include "libop/event.h"
+#include "libop/event_entry.h"
 
 struct op_kernel_event {
 	const char *name;
@@ -23,7 +23,9 @@ extern const struct op_kernel_event op_kernel_events[];
 /* By name or alias, in any case. NULL if there is none. */
 const struct op_kernel_event *op_kernel_event_find(const char *name);
 
-/* Fills in all of @event but its spec's count and flags. */
-void op_kernel_event_encode(struct op_event *event, const struct op_kernel_event *known);
+struct op_event_entry op_kernel_event_entry(const struct op_kernel_event *known);
+
+/* Sets @event's encodings: one, or for a hardware event on a hybrid CPU one for each PMU. */
+void op_kernel_encode(struct op_event *event, uint32_t type, uint64_t config);
 
 #endif

@@ -5,8 +5,6 @@
 
 #include "libop/text.h"
 
-#define SYNTAX "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]"
-
 enum {
 	NAME,
 	COUNT,
@@ -62,15 +60,18 @@ static int parse_flag(bool *flag, const char *field, const char *what, struct op
 	return 0;
 }
 
-static int parse_fields(struct op_event_spec *spec, char *rest, struct op_error *err)
+static int parse_fields(struct op_event_spec *spec, char *rest, bool has_count,
+			struct op_error *err)
 {
 	const char *fields[NR_FIELDS];
 
 	for (size_t i = 0; i < NR_FIELDS; i++)
-		fields[i] = rest ? op_trim(strsep(&rest, ":")) : "";
+		fields[i] = rest && (i != COUNT || has_count) ? op_trim(strsep(&rest, ":")) : "";
 	if (rest || !fields[NAME][0])
-		return op_fail(err, EINVAL, "it has %s; write " SYNTAX,
-			       rest ? "too many fields" : "no name");
+		return op_fail(err, EINVAL, "it has %s; write %s",
+			       rest ? "too many fields" : "no name",
+			       has_count ? "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]"
+					 : "NAME[:MASK[:KERNEL[:USER]]]");
 	if (!op_copy_text(spec->name, sizeof(spec->name), fields[NAME]) ||
 	    !op_copy_text(spec->mask, sizeof(spec->mask), fields[MASK]))
 		return op_fail(err, EINVAL, "a name or mask may have at most %d characters",
@@ -84,7 +85,7 @@ static int parse_fields(struct op_event_spec *spec, char *rest, struct op_error 
 	return 0;
 }
 
-int op_event_parse(struct op_event_spec *spec, const char *text, struct op_error *err)
+static int parse(struct op_event_spec *spec, const char *text, bool has_count, struct op_error *err)
 {
 	char copy[OP_EVENT_SPEC_SIZE];
 
@@ -92,7 +93,19 @@ int op_event_parse(struct op_event_spec *spec, const char *text, struct op_error
 	if (!op_copy_text(copy, sizeof(copy), text))
 		return op_fail(err, EINVAL, "bad event '%.40s...': it has more than %d characters",
 			       text, OP_EVENT_SPEC_SIZE - 1);
-	return parse_fields(spec, copy, err) < 0 ? op_fail_within(err, "bad event '%s'", text) : 0;
+	if (parse_fields(spec, copy, has_count, err) < 0)
+		return op_fail_within(err, "bad event '%s'", text);
+	return 0;
+}
+
+int op_event_parse(struct op_event_spec *spec, const char *text, struct op_error *err)
+{
+	return parse(spec, text, true, err);
+}
+
+int op_event_parse_uncounted(struct op_event_spec *spec, const char *text, struct op_error *err)
+{
+	return parse(spec, text, false, err);
 }
 
 size_t op_event_list_span(const char *list)

@@ -1,6 +1,18 @@
 libop_libop_a_SOURCES += \
 	libop/event.c libop/event.h \
+	libop/event_entry.c libop/event_entry.h \
 	libop/event_kernel.c libop/event_kernel.h \
+	libop/event_list.c libop/event_list.h \
+	libop/event_pfm.c libop/event_pfm.h \
+	libop/event_print.c \
 	libop/event_spec.c \
+	libop/event_table.c libop/event_table.h \
+	libop/event_trial.c libop/event_trial.h \
 	libop/perf_open.c libop/perf_open.h \
 	libop/pmu.c libop/pmu.h
+
+nobase_dist_pkgdata_DATA = events/common/oprofile/events events/common/oprofile/unit_masks
+
+bin_PROGRAMS += utils/ophelp
+utils_ophelp_SOURCES = utils/ophelp.c
+utils_ophelp_LDADD = $(CLI_LIBS) $(OP_LIBS)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/utsname.h>
 
 #include "libop/file.h"
 #include "libop/text.h"
@@ -15,7 +16,8 @@ static bool find_file(char *path, const char *pmu, const char *file)
 	       op_path(path, DEVICES "/%s/%s", pmu, file) == 0 && access(path, F_OK) == 0;
 }
 
-bool op_cpu_info(const char *key, char *value, size_t size)
+/* The first value of @key in /proc/cpuinfo, cut to fit. */
+static bool read_cpu_info(const char *key, char *value, size_t size)
 {
 	OP_AUTO_FILE FILE *file = fopen("/proc/cpuinfo", "re");
 	OP_AUTO_FREE char *line = NULL;
@@ -35,11 +37,22 @@ bool op_cpu_info(const char *key, char *value, size_t size)
 	return false;
 }
 
+const char *op_cpu_name(char name[OP_CPU_NAME_SIZE])
+{
+	struct utsname system = { 0 };
+
+	if (!read_cpu_info("model name", name, OP_CPU_NAME_SIZE)) {
+		uname(&system);
+		op_copy_text(name, OP_CPU_NAME_SIZE, system.machine);
+	}
+	return name;
+}
+
 static bool is_virtual_machine(void)
 {
 	char flags[4096];
 
-	return op_cpu_info("flags", flags, sizeof(flags)) && strstr(flags, " hypervisor");
+	return read_cpu_info("flags", flags, sizeof(flags)) && strstr(flags, " hypervisor");
 }
 
 const char *op_pmu_absence(void)

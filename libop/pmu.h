@@ -30,7 +30,8 @@ void op_pmu_find_cores(struct op_core_pmus *cores);
 /* Why the kernel would lack a hardware PMU, as a clause. */
 const char *op_pmu_absence(void);
 
-/* The first value of @key in /proc/cpuinfo, cut to fit. False if there is none. */
-bool op_cpu_info(const char *key, char *value, size_t size);
+/* The CPU's name for people. Returns @name. */
+#define OP_CPU_NAME_SIZE 128
+const char *op_cpu_name(char name[OP_CPU_NAME_SIZE]);
 
 #endif

@@ -1,0 +1,14 @@
+/* The events of this CPU model, as libpfm4 knows them. Starting that library is not free. */
+#ifndef LIBOP_EVENT_PFM_H
+#define LIBOP_EVENT_PFM_H
+
+#include "libop/event_entry.h"
+
+/* Adds the events of each kind of core. There are none if libpfm4 does not know the CPU. */
+int op_pfm_load(struct op_event_entries *entries, struct op_error *err);
+
+/* Adds an encoding to @event, unless it has one for that kind of core. */
+int op_pfm_encode(struct op_event *event, const struct op_event_entry *entry,
+		  const struct op_mask_choice *choice, struct op_error *err);
+
+#endif

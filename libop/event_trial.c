@@ -1,0 +1,153 @@
+/* A feature is tried against a host that opens each source, closes it and records nothing. */
+#include "libop/event_trial.h"
+
+#include "libop/text.h"
+
+struct trial {
+	struct opd_host host;
+	struct opd_ext_request request;
+	int nr_tables, nr_sources;
+};
+
+/* A collector that may not sample the kernel goes on without it, where anything is left. */
+static int try_encodings(struct op_event event, struct op_error *err)
+{
+	int rc = op_event_probe(&event, err);
+
+	if ((rc != -EACCES && rc != -EPERM) || event.kernel_only)
+		return rc;
+	for (size_t i = 0; i < event.nr_encodings; i++) {
+		struct perf_event_attr *attr = &event.encodings[i].attr;
+
+		if (attr->exclude_user || attr->type == PERF_TYPE_TRACEPOINT)
+			return rc;
+		attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = true;
+	}
+
+	struct op_error narrowed;
+	int retried = op_event_probe(&event, &narrowed);
+
+	/* A PMU that cannot leave the kernel out is kept from this user by the first refusal. */
+	if (retried == 0 || retried == -EINVAL)
+		return retried ? rc : 0;
+	*err = narrowed;
+	return retried;
+}
+
+static int add_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
+{
+	struct op_event event = { .nr_encodings = 1 };
+	struct op_encoding *encoding = &event.encodings[0];
+	size_t size = sizeof(encoding->attr);
+	struct opd_source source;
+
+	if (op_adopt(&source, sizeof(source), theirs, "source", err) < 0)
+		return op_failure(err->code);
+	if (!source.attr)
+		return op_fail(err, EINVAL, "its source has no attr");
+	memcpy(&encoding->attr, source.attr, OP_MIN(size, source.attr->size ?: size));
+	if (source.pmu) {
+		op_copy_text(encoding->pmu, sizeof(encoding->pmu), source.pmu);
+		if (op_pmu_type(source.pmu, &encoding->attr.type, err) < 0)
+			return op_failure(err->code);
+	}
+	return try_encodings(event, err) ?: op_container_of(host, struct trial, host)->nr_sources++;
+}
+
+static const struct opd_ext_request *request(struct opd_host *host, size_t index)
+{
+	return index ? NULL : &op_container_of(host, struct trial, host)->request;
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static int declare_event(struct opd_host *host, unsigned int counter, uint64_t period,
+			 struct op_error *err)
+{
+	return 0;
+}
+
+static int declare_transient(struct opd_host *host, size_t ext_size, struct op_error *err)
+{
+	return 0;
+}
+
+static int declare_table(struct opd_host *host, const struct opd_table *table, struct op_error *err)
+{
+	return op_container_of(host, struct trial, host)->nr_tables++;
+}
+
+static void count(struct opd_host *host, const struct transient *trans, unsigned int counter,
+		  uint64_t weight)
+{
+}
+
+static void count_at(struct opd_host *host, struct sfile *sfile, uint64_t offset,
+		     unsigned int counter, uint64_t samples, uint64_t weight)
+{
+}
+
+static void count_named(struct opd_host *host, const struct opd_named_count *named)
+{
+}
+
+static void emit_span(struct opd_host *host, int table, const struct opd_span *span,
+		      const union opd_value *fields)
+{
+}
+
+static void emit_gauge(struct opd_host *host, int table, uint64_t time,
+		       const union opd_value *fields)
+{
+}
+
+static void lose(struct opd_host *host, const char *cause, uint64_t records)
+{
+}
+
+static bool find_mapping(struct opd_host *host, uint32_t pid, uint64_t address,
+			 struct opd_mapping *mapping)
+{
+	return false;
+}
+
+OP_PRINTF(2, 3) static void log_nothing(struct opd_host *host, const char *fmt, ...)
+{
+}
+
+/* Without designators, so that the compiler objects when the host gains a member. */
+static const struct opd_host idle_host = {
+	sizeof(idle_host), declare_event, declare_transient, declare_table, add_source,
+	request,	   count,	  count_at,	     count_named,   emit_span,
+	emit_gauge,	   lose,	  find_mapping,	     log_nothing,
+};
+
+static int try_feature(const struct op_event *event, const struct op_feature *feature,
+		       struct op_error *err)
+{
+	const struct op_event_spec *spec = &event->spec;
+	struct trial trial = {
+		.host = idle_host,
+		.request = { sizeof(trial.request), event->counter, spec->count, spec->is_rate,
+			     spec->kernel, spec->user, spec->mask },
+	};
+	void *state = NULL;
+
+	op_set_error(err, EINVAL, "the feature %s does not start", feature->name);
+
+	int rc = feature->handlers.ext_init(&state, &trial.host, "", err);
+
+	if ((rc >= 0 || state) && feature->handlers.ext_deinit)
+		feature->handlers.ext_deinit(state);
+	return OP_MIN(rc, 0);
+}
+
+int op_event_try(const struct op_event *event, struct op_features *features, struct op_error *err)
+{
+	const struct op_feature *feature;
+
+	if (!event->feature[0])
+		return try_encodings(*event, err);
+	return op_features_find(features, event->feature, &feature, err)
+		       ?: try_feature(event, feature, err);
+}

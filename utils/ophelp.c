@@ -1,0 +1,205 @@
+/* ophelp: lists events, and answers scripts' questions about them. */
+#include <inttypes.h>
+
+#include "libop/event_list.h"
+#include "libop/event_trial.h"
+#include "utils/cli.h"
+
+enum option {
+	LIST,
+	/* Actions, of which one may be given. */
+	XML,
+	CPU_TYPE,
+	DEFAULT_EVENT,
+	CHECK_EVENTS,
+	UNIT_MASK,
+	EXTRA_MASK,
+	SHOW_VERSION,
+	/* Settings. */
+	IGNORE_COUNT,
+	EXT_PATH,
+	NO_EFFECT,
+};
+
+static const struct poptOption options[] = {
+	{ "xml", 'X', POPT_ARG_NONE, NULL, XML, "list the events as XML", NULL },
+	{ "get-cpu-type", 'r', POPT_ARG_NONE, NULL, CPU_TYPE, "print the CPU's name", NULL },
+	{ "get-default-event", 'd', POPT_ARG_NONE, NULL, DEFAULT_EVENT,
+	  "print the event that the daemon takes when given none", NULL },
+	{ "check-events", 'e', POPT_ARG_NONE, NULL, CHECK_EVENTS,
+	  "check that the specs which follow can be used here", NULL },
+	{ "unit-mask", 'u', POPT_ARG_STRING, NULL, UNIT_MASK, "print the unit mask in effect",
+	  "SPEC" },
+	{ "extra-mask", 'E', POPT_ARG_STRING, NULL, EXTRA_MASK,
+	  "print the extra bits of a named unit mask", "SPEC" },
+	{ "ignore-count", 'i', POPT_ARG_NONE, NULL, IGNORE_COUNT, "specs have no COUNT field",
+	  NULL },
+	{ "ext-path", 0, POPT_ARG_STRING, NULL, EXT_PATH, "look for plug-ins here first", "PATH" },
+	{ "callgraph", 0, POPT_ARG_STRING, NULL, NO_EFFECT, "accepted; has no effect", "DEPTH" },
+	{ "session-dir", 0, POPT_ARG_STRING, NULL, NO_EFFECT, "accepted; has no effect", "DIR" },
+	{ "version", 'v', POPT_ARG_NONE, NULL, SHOW_VERSION, "print the version", NULL },
+	POPT_AUTOHELP POPT_TABLEEND
+};
+
+struct request {
+	enum option action;
+	char *spec; /* the action's own argument */
+	char *ext_path;
+	bool ignore_count;
+};
+
+static int add_ext_path(struct cli *cli, struct request *request, const char *path)
+{
+	char *joined;
+
+	if (asprintf(&joined, "%s:%s", request->ext_path ?: "", path) < 0)
+		return op_nomem(&cli->err);
+	free(request->ext_path);
+	cli->features.path = request->ext_path = joined;
+	return 0;
+}
+
+static int read_options(struct cli *cli, struct request *request)
+{
+	for (;;) {
+		OP_AUTO_FREE char *argument = NULL;
+		int option = cli_next_option(cli, options, &argument);
+
+		if (option <= 0)
+			return option;
+		if (option == EXT_PATH && add_ext_path(cli, request, argument) < 0)
+			return -ENOMEM;
+		request->ignore_count |= option == IGNORE_COUNT;
+		if (option >= IGNORE_COUNT)
+			continue;
+		if (request->action != LIST)
+			return op_fail(&cli->err, EINVAL,
+				       "give only one of -X, -r, -d, -e, -u, -E and -v");
+		request->action = (enum option)option;
+		request->spec = op_take(&argument);
+	}
+}
+
+static int list_events(struct cli *cli, bool as_xml)
+{
+	OP_AUTO(op_event_list_free) struct op_event_list list = { 0 };
+	int rc = op_event_list_make(&list, &cli->features, &cli->log, &cli->err);
+
+	if (rc == 0)
+		(as_xml ? op_event_list_print_xml : op_event_list_print)(&list, stdout);
+	return rc;
+}
+
+static int resolve(struct cli *cli, const struct request *request, const char *text,
+		   struct op_event *event)
+{
+	struct op_event_spec spec;
+	int rc = (request->ignore_count ? op_event_parse_uncounted : op_event_parse)(&spec, text,
+										     &cli->err);
+
+	return rc ?: op_event_resolve(event, &spec, &cli->features, &cli->err);
+}
+
+/* Prints nothing unless every event passes. */
+static int check_events(struct cli *cli, const struct request *request, const char *const *words)
+{
+	char places[OP_MAX_EVENTS][OP_FEATURE_NAME_SIZE];
+	size_t count = 0;
+	unsigned int counter = 0;
+
+	for (; words && *words; words++) {
+		for (const char *list = *words; list; count++) {
+			size_t size = op_event_list_span(list);
+			OP_AUTO_FREE char *text = strndup(list, size);
+			struct op_event event;
+
+			if (!text)
+				return op_nomem(&cli->err);
+			if (count == OP_MAX_EVENTS)
+				return op_fail(&cli->err, E2BIG, "give at most %d events",
+					       OP_MAX_EVENTS);
+			if (resolve(cli, request, text, &event) < 0)
+				return -1;
+			if (op_event_try(&event, &cli->features, &cli->err) < 0)
+				return op_fail_within(&cli->err, "cannot open event %s",
+						      event.spec.name);
+			if (event.ext[0])
+				memcpy(places[count], event.ext, sizeof(event.ext));
+			else
+				snprintf(places[count], sizeof(places[count]), "%u", counter++);
+			list = list[size] ? list + size + 1 : NULL;
+		}
+	}
+	if (!count)
+		return op_fail(&cli->err, EINVAL,
+			       "--check-events needs events, as in -e cycles:99hz");
+	for (size_t i = 0; i < count; i++)
+		printf("%s ", places[i]);
+	putchar('\n');
+	return 0;
+}
+
+static int describe(struct cli *cli, const struct request *request, const char *text)
+{
+	struct op_event event = { 0 };
+	int rc = resolve(cli, request, text, &event);
+
+	/* An event has its code even without the mask that it needs. */
+	if (rc < 0 && !(rc == -ENODATA && request->action == LIST))
+		return rc;
+	if (request->action == UNIT_MASK)
+		puts(event.mask);
+	else
+		printf("%" PRIu64 "\n", request->action == LIST ? event.code : event.extra_bits);
+	return 0;
+}
+
+static int print_default(struct cli *cli)
+{
+	struct op_event event;
+	int rc = op_event_default(&event, &cli->log, &cli->err);
+
+	if (rc == 0)
+		printf("%s:%dhz:0:1:1\n", event.spec.name, OP_DAEMON_HZ);
+	return rc;
+}
+
+static int run(struct cli *cli, const struct request *request)
+{
+	const char *name = request->action == LIST ? poptGetArg(cli->popt) : NULL;
+	char cpu[OP_CPU_NAME_SIZE];
+
+	if (request->action == CHECK_EVENTS)
+		return check_events(cli, request, poptGetArgs(cli->popt));
+	if (poptPeekArg(cli->popt))
+		return op_fail(&cli->err, EINVAL, "'%s' is one word too many; see 'ophelp --help'",
+			       poptPeekArg(cli->popt));
+	if (name || request->spec)
+		return describe(cli, request, name ?: request->spec);
+	switch (request->action) {
+	case DEFAULT_EVENT:
+		return print_default(cli);
+	case CPU_TYPE:
+		puts(op_cpu_name(cpu));
+		return 0;
+	case SHOW_VERSION:
+		cli_print_version(cli);
+		return 0;
+	default:
+		return list_events(cli, request->action == XML);
+	}
+}
+
+int main(int argc, const char **argv)
+{
+	struct request request = { 0 };
+	struct cli cli;
+
+	cli_open(&cli, "ophelp", argc, argv, options, "[OPTION...] [EVENT]", 0);
+
+	int status = cli_close(&cli, read_options(&cli, &request) ?: run(&cli, &request));
+
+	free(request.spec);
+	free(request.ext_path);
+	return status;
+}
