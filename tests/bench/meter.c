@@ -1,0 +1,34 @@
+/*
+ * Usage: meter FILE COMMAND... Runs the command, then writes to FILE the microseconds of CPU that
+ * it, its children and the meter used. The benchmark subtracts them to get a profiler's own.
+ */
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+extern char **environ;
+
+static long long used(int who)
+{
+	struct rusage usage;
+
+	getrusage(who, &usage);
+	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000LL +
+	       usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+}
+
+int main(int argc, char **argv)
+{
+	FILE *out = argc > 2 ? fopen(argv[1], "we") : NULL;
+	int status;
+	pid_t pid;
+
+	if (!out || posix_spawnp(&pid, argv[2], NULL, NULL, argv + 2, environ) != 0 ||
+	    waitpid(pid, &status, 0) < 0) {
+		fputs("meter: cannot run the workload\n", stderr);
+		return 2;
+	}
+	fprintf(out, "%lld\n", used(RUSAGE_SELF) + used(RUSAGE_CHILDREN));
+	return fclose(out) != 0 || status != 0;
+}

@@ -1,0 +1,55 @@
+"""The benchmarks and their targets. doc/benchmarks.md explains the metrics."""
+import dataclasses
+import typing
+
+MB = 1000 * 1000
+
+# Commands are split as a shell would. {workloads} is tests/workloads.
+WORKLOADS = {
+    "split": "split 3 2",
+    "interp.py": "/usr/bin/python3 {workloads}/interp.py 5",
+    "churn.sh": "sh {workloads}/churn.sh 60",
+}
+
+
+@dataclasses.dataclass
+class Tool:
+    """Both commands run in an empty folder; all that the first leaves there counts as stored."""
+    run: str  # may hold {workload}
+    report: str = ""
+
+
+@dataclasses.dataclass
+class Target:
+    metric: str
+    most: typing.Optional[float] = None  # None shows the figure without judging it
+    of: str = ""  # the tool that `most` is a fraction of; else it is in the metric's unit
+    only: tuple = ()  # the workloads that it holds for; else all
+
+
+@dataclasses.dataclass
+class Benchmark:
+    name: str
+    title: str
+    workloads: list
+    tools: dict  # opscope, and those that it is held against
+    targets: list
+    prepare: str = ""  # run once for each workload, in the folder above the tools'
+
+
+BENCHMARKS = [
+    Benchmark(
+        "flat", "without stacks, at 1 kHz", ["split", "interp.py", "churn.sh"],
+        tools={
+            "opscope": Tool("operf -e cpu-clock:1000000 -- {workload}", "opreport -l"),
+            "perf": Tool("perf record -e cpu-clock -c 1000000 -- {workload}",
+                         "perf report --stdio"),
+        },
+        targets=[
+            Target("samples", of="perf"),
+            Target("cpu", 1 / 2, of="perf"),
+            Target("stored", 1 / 10, of="perf"),
+            Target("report", 1 / 10, of="perf"),
+            Target("resident", 16 * MB),
+        ]),
+]
