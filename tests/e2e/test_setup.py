@@ -23,7 +23,7 @@ class Quickstart(Tree):
         super().setUp()
         shutil.copy(harness.SOURCE / "quickstart", self.dir)
         self.mock("id", "echo 0")
-        self.mock("apt-get", 'echo "apt-get $*"')
+        self.mock("apt-get", 'echo "apt-get $*" >&2')
         self.mock("dpkg-query", 'shift 3; printf "%s installed\\n" "$@" | '
                                 "sed -e /^check/d -e '/^libdw-dev/s/installed/not-installed/'")
         self.mock("autoreconf", "echo no autotools here; exit 1")
@@ -51,7 +51,7 @@ class Quickstart(Tree):
     def test_an_ordinary_user_goes_through_sudo(self):
         self.mock("id", "echo 1000")
         self.assertIn("as root, run: apt-get install libdw-dev\n", self.output())
-        self.mock("sudo", 'echo "sudo $*"')
+        self.mock("sudo", 'echo "sudo $*" >&2')
         self.assertRegex(self.output(), r"(?m)^sudo .* install .* libdw-dev$")
 
     def test_stops_when_apt_fails(self):
