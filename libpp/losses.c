@@ -1,0 +1,178 @@
+#include "libpp/losses.h"
+
+#include <inttypes.h>
+
+/* A few samples always land in code that has just been unmapped. Reports show them anyway. */
+#define UNMAPPED_PERCENT_WORTH_A_WARNING 1.0
+
+#define BIGGER_BUFFER "sample less often, or give the kernel a larger buffer with --buffer-size"
+
+enum effect {
+	SAMPLES_LOST,
+	SAMPLES_UNPLACED,
+	SAMPLES_UNWANTED,
+	SAMPLING_PAUSED,
+	RECORDS_LOST,
+};
+
+static const struct cause {
+	const char *name;
+	enum effect effect;
+	const char *remedy;
+} causes[] = {
+	{ OPDB_LOST_OVERFLOW, SAMPLES_LOST, BIGGER_BUFFER },
+	{ OPDB_LOST_MEMORY, SAMPLES_LOST, "give the collector more memory, or separate by less" },
+	{ OPDB_LOST_WRITE, SAMPLES_LOST, "make room on the session's file system" },
+	{ OPDB_LOST_UNMAPPED, SAMPLES_UNPLACED,
+	  "start recording before the programs do, with the right to read their /proc/PID/maps" },
+	{ OPDB_LOST_FILTERED, SAMPLES_UNWANTED, "" },
+	{ OPDB_LOST_THROTTLED, SAMPLING_PAUSED,
+	  "sample less often, or raise kernel.perf_event_max_sample_rate" },
+	{ OPDB_LOST_TRACKING, RECORDS_LOST,
+	  "some samples may be under the wrong program or image; " BIGGER_BUFFER },
+	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded" },
+};
+
+static const struct cause *cause_of(const struct pp_selection *selection,
+				    const struct pp_loss *loss)
+{
+	static const struct cause of_a_feature = {
+		"", RECORDS_LOST,
+		"see 'oprofiled --ext-help=FEATURE' for the feature that lost them"
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(causes); i++)
+		if (strcmp(causes[i].name, pp_text(selection, loss->cause)) == 0)
+			return &causes[i];
+	return &of_a_feature;
+}
+
+/* Whether everything that the catalog knows is the one selected event. */
+static bool has_sole_event(const struct pp_selection *selection)
+{
+	for (uint32_t id = 0; id < opdb_count_of(selection->catalog, OPDB_EVENTS); id++)
+		if (selection->event_of[id] != 0)
+			return false;
+	return selection->events.count == 1;
+}
+
+static int add_loss(struct op_table *losses, const struct pp_selection *selection,
+		    const struct opdb_loss *stored)
+{
+	struct pp_loss key = { .event = PP_NONE, .cause = stored->cause };
+
+	if (stored->event != OPDB_ALL) {
+		key.event = selection->event_of[stored->event];
+		if (key.event == PP_NONE)
+			return 0;
+	} else if (cause_of(selection, &key)->effect != RECORDS_LOST && has_sole_event(selection)) {
+		key.event = 0;
+	}
+
+	struct pp_loss *loss = op_table_get(losses, &key);
+
+	if (!loss)
+		return -ENOMEM;
+	loss->count += stored->count;
+	return 0;
+}
+
+int pp_losses_sum(struct op_table *losses, const struct pp_selection *selection,
+		  struct op_error *err)
+{
+	const struct opdb_reader *reader = selection->reader;
+
+	*losses = OP_MAP(struct pp_loss, count);
+	op_vec_each(commit, &reader->commits) {
+		if (!selection->commits[commit - reader->commits.at])
+			continue;
+		for (size_t i = 0; i < commit->nr_losses; i++) {
+			const struct opdb_loss *stored = &reader->losses.at[commit->first_loss + i];
+
+			if (stored->count && add_loss(losses, selection, stored) < 0)
+				return op_nomem(err);
+		}
+	}
+	return 0;
+}
+
+uint64_t pp_lost_samples(const struct op_table *losses, const struct pp_selection *selection,
+			 uint32_t event)
+{
+	uint64_t lost = 0;
+
+	op_table_each(struct pp_loss, loss, losses)
+		if (loss->event == event && cause_of(selection, loss)->effect == SAMPLES_LOST)
+			lost += loss->count;
+	return lost;
+}
+
+/* The samples that were taken of an event, or of all events for PP_NONE. */
+static uint64_t taken_samples(const struct op_table *losses, const struct pp_selection *selection,
+			      uint32_t event)
+{
+	uint64_t taken = pp_lost_samples(losses, selection, event);
+
+	if (event != PP_NONE)
+		return taken + selection->events.at[event].recorded;
+	op_vec_each(extent, &selection->reader->extents)
+		if (pp_selects(selection, extent, OPDB_BLOCK_COUNTS))
+			taken += extent->items;
+	return taken;
+}
+
+static void warn_of_loss(const struct op_table *losses, const struct pp_selection *selection,
+			 const struct pp_loss *loss, const struct op_log *log)
+{
+	const struct cause *cause = cause_of(selection, loss);
+	const char *event =
+		loss->event == PP_NONE ? "all events" : selection->events.at[loss->event].name;
+	const uint64_t taken = taken_samples(losses, selection, loss->event);
+	const double percent = pp_percent(loss->count, taken);
+	const char *plural = loss->count == 1 ? "" : "s";
+
+	switch (cause->effect) {
+	case SAMPLES_LOST:
+		op_notice(log,
+			  "warning: lost %" PRIu64 " of %" PRIu64 " samples (%.3g%%) of %s: %s; %s",
+			  loss->count, taken, percent, event, cause->name, cause->remedy);
+		break;
+	case SAMPLES_UNPLACED:
+		if (percent >= UNMAPPED_PERCENT_WORTH_A_WARNING || log->topics)
+			op_notice(log,
+				  "warning: %" PRIu64 " of %" PRIu64
+				  " samples (%.3g%%) of %s had no mapping and show as %s; %s",
+				  loss->count, taken, percent, event, OPDB_UNKNOWN, cause->remedy);
+		break;
+	case SAMPLES_UNWANTED:
+		op_debug(log, OP_TOPIC_MISC, "%" PRIu64 " sample%s of %s filtered out on request",
+			 loss->count, plural, event);
+		break;
+	case SAMPLING_PAUSED:
+		op_notice(log,
+			  "warning: the kernel throttled %s %" PRIu64 " time%s in %" PRIu64
+			  " samples, so an unknown share is missing; %s",
+			  event, loss->count, plural, taken, cause->remedy);
+		break;
+	case RECORDS_LOST:
+		op_notice(log, "warning: lost %" PRIu64 " record%s: %s; %s", loss->count, plural,
+			  pp_text(selection, loss->cause), cause->remedy);
+		break;
+	}
+}
+
+void pp_losses_warn(const struct op_table *losses, const struct pp_selection *selection,
+		    const struct op_log *log)
+{
+	op_table_each(struct pp_loss, loss, losses)
+		warn_of_loss(losses, selection, loss, log);
+	op_vec_each(damage, &selection->reader->damage) {
+		if (damage->samples)
+			op_notice(log,
+				  "warning: %s %s; reporting the rest, without %" PRIu64 " samples",
+				  damage->path, damage->problem, damage->samples);
+		else
+			op_notice(log, "warning: %s %s; reporting the rest", damage->path,
+				  damage->problem);
+	}
+}

@@ -1,0 +1,56 @@
+/* What a report is asked to show, and how. */
+#ifndef LIBPP_OPTIONS_H
+#define LIBPP_OPTIONS_H
+
+#include "libpp/demangle.h"
+#include "libpp/spec.h"
+
+enum {
+	PP_MERGE_CPU = 1 << 0,
+	PP_MERGE_TID = 1 << 1,
+	PP_MERGE_TGID = 1 << 2,
+	PP_MERGE_LIB = 1 << 3, /* an image is its own application, whoever ran it */
+	PP_MERGE_MASK = 1 << 4,
+};
+
+/* In the order in which they break ties. */
+enum pp_sort_key {
+	PP_SORT_SAMPLE,
+	PP_SORT_IMAGE,
+	PP_SORT_APP,
+	PP_SORT_SYMBOL,
+	PP_SORT_VMA,
+	PP_NR_SORT_KEYS
+};
+
+/* A zeroed one asks for the image summary of the current session, as text. */
+struct pp_options {
+	struct pp_spec spec;
+	unsigned int merge;
+	struct pp_list include_symbols, exclude_symbols;
+	enum pp_demangling demangling;
+
+	enum pp_sort_key sort_keys[PP_NR_SORT_KEYS];
+	size_t nr_sort_keys;
+	bool reverse;
+	double threshold; /* percent */
+
+	bool by_symbol, show_address, accumulated, long_names, no_header, global_percent;
+
+	/* Borrowed, and NULL unless given. */
+	const char *format, *view, *output;
+};
+
+/* Each takes the argument of its command-line option. */
+int pp_options_merge(struct pp_options *options, const char *list, struct op_error *err);
+int pp_options_sort(struct pp_options *options, const char *list, struct op_error *err);
+int pp_options_threshold(struct pp_options *options, const char *text, struct op_error *err);
+int pp_options_demangle(struct pp_options *options, const char *mode, struct op_error *err);
+void pp_options_free(struct pp_options *options);
+
+bool pp_sorts_by(const struct pp_options *options, enum pp_sort_key key);
+
+/* An application's or image's path as reports show it. */
+const char *pp_shown_path(const struct pp_options *options, const char *path);
+
+#endif

@@ -1,0 +1,297 @@
+#include "libpp/profile.h"
+
+#define SMALL_PERCENT 1.0
+#define MANY_ROWS 5
+#define GATHERED (PP_NONE - 1) /* in place of a symbol */
+
+static const struct pp_symbol gathered_symbol = { .label = "(no symbols)" };
+
+struct tally {
+	struct pp_profile *profile;
+	struct op_table classes, cells;
+	uint32_t *class_of; /* by event and context: its id + 1, or 0 until it is met */
+	struct op_error *err;
+};
+
+static struct pp_class *find_class(struct tally *tally, const struct opdb_count *count)
+{
+	const struct pp_selection *selection = tally->profile->selection;
+	const size_t event = selection->event_of[count->event];
+	uint32_t *known =
+		&tally->class_of[event * opdb_count_of(selection->catalog, OPDB_CONTEXTS) +
+				 count->context];
+
+	if (*known)
+		return op_table_at(&tally->classes, *known - 1);
+
+	const struct opdb_context *context = opdb_context(selection->catalog, count->context);
+	const unsigned int merge = selection->options->merge;
+	const struct pp_class key = {
+		.event = (uint32_t)event,
+		.tgid = merge & PP_MERGE_TGID ? OPDB_ALL : context->tgid,
+		.tid = merge & PP_MERGE_TID ? OPDB_ALL : context->tid,
+		.cpu = merge & PP_MERGE_CPU ? OPDB_ALL : context->cpu,
+	};
+	struct pp_class *class = op_table_get(&tally->classes, &key);
+
+	if (class) {
+		class->thread = context->thread;
+		class->id = op_table_id(&tally->classes, class);
+		*known = class->id + 1;
+	}
+	return class;
+}
+
+static int add_count(void *arg, const struct opdb_count *count)
+{
+	struct tally *tally = arg;
+	struct pp_profile *profile = tally->profile;
+	const struct opdb_catalog *catalog = profile->selection->catalog;
+	struct pp_cell key = {
+		.app = opdb_context(catalog, count->context)->app,
+		.image = opdb_image(catalog, count->image)->path,
+		.symbol = PP_NONE,
+	};
+
+	if (profile->options->merge & PP_MERGE_LIB)
+		key.app = key.image;
+	if (profile->options->by_symbol) {
+		int symbol = pp_symbols_find(&profile->symbols, count->image, count->offset);
+
+		if (symbol < 0)
+			return op_nomem(tally->err);
+		key.symbol = (uint32_t)symbol;
+		if (!pp_symbol(&profile->symbols, key.symbol)->wanted)
+			return 0;
+	}
+
+	struct pp_class *class = find_class(tally, count);
+
+	if (!class)
+		return op_nomem(tally->err);
+	key.class = class->id;
+
+	struct pp_cell *cell = op_table_get(&tally->cells, &key);
+
+	if (!cell)
+		return op_nomem(tally->err);
+	pp_amount_add(&cell->amount, count->samples, count->weight);
+	pp_amount_add(&class->total, count->samples, count->weight);
+	return 0;
+}
+
+static int compare_classes(const void *a, const void *b)
+{
+	const struct pp_class *x = a, *y = b;
+
+	return OP_COMPARE(x->event, y->event) ?: OP_COMPARE(x->tgid, y->tgid)
+		       ?: OP_COMPARE(x->tid, y->tid) ?: OP_COMPARE(x->cpu, y->cpu);
+}
+
+static int compare_places(const struct pp_cell *x, const struct pp_cell *y)
+{
+	return OP_COMPARE(x->app, y->app) ?: OP_COMPARE(x->image, y->image)
+		       ?: OP_COMPARE(x->symbol, y->symbol);
+}
+
+static int compare_cells(const void *a, const void *b)
+{
+	const struct pp_cell *x = a, *y = b;
+
+	return compare_places(x, y) ?: OP_COMPARE(x->class, y->class);
+}
+
+/* Sorts the cells, and adds up those that have the same key. */
+static void coalesce(struct pp_rows *rows)
+{
+	struct pp_cell *last = rows->cells;
+
+	qsort(rows->cells, rows->nr_cells, sizeof(*rows->cells), compare_cells);
+	for (const struct pp_cell *cell = last + 1; cell < rows->cells + rows->nr_cells; cell++) {
+		if (compare_cells(last, cell) == 0)
+			pp_amount_add(&last->amount, cell->amount.samples, cell->amount.weight);
+		else
+			*++last = *cell;
+	}
+	rows->nr_cells = (size_t)(last + 1 - rows->cells);
+}
+
+static struct pp_row start_row(const struct pp_profile *profile, const struct pp_cell *cell)
+{
+	struct pp_row row = {
+		.app = pp_text(profile->selection, cell->app),
+		.image = pp_text(profile->selection, cell->image),
+		.cells = cell,
+	};
+
+	if (cell->symbol == GATHERED)
+		row.symbol = &gathered_symbol;
+	else if (cell->symbol != PP_NONE)
+		row.symbol = pp_symbol(&profile->symbols, cell->symbol);
+	return row;
+}
+
+/* Makes @rows anew from their cells, of which there is at least one. */
+static int make_rows(const struct pp_profile *profile, struct pp_rows *rows, struct op_error *err)
+{
+	struct pp_row *row = NULL;
+
+	coalesce(rows);
+	rows->count = 0;
+	for (const struct pp_cell *cell = rows->cells; cell < rows->cells + rows->nr_cells;
+	     cell++) {
+		const struct pp_class *class = &profile->classes.at[cell->class];
+
+		if (!row || compare_places(row->cells, cell) != 0) {
+			if (op_vec_push(rows, start_row(profile, cell)) < 0)
+				return op_nomem(err);
+			row = &rows->at[rows->count - 1];
+		}
+		row->nr_cells++;
+		row->peak = OP_MAX(row->peak, pp_percent(cell->amount.weight, class->total.weight));
+		if (class->event == profile->classes.at[0].event)
+			row->rank += cell->amount.weight;
+	}
+	pp_rows_sort(rows, profile->options);
+	return 0;
+}
+
+/* Puts the classes in order, and hands the cells over to the profile. */
+static int finish(struct tally *tally, struct op_error *err)
+{
+	struct pp_profile *profile = tally->profile;
+	OP_AUTO_FREE uint32_t *place_of = calloc(tally->classes.count, sizeof(*place_of));
+
+	if (!place_of)
+		return op_nomem(err);
+	op_table_each(struct pp_class, class, &tally->classes)
+		if (op_vec_push(&profile->classes, *class) < 0)
+			return op_nomem(err);
+	op_vec_sort(&profile->classes, compare_classes);
+	for (uint32_t i = 0; i < profile->classes.count; i++)
+		place_of[profile->classes.at[i].id] = i;
+	op_table_each(struct pp_cell, cell, &tally->cells)
+		cell->class = place_of[cell->class];
+	profile->rows.nr_cells = tally->cells.count;
+	profile->rows.cells = (struct pp_cell *)(void *)op_take(&tally->cells.entries);
+	return make_rows(profile, &profile->rows, err);
+}
+
+static void drop_tally(struct tally *tally)
+{
+	op_table_free(&tally->classes);
+	op_table_free(&tally->cells);
+	free(tally->class_of);
+}
+
+int pp_profile_build(struct pp_profile *profile, struct pp_selection *selection,
+		     struct op_error *err)
+{
+	const size_t nr_contexts = opdb_count_of(selection->catalog, OPDB_CONTEXTS);
+	OP_AUTO(drop_tally)
+	struct tally tally = {
+		.profile = profile,
+		.classes = OP_MAP(struct pp_class, thread),
+		.cells = OP_MAP(struct pp_cell, amount),
+		.class_of = calloc(selection->events.count * nr_contexts + 1, sizeof(uint32_t)),
+		.err = err,
+	};
+
+	*profile = (struct pp_profile){ .selection = selection, .options = selection->options };
+	if (!tally.class_of)
+		return op_nomem(err);
+	if ((profile->options->by_symbol &&
+	     pp_symbols_init(&profile->symbols, selection, err) < 0) ||
+	    pp_each_count(selection, PP_NONE, add_count, &tally, err) < 0)
+		return op_failure(err->code);
+	return tally.classes.count ? finish(&tally, err) : pp_nothing_matches(selection, err);
+}
+
+void pp_rows_free(struct pp_rows *rows)
+{
+	op_vec_free(rows);
+	free(op_take(&rows->cells));
+}
+
+void pp_profile_free(struct pp_profile *profile)
+{
+	pp_symbols_free(&profile->symbols);
+	op_vec_free(&profile->classes);
+	pp_rows_free(&profile->rows);
+}
+
+int pp_profile_apps(const struct pp_profile *profile, struct pp_rows *apps, struct op_error *err)
+{
+	*apps = (struct pp_rows){
+		.cells = calloc(profile->rows.nr_cells, sizeof(*apps->cells)),
+		.nr_cells = profile->rows.nr_cells,
+	};
+	if (!apps->cells)
+		return op_nomem(err);
+	for (size_t i = 0; i < apps->nr_cells; i++) {
+		apps->cells[i] = profile->rows.cells[i];
+		apps->cells[i].image = apps->cells[i].app;
+	}
+	return make_rows(profile, apps, err);
+}
+
+static bool is_crumb(const struct pp_row *row)
+{
+	const struct opdb_name *range = row->symbol->range;
+
+	return row->peak < SMALL_PERCENT && (!range || range->kind == OPDB_NAME_GAP);
+}
+
+int pp_profile_gather_unnamed(struct pp_profile *profile, struct op_error *err)
+{
+	struct crumbs {
+		uint32_t app, image;
+		size_t count;
+	};
+	OP_AUTO(op_table_free) struct op_table images = OP_MAP(struct crumbs, count);
+	struct pp_rows *rows = &profile->rows;
+	bool changed = false;
+
+	op_vec_each(row, rows) {
+		const struct crumbs key = { row->cells->app, row->cells->image, 0 };
+		struct crumbs *crumbs = op_table_get(&images, &key);
+
+		if (!crumbs)
+			return op_nomem(err);
+		crumbs->count += is_crumb(row);
+	}
+	op_vec_each(row, rows) {
+		const struct crumbs key = { row->cells->app, row->cells->image, 0 };
+		const struct crumbs *crumbs = op_table_find(&images, &key);
+
+		if (!is_crumb(row) || crumbs->count < MANY_ROWS)
+			continue;
+		for (uint32_t i = 0; i < row->nr_cells; i++)
+			rows->cells[row->cells - rows->cells + i].symbol = GATHERED;
+		changed = true;
+	}
+	return changed ? make_rows(profile, rows, err) : 0;
+}
+
+static int has_class(const void *class, const void *cell)
+{
+	return OP_COMPARE(*(const size_t *)class, ((const struct pp_cell *)cell)->class);
+}
+
+struct pp_amount pp_row_amount(const struct pp_row *row, size_t class)
+{
+	const struct pp_cell *cell =
+		bsearch(&class, row->cells, row->nr_cells, sizeof(*cell), has_class);
+
+	return cell ? cell->amount : (struct pp_amount){ 0 };
+}
+
+struct pp_amount pp_event_total(const struct pp_profile *profile, size_t event)
+{
+	struct pp_amount total = { 0 };
+
+	op_vec_each(class, &profile->classes)
+		if (class->event == event)
+			pp_amount_add(&total, class->total.samples, class->total.weight);
+	return total;
+}

@@ -1,0 +1,207 @@
+#include "libpp/selection.h"
+
+#include <inttypes.h>
+
+#include "libpp/sessions.h"
+
+#define MODES (OPDB_EVENT_KERNEL | OPDB_EVENT_USER)
+
+/* A count needs both its image and its context ALLOWED, and a bare word to have NAMED either. */
+enum {
+	ALLOWED = 1,
+	NAMED = 2,
+};
+
+static uint8_t judge_path(const struct pp_spec *spec, enum pp_tag tag, const char *path)
+{
+	if (!pp_spec_allows_path(spec, tag, path) ||
+	    pp_spec_names(spec, PP_TAG_IMAGE_EXCLUDE, path))
+		return 0;
+	return pp_spec_allows_path(spec, PP_TAG_BARE, path) ? ALLOWED | NAMED : ALLOWED;
+}
+
+static uint8_t judge_context(const struct pp_selection *selection,
+			     const struct opdb_context *context)
+{
+	const struct pp_spec *spec = &selection->options->spec;
+
+	if (!pp_spec_allows_id(spec, PP_TAG_TGID, context->tgid) ||
+	    !pp_spec_allows_id(spec, PP_TAG_TID, context->tid) ||
+	    !pp_spec_allows_id(spec, PP_TAG_CPU, context->cpu))
+		return 0;
+	return judge_path(spec, PP_TAG_IMAGE, pp_text(selection, context->app));
+}
+
+/* Whether some commit has counts of both events. A commit's extents lie side by side. */
+static bool ran_together(const struct opdb_reader *reader, uint32_t a, uint32_t b)
+{
+	uint32_t last[2] = { PP_NONE, PP_NONE };
+
+	op_vec_each(extent, &reader->extents) {
+		if (extent->type != OPDB_BLOCK_COUNTS || (extent->event != a && extent->event != b))
+			continue;
+		last[extent->event == b] = extent->commit;
+		if (last[0] == last[1])
+			return true;
+	}
+	return false;
+}
+
+static bool may_add(const struct pp_selection *selection, uint32_t a, uint32_t b)
+{
+	const struct opdb_event *x = opdb_event(selection->catalog, a);
+	const struct opdb_event *y = opdb_event(selection->catalog, b);
+
+	if (x->name != y->name || x->unit != y->unit || (x->flags ^ y->flags) & MODES)
+		return false;
+	if (!pp_same_mask(pp_text(selection, x->mask), pp_text(selection, y->mask)))
+		return selection->options->merge & PP_MERGE_MASK;
+	return !ran_together(selection->reader, a, b);
+}
+
+static bool may_join(const struct pp_selection *selection, uint32_t id, uint32_t group)
+{
+	for (uint32_t member = 0; member < id; member++)
+		if (selection->event_of[member] == group && !may_add(selection, member, id))
+			return false;
+	return true;
+}
+
+static int select_event(struct pp_selection *selection, uint32_t id)
+{
+	const struct opdb_event *stored = opdb_event(selection->catalog, id);
+	const bool is_rate = stored->flags & OPDB_EVENT_RATE;
+	const struct pp_event event = {
+		.name = pp_text(selection, stored->name),
+		.mask = pp_text(selection, stored->mask),
+		.unit = pp_text(selection, stored->unit),
+		.description = pp_text(selection, stored->description),
+		.flags = stored->flags & MODES,
+	};
+	uint32_t group = 0;
+	char count[32];
+
+	selection->event_of[id] = PP_NONE;
+	if (!pp_spec_allows_event(&selection->options->spec, event.name, event.mask, stored->period,
+				  is_rate))
+		return 0;
+	while (group < selection->events.count && !may_join(selection, id, group))
+		group++;
+	if (group == selection->events.count && op_vec_push(&selection->events, event) < 0)
+		return -ENOMEM;
+	selection->event_of[id] = group;
+
+	struct pp_event *joined = &selection->events.at[group];
+
+	if (!pp_same_mask(joined->mask, event.mask))
+		joined->mask = "multiple";
+	snprintf(count, sizeof(count), "%" PRIu64 "%s", stored->period, is_rate ? "hz" : "");
+	if (stored->period)
+		pp_mention(&joined->counts, count);
+	return 0;
+}
+
+static int match_catalog(struct pp_selection *selection)
+{
+	const struct opdb_catalog *catalog = selection->catalog;
+	const size_t nr_commits = selection->reader->commits.count;
+	const uint32_t nr_events = opdb_count_of(catalog, OPDB_EVENTS);
+	const uint32_t nr_images = opdb_count_of(catalog, OPDB_IMAGES);
+	const uint32_t nr_contexts = opdb_count_of(catalog, OPDB_CONTEXTS);
+
+	selection->commits = calloc(nr_commits + 1, sizeof(bool));
+	selection->event_of = calloc(nr_events + 1, sizeof(uint32_t));
+	selection->images = calloc(nr_images + 1, 1);
+	selection->contexts = calloc(nr_contexts + 1, 1);
+	if (!selection->commits || !selection->event_of || !selection->images ||
+	    !selection->contexts)
+		return -ENOMEM;
+
+	memset(selection->commits, true, nr_commits);
+	for (uint32_t id = 0; id < nr_images; id++)
+		selection->images[id] =
+			judge_path(&selection->options->spec, PP_TAG_LIB_IMAGE,
+				   pp_text(selection, opdb_image(catalog, id)->path));
+	for (uint32_t id = 0; id < nr_contexts; id++)
+		selection->contexts[id] = judge_context(selection, opdb_context(catalog, id));
+	for (uint32_t id = 0; id < nr_events; id++)
+		if (select_event(selection, id) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static uint32_t event_of_extent(const struct pp_selection *selection,
+				const struct opdb_extent *extent)
+{
+	return pp_selects(selection, extent, OPDB_BLOCK_COUNTS) ? selection->event_of[extent->event]
+								: PP_NONE;
+}
+
+int pp_select(struct pp_selection *selection, const struct pp_options *options,
+	      struct op_error *err)
+{
+	*selection = (struct pp_selection){ .options = options };
+	if (opdb_reader_new(&selection->reader, err) < 0 ||
+	    pp_sessions_open(selection->reader, &options->spec, &selection->sessions, err) < 0)
+		return op_failure(err->code);
+	selection->catalog = &selection->reader->catalog;
+	if (match_catalog(selection) < 0)
+		return op_nomem(err);
+	op_vec_each(extent, &selection->reader->extents) {
+		uint32_t event = event_of_extent(selection, extent);
+
+		if (event < selection->events.count)
+			selection->events.at[event].recorded += extent->items;
+	}
+	return 0;
+}
+
+void pp_selection_free(struct pp_selection *selection)
+{
+	if (selection->reader)
+		opdb_reader_free(selection->reader);
+	pp_list_free(&selection->sessions);
+	op_vec_free(&selection->events);
+	free(selection->commits);
+	free(selection->event_of);
+	free(selection->images);
+	free(selection->contexts);
+}
+
+static bool selects_count(const struct pp_selection *selection, const struct opdb_count *count)
+{
+	const struct opdb_catalog *catalog = selection->catalog;
+	const uint8_t context = selection->contexts[count->context];
+
+	if (!context || !((context | selection->images[count->image]) & NAMED))
+		return false;
+	return !selection->options->spec.own_code_only ||
+	       opdb_context(catalog, count->context)->app ==
+		       opdb_image(catalog, count->image)->path;
+}
+
+int pp_each_count(struct pp_selection *selection, uint32_t event,
+		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,
+		  struct op_error *err)
+{
+	op_vec_each(extent, &selection->reader->extents) {
+		const uint32_t found = event_of_extent(selection, extent);
+		const struct opdb_count *counts;
+
+		if (found == PP_NONE || (event != PP_NONE && found != event) ||
+		    !selection->images[extent->image])
+			continue;
+
+		ssize_t nr_counts = opdb_read_counts(selection->reader, extent, &counts, err);
+
+		if (nr_counts < 0)
+			return (int)nr_counts;
+		for (ssize_t i = 0; i < nr_counts; i++) {
+			int rc = selects_count(selection, &counts[i]) ? visit(arg, &counts[i]) : 0;
+
+			if (rc)
+				return rc;
+		}
+	}
+	return 0;
+}

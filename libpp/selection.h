@@ -1,0 +1,72 @@
+/*
+ * The part of some sessions that a profile spec selects. Everything else in libpp reads through it.
+ *
+ * The spec is matched once against each commit, event, image and context, so a file that it rules
+ * out is never opened and a count costs two array look-ups.
+ */
+#ifndef LIBPP_SELECTION_H
+#define LIBPP_SELECTION_H
+
+#include "libdb/reader.h"
+#include "libpp/options.h"
+
+#define PP_NONE UINT32_MAX
+
+/*
+ * Events of the catalog whose weights may be added: one event, recorded with one period after
+ * another. Two that ran at the same time saw the same work twice, and stay apart.
+ */
+struct pp_event {
+	const char *name, *mask, *unit, *description;
+	uint32_t flags;		  /* OPDB_EVENT_KERNEL and OPDB_EVENT_USER */
+	struct pp_mention counts; /* "1000000", or "1000000, 997hz"; "" if it has no period */
+	uint64_t recorded;	  /* samples in the selected commits, in any image or context */
+};
+
+struct pp_selection {
+	const struct pp_options *options;
+	struct opdb_reader *reader;
+	const struct opdb_catalog *catalog;
+	struct pp_list sessions; /* their paths */
+	OP_VEC(struct pp_event) events;
+
+	/* By index in the reader, or by id in its catalog. */
+	bool *commits;
+	uint32_t *event_of; /* index in events, or PP_NONE */
+	uint8_t *images, *contexts;
+};
+
+/* @options must outlast it. Free it even after a failure. */
+int pp_select(struct pp_selection *selection, const struct pp_options *options,
+	      struct op_error *err);
+void pp_selection_free(struct pp_selection *selection);
+
+/*
+ * Visits the selected counts of events[@event], or of all for PP_NONE. Stops at, and returns, the
+ * first non-zero result. @visit must not read from the selection itself.
+ */
+int pp_each_count(struct pp_selection *selection, uint32_t event,
+		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,
+		  struct op_error *err);
+
+/* Fails with a message that says what the sessions do hold. */
+int pp_nothing_matches(const struct pp_selection *selection, struct op_error *err);
+
+static inline const char *pp_text(const struct pp_selection *selection, uint32_t string)
+{
+	return opdb_text(selection->catalog, string);
+}
+
+static inline bool pp_selects(const struct pp_selection *selection,
+			      const struct opdb_extent *extent, enum opdb_block_type type)
+{
+	return extent->type == type && selection->commits[extent->commit];
+}
+
+/* Whole numbers of percent come out exact, so a row that is just at a threshold reaches it. */
+static inline double pp_percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+#endif

@@ -1,0 +1,154 @@
+#include "libpp/tables.h"
+
+static const struct {
+	const char *field;
+	enum pp_tag tag;
+} id_fields[] = {
+	{ "pid", PP_TAG_TGID },
+	{ "tid", PP_TAG_TID },
+	{ "cpu", PP_TAG_CPU },
+};
+
+struct walk {
+	struct pp_selection *selection;
+	struct opd_field wanted[OPDB_MAX_FIELDS];
+	size_t nr_wanted;
+	int (*visit)(void *arg, const union opd_value *values);
+	void *arg;
+
+	/* Where things are in the rows of one table; -1 for nowhere. */
+	const struct opdb_table *table;
+	size_t width;
+	int places[OPDB_MAX_FIELDS], id_places[OP_COUNT_OF(id_fields)];
+};
+
+const struct opdb_table *pp_find_table(const struct pp_selection *selection, const char *name)
+{
+	const struct opdb_table *newest = NULL;
+
+	op_table_each(struct opdb_table, table, &selection->catalog->parts[OPDB_TABLES])
+		if (strcmp(pp_text(selection, table->name), name) == 0)
+			newest = table;
+	return newest;
+}
+
+int pp_table_fields(const struct pp_selection *selection, const struct opdb_table *table,
+		    struct opdb_fields *fields, struct op_error *err)
+{
+	int rc = opdb_fields_parse(fields, pp_text(selection, table->fields));
+
+	if (rc < 0)
+		return op_fail(err, -rc, "cannot read the fields of table '%s': %s",
+			       pp_text(selection, table->name), strerror(-rc));
+	return 0;
+}
+
+static int place_of(const struct opdb_fields *fields, const char *name)
+{
+	for (size_t i = 0; i < fields->count; i++)
+		if (strcmp(fields->at[i].name, name) == 0)
+			return (int)i;
+	return -1;
+}
+
+static int place_of_typed(const struct opdb_fields *fields, const char *name, enum opd_type type)
+{
+	int place = place_of(fields, name);
+
+	return place >= 0 && fields->at[place].type == type ? place : -1;
+}
+
+static int enter_table(struct walk *walk, const struct opdb_table *table, struct op_error *err)
+{
+	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
+
+	if (pp_table_fields(walk->selection, table, &fields, err) < 0)
+		return op_failure(err->code);
+	walk->table = table;
+	walk->width = fields.count;
+	for (size_t i = 0; i < walk->nr_wanted; i++)
+		walk->places[i] =
+			place_of_typed(&fields, walk->wanted[i].name, walk->wanted[i].type);
+	for (size_t i = 0; i < OP_COUNT_OF(id_fields); i++)
+		walk->id_places[i] = place_of_typed(&fields, id_fields[i].field, OPD_UINT);
+	return 0;
+}
+
+static int visit_row(const struct walk *walk, const uint64_t *row)
+{
+	union opd_value values[OPDB_MAX_FIELDS];
+
+	for (size_t i = 0; i < OP_COUNT_OF(id_fields); i++)
+		if (!pp_spec_allows_id(&walk->selection->options->spec, id_fields[i].tag,
+				       walk->id_places[i] < 0 ? OPDB_ALL : row[walk->id_places[i]]))
+			return 0;
+	for (size_t i = 0; i < walk->nr_wanted; i++) {
+		values[i].u = walk->places[i] < 0 ? 0 : row[walk->places[i]];
+		if (walk->wanted[i].type == OPD_TEXT)
+			values[i].text = pp_text(walk->selection, (uint32_t)values[i].u);
+	}
+	return walk->visit(walk->arg, values);
+}
+
+static int visit_extent(struct walk *walk, const struct opdb_extent *extent, struct op_error *err)
+{
+	const uint64_t *cells;
+	ssize_t nr_rows = opdb_read_rows(walk->selection->reader, extent, &cells, err);
+	int rc = nr_rows < 0 ? (int)nr_rows : 0;
+
+	for (size_t i = 0; !rc && i < (size_t)nr_rows; i++)
+		rc = visit_row(walk, cells + i * walk->width);
+	return rc;
+}
+
+static int choose_fields(struct walk *walk, const struct opdb_table *table,
+			 const char *const *names, struct op_error *err)
+{
+	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
+
+	if (pp_table_fields(walk->selection, table, &fields, err) < 0)
+		return op_failure(err->code);
+	for (; *names; names++) {
+		int place = place_of(&fields, *names);
+
+		if (place < 0)
+			return op_fail(err, ENOENT, "table '%s' has no field '%s'",
+				       pp_text(walk->selection, table->name), *names);
+		if (walk->nr_wanted == OPDB_MAX_FIELDS)
+			return op_fail(err, E2BIG, "more than %d fields were asked for",
+				       OPDB_MAX_FIELDS);
+		walk->wanted[walk->nr_wanted++] =
+			(struct opd_field){ .name = *names, .type = fields.at[place].type };
+	}
+	return 0;
+}
+
+int pp_each_row(struct pp_selection *selection, const char *table, const char *const *fields,
+		int (*visit)(void *arg, const union opd_value *values), void *arg,
+		struct op_error *err)
+{
+	const struct opdb_table *newest = pp_find_table(selection, table);
+	struct walk walk = { .selection = selection, .visit = visit, .arg = arg };
+
+	if (!newest)
+		return 0;
+	if (choose_fields(&walk, newest, fields, err) < 0)
+		return op_failure(err->code);
+	op_vec_each(extent, &selection->reader->extents) {
+		if (!pp_selects(selection, extent, OPDB_BLOCK_ROWS))
+			continue;
+
+		const struct opdb_table *found = opdb_table(selection->catalog, extent->table);
+
+		if (found->name != newest->name)
+			continue;
+		if (found != walk.table && enter_table(&walk, found, err) < 0)
+			return op_failure(err->code);
+
+		int rc = visit_extent(&walk, extent, err);
+
+		if (rc)
+			return rc;
+	}
+	return 0;
+}

@@ -1,0 +1,29 @@
+/*
+ * One writer for each format and shape of report. They fail only for want of memory; whoever owns
+ * the stream checks it for errors, once.
+ */
+#ifndef LIBPP_WRITERS_H
+#define LIBPP_WRITERS_H
+
+#include "libpp/losses.h"
+#include "libpp/stacks.h"
+#include "libpp/view.h"
+
+struct pp_writer {
+	FILE *out;
+	const struct op_table *losses; /* of struct pp_loss */
+	const struct op_log *log;
+	struct op_error *err;
+};
+
+int pp_text_profile(const struct pp_writer *writer, struct pp_profile *profile);
+int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile);
+int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile);
+
+int pp_folded_stacks(const struct pp_writer *writer, const struct pp_stacks *stacks);
+
+int pp_text_view(const struct pp_writer *writer, const struct pp_view *view);
+int pp_json_view(const struct pp_writer *writer, const struct pp_view *view);
+int pp_csv_view(const struct pp_writer *writer, const struct pp_view *view);
+
+#endif

@@ -1,0 +1,175 @@
+/* opreport: shows where a session's samples fell. */
+#include "libpp/report.h"
+#include "utils/cli.h"
+
+enum {
+	OPT_SESSION_DIR = 256,
+	OPT_FORMAT,
+	OPT_VIEW,
+	OPT_EXT_PATH,
+};
+
+#define FLAG(name, letter, help)                                      \
+	{                                                             \
+		name, letter, POPT_ARG_NONE, NULL, letter, help, NULL \
+	}
+#define VALUE(name, letter, what, help)                                 \
+	{                                                               \
+		name, letter, POPT_ARG_STRING, NULL, letter, help, what \
+	}
+#define LONG(name, val, what, help)                             \
+	{                                                       \
+		name, 0, POPT_ARG_STRING, NULL, val, help, what \
+	}
+
+static const struct poptOption option_table[] = {
+	FLAG("symbols", 'l', "a row for each symbol, not each image"),
+	LONG("view", OPT_VIEW, "NAME", "a feature's report, or the rows of a table"),
+	LONG("format", OPT_FORMAT, "FORMAT", "text, json, csv or folded"),
+	VALUE("output-file", 'o', "FILE", "write here, not to standard output"),
+	VALUE("threshold", 't', "PERCENT", "hide smaller rows"),
+	VALUE("sort", 's', "LIST", "sample, image, app-name, symbol, vma"),
+	FLAG("reverse-sort", 'r', "reverse the order"),
+	VALUE("merge", 'm', "LIST", "cpu, tid, tgid, lib, unitmask, all"),
+	FLAG("exclude-dependent", 'x', "leave out applications' library and kernel samples"),
+	VALUE("include-symbols", 'i', "LIST", "only these symbols"),
+	VALUE("exclude-symbols", 'e', "LIST", "all but these symbols"),
+	VALUE("demangle", 'D', "MODE", "none, normal or smart"),
+	FLAG("show-address", 'w', "show each symbol's address"),
+	FLAG("accumulated", 'a', "show running totals"),
+	FLAG("long-filenames", 'f', "show full paths"),
+	FLAG("no-header", 'n', "leave out the preamble and titles"),
+	FLAG("global-percent", '%', "nested percentages are of the whole"),
+	LONG("session-dir", OPT_SESSION_DIR, "DIR", "default ./oprofile_data, else the daemon's"),
+	VALUE("image-path", 'p', "LIST", "folders with binaries that the profile spec names"),
+	VALUE("root", 'R', "DIR", "the profiled machine's root, for the same"),
+	LONG("ext-path", OPT_EXT_PATH, "PATH", "where else to look for plug-ins"),
+	VALUE("verbose", 'V', "LIST", "all, sfile, stats, debug"),
+	FLAG("version", 'v', "show the version"),
+	POPT_AUTOHELP POPT_TABLEEND
+};
+
+struct request {
+	struct cli cli;
+	struct pp_options options;
+	struct pp_list arguments; /* which the options borrow */
+	bool version;
+};
+
+static bool *flag_of(struct request *request, int option)
+{
+	struct pp_options *options = &request->options;
+
+	switch (option) {
+	case 'l':
+		return &options->by_symbol;
+	case 'r':
+		return &options->reverse;
+	case 'x':
+		return &options->spec.own_code_only;
+	case 'w':
+		return &options->show_address;
+	case 'a':
+		return &options->accumulated;
+	case 'f':
+		return &options->long_names;
+	case 'n':
+		return &options->no_header;
+	case '%':
+		return &options->global_percent;
+	default:
+		return &request->version;
+	}
+}
+
+static const char **text_of(struct request *request, int option)
+{
+	switch (option) {
+	case OPT_VIEW:
+		return &request->options.view;
+	case OPT_FORMAT:
+		return &request->options.format;
+	case OPT_SESSION_DIR:
+		return &request->options.spec.session_dir;
+	case OPT_EXT_PATH:
+		return &request->cli.features.path;
+	case 'R':
+		return &request->options.spec.root;
+	default:
+		return &request->options.output;
+	}
+}
+
+static int take_value(struct request *request, int option, const char *value)
+{
+	struct pp_options *options = &request->options;
+	struct op_error *err = &request->cli.err;
+
+	switch (option) {
+	case 't':
+		return pp_options_threshold(options, value, err);
+	case 's':
+		return pp_options_sort(options, value, err);
+	case 'm':
+		return pp_options_merge(options, value, err);
+	case 'D':
+		return pp_options_demangle(options, value, err);
+	case 'i':
+		return pp_list_split(&options->include_symbols, value, err);
+	case 'e':
+		return pp_list_split(&options->exclude_symbols, value, err);
+	case 'p':
+		return pp_list_split(&options->spec.image_path, value, err);
+	case 'V':
+		return op_parse_topics(value, &request->cli.log.topics, err);
+	default:
+		if (!*value)
+			return op_fail(err, EINVAL, "%s: the value is empty; see 'opreport --help'",
+				       poptBadOption(request->cli.popt, 0));
+		if (pp_list_add(&request->arguments, value, err) < 0)
+			return op_failure(err->code);
+		*text_of(request, option) = request->arguments.at[request->arguments.count - 1];
+		return 0;
+	}
+}
+
+static int parse(struct request *request)
+{
+	struct cli *cli = &request->cli;
+
+	for (;;) {
+		OP_AUTO_FREE char *value = NULL;
+		int option = cli_next_option(cli, option_table, &value);
+
+		if (option < 0)
+			return option;
+		if (option == 0)
+			break;
+		if (!value)
+			*flag_of(request, option) = true;
+		else if (take_value(request, option, value) < 0)
+			return op_failure(cli->err.code);
+	}
+	for (const char *word; (word = poptGetArg(cli->popt));)
+		if (pp_spec_add(&request->options.spec, word, &cli->err) < 0)
+			return op_failure(cli->err.code);
+	return 0;
+}
+
+int main(int argc, const char **argv)
+{
+	struct request request = { 0 };
+	struct cli *cli = &request.cli;
+
+	cli_open(cli, "opreport", argc, argv, option_table, "[OPTION...] [PROFILE-SPEC...]", 0);
+
+	int rc = parse(&request);
+
+	if (rc == 0 && request.version)
+		cli_print_version(cli);
+	else if (rc == 0)
+		rc = pp_report(&request.options, &cli->features, stdout, &cli->log, &cli->err);
+	pp_options_free(&request.options);
+	pp_list_free(&request.arguments);
+	return cli_close(cli, rc);
+}
