@@ -133,7 +133,7 @@ static int fail_unknown(const struct op_nearest *nearest, struct op_error *err)
 static int look_up(struct op_event *event, const char *name, struct op_features *features,
 		   struct op_error *err)
 {
-	/* The cheapest first: the last two start libpfm4 and load every plug-in. */
+	/* The cheapest first: the last two load libpfm4 and every plug-in. */
 	static int (*const sources[])(struct lookup *) = {
 		from_kernel, from_tables, from_loaded_features, from_libpfm, from_all_features,
 	};

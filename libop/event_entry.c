@@ -158,7 +158,8 @@ int op_mask_choose(struct op_mask_choice *choice, const struct op_event_entry *e
 					 "event %s has no unit masks; write 0 in place of '%s'",
 					 entry->name, text)
 			       : 0;
-	if (!text[0])
+	choice->by_default = !text[0];
+	if (choice->by_default)
 		text = entry->masks.fallback;
 	if (!text)
 		return refuse(entry, ENODATA, "needs a unit mask, as in NAME:COUNT:MASK", err);

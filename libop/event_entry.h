@@ -61,7 +61,7 @@ void op_entries_free(struct op_event_entries *entries);
 struct op_mask_choice {
 	uint64_t value, extra_bits;
 	char names[OP_EVENT_NAME_SIZE]; /* of the masks chosen, joined by '+'; may be "" */
-	bool by_name;
+	bool by_name, by_default;
 };
 
 /*

@@ -118,6 +118,28 @@ static int add_feature(struct op_event_list *list, const struct op_feature *feat
 	return 0;
 }
 
+static int add_entries(struct op_event_list *list, struct op_features *features)
+{
+	char title[TITLE_SIZE];
+	bool knows_cpu = false;
+
+	op_vec_each(entry, &list->entries.list) {
+		knows_cpu |= entry->pfm_pmu != NULL;
+		if (add_event(list, entry_title(title, entry, features),
+			      (struct op_listed_event){ .entry = *entry }, features) < 0)
+			return -ENOMEM;
+	}
+	if (knows_cpu)
+		return 0;
+
+	struct op_event_group *group = find_group(list, "Hardware events of this CPU model");
+
+	return group ? op_pool_add(&group->obstacles,
+				   "libpfm4 does not know this CPU, or is not installed; install a "
+				   "newer one, or use the generic events")
+		     : -ENOMEM;
+}
+
 static void check_kernel_access(struct op_event_list *list)
 {
 	struct op_event event = { 0 };
@@ -131,19 +153,13 @@ static void check_kernel_access(struct op_event_list *list)
 int op_event_list_make(struct op_event_list *list, struct op_features *features,
 		       const struct op_log *log, struct op_error *err)
 {
-	char title[TITLE_SIZE];
-
 	if (op_event_tables_load(&list->entries, err) < 0 || op_pfm_load(&list->entries, err) < 0)
 		return op_failure(err->code);
 	op_features_load_all(features, log);
 	check_kernel_access(list);
 
-	if (add_kernel_events(list) < 0)
+	if (add_kernel_events(list) < 0 || add_entries(list, features) < 0)
 		return op_nomem(err);
-	op_vec_each(entry, &list->entries.list)
-		if (add_event(list, entry_title(title, entry, features),
-			      (struct op_listed_event){ .entry = *entry }, features) < 0)
-			return op_nomem(err);
 	for (size_t i = 0; i < features->loaded.count; i++)
 		if (add_feature(list, features->loaded.at[i], features) < 0)
 			return op_nomem(err);

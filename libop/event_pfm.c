@@ -1,11 +1,41 @@
 #include "libop/event_pfm.h"
 
+#include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 
 #include "libop/text.h"
 
-static int load_masks(struct op_event_entries *entries, struct op_mask_set *masks,
-		      const pfm_event_info_t *event)
+/*
+ * Linked in the usual way, the library would cost every command 2 MB and a millisecond to relocate
+ * its tables. So it is loaded when first needed, and stays, since entries point into it.
+ */
+#define LIBPFM "libpfm.so.4"
+
+struct libpfm {
+	__typeof__(pfm_initialize) *initialize;
+	__typeof__(pfm_strerror) *strerror;
+	__typeof__(pfm_find_event) *find_event;
+	__typeof__(pfm_get_pmu_info) *get_pmu_info;
+	__typeof__(pfm_get_event_next) *get_event_next;
+	__typeof__(pfm_get_event_info) *get_event_info;
+	__typeof__(pfm_get_event_attr_info) *get_event_attr_info;
+	__typeof__(pfm_get_os_event_encoding) *get_os_event_encoding;
+};
+
+static bool open_libpfm(struct libpfm *pfm)
+{
+	void *library = dlopen(LIBPFM, RTLD_LAZY | RTLD_LOCAL);
+
+#define FIND(function) (pfm->function = dlsym(library, "pfm_" #function))
+	return library && FIND(initialize) && FIND(strerror) && FIND(find_event) &&
+	       FIND(get_pmu_info) && FIND(get_event_next) && FIND(get_event_info) &&
+	       FIND(get_event_attr_info) && FIND(get_os_event_encoding) &&
+	       pfm->initialize() == PFM_SUCCESS;
+#undef FIND
+}
+
+static int load_masks(const struct libpfm *pfm, struct op_event_entries *entries,
+		      struct op_mask_set *masks, const pfm_event_info_t *event)
 {
 	char defaults[OP_EVENT_NAME_SIZE] = "";
 
@@ -14,7 +44,7 @@ static int load_masks(struct op_event_entries *entries, struct op_mask_set *mask
 		pfm_event_attr_info_t attr = { .size = sizeof(attr) };
 		size_t size = strlen(defaults);
 
-		if (pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &attr) != PFM_SUCCESS ||
+		if (pfm->get_event_attr_info(event->idx, i, PFM_OS_NONE, &attr) != PFM_SUCCESS ||
 		    attr.type != PFM_ATTR_UMASK)
 			continue;
 		if (op_vec_push(&masks->list, (struct op_unit_mask){ attr.name, attr.desc ?: "",
@@ -28,12 +58,27 @@ static int load_masks(struct op_event_entries *entries, struct op_mask_set *mask
 	return defaults[0] && !masks->fallback ? -ENOMEM : 0;
 }
 
-static int load_pmu(struct op_event_entries *entries, const pfm_pmu_info_t *pmu)
+/* An event that is another's second name takes that one's masks, but does not list them. */
+static void follow_equivalence(const struct libpfm *pfm, pfm_event_info_t *info,
+			       const pfm_pmu_info_t *pmu)
 {
-	for (int index = pmu->first_event; index != -1; index = pfm_get_event_next(index)) {
+	pfm_event_info_t other = { .size = sizeof(other) };
+	char name[OP_EVENT_SPEC_SIZE];
+
+	if (!info->equiv || strchr(info->equiv, ':'))
+		return;
+	snprintf(name, sizeof(name), "%s::%s", pmu->name, info->equiv);
+	if (pfm->get_event_info(pfm->find_event(name), PFM_OS_NONE, &other) == PFM_SUCCESS)
+		*info = other;
+}
+
+static int load_pmu(const struct libpfm *pfm, struct op_event_entries *entries,
+		    const pfm_pmu_info_t *pmu)
+{
+	for (int index = pmu->first_event; index != -1; index = pfm->get_event_next(index)) {
 		pfm_event_info_t info = { .size = sizeof(info) };
 
-		if (pfm_get_event_info(index, PFM_OS_NONE, &info) != PFM_SUCCESS)
+		if (pfm->get_event_info(index, PFM_OS_NONE, &info) != PFM_SUCCESS)
 			continue;
 
 		bool is_time = strstr(info.name, "CYCLE") || strstr(info.name, "CLK_UNHALTED");
@@ -47,7 +92,8 @@ static int load_pmu(struct op_event_entries *entries, const pfm_pmu_info_t *pmu)
 			.origin = pmu->desc,
 		};
 
-		if (load_masks(entries, &entry.masks, &info) < 0 ||
+		follow_equivalence(pfm, &info, pmu);
+		if (load_masks(pfm, entries, &entry.masks, &info) < 0 ||
 		    op_vec_push(&entries->list, entry) < 0) {
 			op_vec_free(&entry.masks.list);
 			return -ENOMEM;
@@ -58,15 +104,17 @@ static int load_pmu(struct op_event_entries *entries, const pfm_pmu_info_t *pmu)
 
 int op_pfm_load(struct op_event_entries *entries, struct op_error *err)
 {
-	if (pfm_initialize() != PFM_SUCCESS)
+	struct libpfm pfm;
+
+	if (!open_libpfm(&pfm))
 		return 0;
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 		pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
 
 		/* The others, of caches and memory controllers, cannot say what code was running.
 		 */
-		if (pfm_get_pmu_info(id, &pmu) == PFM_SUCCESS && pmu.is_present &&
-		    pmu.type == PFM_PMU_TYPE_CORE && load_pmu(entries, &pmu) < 0)
+		if (pfm.get_pmu_info(id, &pmu) == PFM_SUCCESS && pmu.is_present &&
+		    pmu.type == PFM_PMU_TYPE_CORE && load_pmu(&pfm, entries, &pmu) < 0)
 			return op_nomem(err);
 	}
 	return 0;
@@ -99,19 +147,24 @@ int op_pfm_encode(struct op_event *event, const struct op_event_entry *entry,
 {
 	struct perf_event_attr attr = { .size = sizeof(attr) };
 	pfm_perf_encode_arg_t request = { .attr = &attr, .size = sizeof(request) };
+	/* Not all that libpfm4 marks as defaults go together, so it is left to pick them. */
+	const char *masks = choice->by_default ? "" : choice->names;
 	char text[OP_EVENT_SPEC_SIZE];
+	struct libpfm pfm;
 
-	snprintf(text, sizeof(text), "%s::%s%s%s", entry->pfm_pmu, entry->name,
-		 choice->names[0] ? ":" : "", choice->names);
+	if (!open_libpfm(&pfm))
+		return op_fail(err, ENOENT, "cannot load " LIBPFM "; install libpfm4");
+	snprintf(text, sizeof(text), "%s::%s%s%s", entry->pfm_pmu, entry->name, masks[0] ? ":" : "",
+		 masks);
 	for (char *plus = text; (plus = strchr(plus, '+'));)
 		*plus = ':';
 
-	int rc = pfm_get_os_event_encoding(text, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
+	int rc = pfm.get_os_event_encoding(text, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
 
 	if (rc != PFM_SUCCESS)
 		return op_fail(err, EINVAL,
 			       "libpfm4 cannot encode %s: %s; 'ophelp' lists its masks", text,
-			       pfm_strerror(rc));
+			       pfm.strerror(rc));
 	add_encoding(event, &attr);
 	return 0;
 }

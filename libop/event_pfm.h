@@ -4,7 +4,7 @@
 
 #include "libop/event_entry.h"
 
-/* Adds the events of each kind of core. There are none if libpfm4 does not know the CPU. */
+/* Adds the events of each kind of core. None if libpfm4 is absent or lacks the CPU. */
 int op_pfm_load(struct op_event_entries *entries, struct op_error *err);
 
 /* Adds an encoding to @event, unless it has one for that kind of core. */

@@ -132,7 +132,8 @@ static void print_group(const struct op_event_group *group, FILE *out)
 	fprintf(out, " (%zu of %zu can be opened here) ==\n", available, group->events.count);
 	for (uint32_t id = 1; id < op_pool_count(&group->obstacles); id++)
 		print_reason("Why not:", op_pool_text(&group->obstacles, id), out);
-	fputc('\n', out);
+	if (group->events.count)
+		fputc('\n', out);
 	op_vec_each(listed, &group->events)
 		print_event(listed, out);
 }

@@ -284,8 +284,6 @@ enum tag {
 static int start_entry(struct parser *parser, struct op_event_entry *entry, char *const *values)
 {
 	*entry = (struct op_event_entry){ .unit = "events", .minimum = 1 };
-	if (!values[NAME])
-		return malformed(parser, "an event needs name:");
 	if (!!values[COUNTERS] + !!values[EXT] + !!values[ALIAS] != 1)
 		return malformed(parser,
 				 "an event needs exactly one of counters:, ext: and alias:");
@@ -353,7 +351,11 @@ static int parse_event(struct parser *parser, char *line)
 	char *values[NR_TAGS] = { 0 };
 	struct op_event_entry entry;
 
-	if (parse_tags(parser, &line, tags, values) < 0 || start_entry(parser, &entry, values) < 0)
+	if (parse_tags(parser, &line, tags, values) < 0)
+		return -EINVAL;
+	if (!values[NAME])
+		return malformed(parser, "an event needs name:");
+	if (start_entry(parser, &entry, values) < 0)
 		return -EINVAL;
 	entry.description = op_trim(line);
 
@@ -417,7 +419,9 @@ static int load_folder(struct op_event_entries *entries, const char *root, const
 {
 	OP_AUTO_FREE struct dirent **names = NULL;
 	char path[PATH_MAX], table[PATH_MAX];
-	int count = op_path(path, "%s/%s", root, folder) ?: scandir(path, &names, NULL, alphasort);
+	int count = op_path(path, "%s/%s", root, folder) < 0
+			    ? -1
+			    : scandir(path, &names, NULL, alphasort);
 	int rc = 0;
 
 	if (count < 0)

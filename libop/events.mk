@@ -16,3 +16,5 @@ nobase_dist_pkgdata_DATA = events/common/oprofile/events events/common/oprofile/
 bin_PROGRAMS += utils/ophelp
 utils_ophelp_SOURCES = utils/ophelp.c
 utils_ophelp_LDADD = $(CLI_LIBS) $(OP_LIBS)
+
+check_PROGRAMS += tests/unit/test_event tests/unit/test_event_kernel tests/unit/test_event_table

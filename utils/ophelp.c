@@ -111,7 +111,7 @@ static int check_events(struct cli *cli, const struct request *request, const ch
 		for (const char *list = *words; list; count++) {
 			size_t size = op_event_list_span(list);
 			OP_AUTO_FREE char *text = strndup(list, size);
-			struct op_event event;
+			struct op_event event = { 0 };
 
 			if (!text)
 				return op_nomem(&cli->err);
