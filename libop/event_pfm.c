@@ -58,7 +58,10 @@ static int load_masks(const struct libpfm *pfm, struct op_event_entries *entries
 	return defaults[0] && !masks->fallback ? -ENOMEM : 0;
 }
 
-/* An event that is another's second name takes that one's masks, but does not list them. */
+/*
+ * An event that is another's second name takes that one's masks, but does not list them. One that
+ * leads on to a third event, or to a mask, takes none.
+ */
 static void follow_equivalence(const struct libpfm *pfm, pfm_event_info_t *info,
 			       const pfm_pmu_info_t *pmu)
 {
@@ -68,7 +71,8 @@ static void follow_equivalence(const struct libpfm *pfm, pfm_event_info_t *info,
 	if (!info->equiv || strchr(info->equiv, ':'))
 		return;
 	snprintf(name, sizeof(name), "%s::%s", pmu->name, info->equiv);
-	if (pfm->get_event_info(pfm->find_event(name), PFM_OS_NONE, &other) == PFM_SUCCESS)
+	if (pfm->get_event_info(pfm->find_event(name), PFM_OS_NONE, &other) == PFM_SUCCESS &&
+	    strcasecmp(other.name, info->equiv) == 0)
 		*info = other;
 }
 

@@ -156,6 +156,7 @@ static const struct {
 	{ "skl", "UOPS_ISSUED::stall_cycles", 0x0180010e },
 	{ "skl", "CPU_CLK_UNHALTED::REF_XCLK", 0x013c },
 	{ "skl", "OFFCORE_RESPONSE_0", 0x01b7 },
+	{ "ivb", "LLC_REFERENCES", 0x4f2e },
 	{ "amd64_fam17h_zen2", "RETIRED_UOPS", 0xc1 },
 	{ "amd64_fam17h_zen2", "LS_DISPATCH::LD_DISPATCH+STORE_DISPATCH", 0x0329 },
 	{ "amd64_fam17h_zen2", "LS_DISPATCH::5", 0x0529 },
