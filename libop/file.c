@@ -30,6 +30,24 @@ const char *op_basename(const char *path)
 	return slash && slash[1] ? slash + 1 : path;
 }
 
+int op_open_regular(int dirfd, const char *path, int flags)
+{
+	OP_AUTO_FD int handle = openat(dirfd, path, O_PATH | O_CLOEXEC | flags);
+	char link[32];
+	struct stat st;
+
+	if (handle < 0 || fstat(handle, &st) < 0)
+		return op_failure(errno);
+	if (!S_ISREG(st.st_mode))
+		return fail(EINVAL);
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+
+	/* Without O_NONBLOCK, whoever holds a lease on the file could make us wait. */
+	int fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return fd < 0 ? op_failure(errno) : fd;
+}
+
 ssize_t op_read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
 	size_t done = 0;

@@ -11,6 +11,12 @@
 OP_PRINTF(2, 3) int op_path(char *path, const char *fmt, ...);
 const char *op_basename(const char *path);
 
+/*
+ * Opens a file for reading, with @flags such as O_NOFOLLOW added. Anything but a regular file fails
+ * with EINVAL and is never opened, so no FIFO blocks and no device's driver runs.
+ */
+int op_open_regular(int dirfd, const char *path, int flags);
+
 /* Gives the size read, which is short only at the end of the file. */
 ssize_t op_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 int op_write_all(int fd, const void *bytes, size_t size);

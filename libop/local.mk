@@ -11,6 +11,7 @@ libop_libop_a_SOURCES = \
 	libop/file.c libop/file.h \
 	libop/install.c libop/install.h \
 	libop/log.c libop/log.h \
+	libop/note.c libop/note.h \
 	libop/pool.c libop/pool.h \
 	libop/table.c libop/table.h \
 	libop/text.c libop/text.h \
