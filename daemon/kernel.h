@@ -14,11 +14,23 @@ struct opd_module {
 struct opd_kernel {
 	uint64_t stext, etext; /* 0 where the kernel withholds addresses; etext may be 0 anyway */
 	OP_VEC(struct opd_module) modules; /* by address */
+
+	const char *root; /* the folder that holds proc/ and sys/; NULL for the real ones */
+	bool warned;
 };
 
 /* Reads the layout, cheaply, or reads it again. Says so, once, if addresses are withheld. */
 void opd_kernel_read(struct opd_kernel *kernel, const struct op_log *log);
 void opd_kernel_free(struct opd_kernel *kernel);
+
+/* Reads the modules alone. True if they are not what they were. */
+bool opd_kernel_read_modules(struct opd_kernel *kernel);
+
+/* Opens a file such as "proc/kallsyms". NULL with errno on failure. */
+FILE *opd_kernel_open(const struct opd_kernel *kernel, const char *name);
+
+/* Says, the first time, why the kernel hides its addresses and what would show them. */
+void opd_kernel_warn(struct opd_kernel *kernel, const struct op_log *log);
 
 /* NULL for an address that is in no known module. */
 const struct opd_module *opd_kernel_module(const struct opd_kernel *kernel, uint64_t address);

@@ -3,3 +3,5 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/loop.c daemon/loop.h
 
 DAEMON_LIBS = daemon/libdaemon.a
+
+include daemon/names.mk

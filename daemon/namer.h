@@ -19,6 +19,15 @@ struct opd_binary {
 	uint64_t base;		   /* the address of offset 0 in the kernel or a module */
 };
 
+/*
+ * The path for a vdso that is mapped at @address. A 32-bit process has a different vdso, of which
+ * we have no copy, so it is an image of its own and gets no names.
+ */
+static inline const char *opd_vdso_path(uint64_t address)
+{
+	return (address > UINT32_MAX) == (sizeof(void *) == 8) ? "[vdso]" : "[vdso32]";
+}
+
 struct opd_identity {
 	char build_id[129]; /* in hex; "" if it has none */
 	char digest[65];    /* in hex; "" if the build-id is enough */
@@ -31,12 +40,23 @@ struct opd_namer;
 int opd_namer_new(struct opd_namer **namer, const struct op_log *log, struct op_error *err);
 void opd_namer_free(struct opd_namer *namer);
 
+/* What tests replace, before the first call. The strings must outlast the namer. */
+struct opd_namer_setup {
+	const char *program;	 /* the child */
+	const char *kernel_root; /* see struct opd_kernel */
+	unsigned int timeout_ms;
+};
+
+void opd_namer_set_up(struct opd_namer *namer, const struct opd_namer_setup *setup);
+
+/* A file that the child cannot read is known by its inode and times, so this rarely fails. */
 int opd_namer_identify(struct opd_namer *namer, const struct opd_binary *binary,
 		       struct opd_identity *identity, struct op_error *err);
 
 /*
  * Calls @found, in rising order, with ranges that do not overlap and together cover all of
- * @offsets, which are sorted. Their image is not set. Stops at a non-zero result of @found.
+ * @offsets, which are sorted. Their image is not set. Stops at a non-zero result of @found,
+ * and returns it. A file that kills or stalls the child is all gaps; a failure is worth a retry.
  */
 int opd_namer_lookup(struct opd_namer *namer, const struct opd_binary *binary,
 		     const uint64_t *offsets, size_t nr_offsets,

@@ -1,0 +1,157 @@
+/*
+ * opscope-inspect: parses binaries for the daemon, without privileges. It keeps nothing from one
+ * request to the next, so it is small when idle, holds no mount busy, and can be killed at will.
+ */
+#include "daemon/inspect.h"
+
+#include <limits.h>
+#include <malloc.h>
+#include <sys/stat.h>
+
+#include "daemon/jail.h"
+#include "daemon/message.h"
+#include "libdb/data.h"
+#include "libimage/image.h"
+
+_Static_assert(OPIMG_MAX_NAME <= OPD_INSPECT_MAX_NAME, "every name must fit in a reply");
+
+/* Leaves room for the range that crosses the line, and for the debug link. */
+#define FULL_REPLY (OPD_MESSAGE_MAX_SIZE - (size_t)2 * OPD_INSPECT_MAX_NAME)
+
+static int hello(const struct opd_message *request, struct op_error *err)
+{
+	struct op_cursor in = opd_message_read(request);
+
+	if (op_get_uint(&in) != OPD_INSPECT_VERSION)
+		return op_fail(err, EPROTO, "it is of another release; restart the profiler");
+	return 0;
+}
+
+static int open_binary(struct opimg **image, const struct opd_message *request,
+		       struct op_error *err)
+{
+	return request->nr_fds ? opimg_open(image, request->fds[0], err)
+			       : opimg_open_vdso(image, err);
+}
+
+static int identify(const struct opd_message *request, struct op_buf *out, struct op_error *err)
+{
+	OP_AUTO(opimg_drop) struct opimg *image = NULL;
+	struct opimg_identity identity;
+
+	if (open_binary(&image, request, err) < 0 || opimg_identify(image, &identity, err) < 0)
+		return op_failure(err->code);
+	op_put_text(out, identity.build_id);
+	op_put_text(out, identity.digest);
+	op_put_uint(out, identity.size);
+	return 0;
+}
+
+static int put_name(void *arg, const struct opimg_name *name)
+{
+	static const enum opdb_name_kind kinds[] = {
+		[OPIMG_SYMBOL] = OPDB_NAME_SYMBOL,
+		[OPIMG_FUNCTION] = OPDB_NAME_FUNCTION,
+		[OPIMG_GAP] = OPDB_NAME_GAP,
+	};
+	struct op_buf *out = arg;
+
+	op_put_uint(out, kinds[name->kind]);
+	op_put_uint(out, name->start);
+	op_put_uint(out, name->size);
+	op_put_uint(out, name->address);
+	op_put_text(out, name->text);
+	return out->size >= FULL_REPLY;
+}
+
+struct question {
+	char path[PATH_MAX];
+	uint64_t offsets[OPD_INSPECT_MAX_OFFSETS];
+	size_t count;
+};
+
+static int read_question(struct question *question, const struct opd_message *request,
+			 struct op_error *err)
+{
+	struct op_cursor in = opd_message_read(request);
+	uint64_t offset = 0;
+	size_t size;
+	const char *path = op_get_text(&in, &size);
+
+	snprintf(question->path, sizeof(question->path), "%.*s", (int)size, path ?: "");
+	question->count = op_get_below(&in, OPD_INSPECT_MAX_OFFSETS + 1);
+	for (size_t i = 0; i < question->count; i++)
+		question->offsets[i] = offset += op_get_uint(&in);
+	return in.failed ? op_fail(err, EPROTO, "the request is malformed") : 0;
+}
+
+static int lookup(const struct opd_message *request, struct op_buf *out, struct op_error *err)
+{
+	OP_AUTO(opimg_drop) struct opimg *image = NULL;
+	OP_AUTO(op_buf_free) struct op_buf names = { 0 };
+	struct question question;
+	struct opimg_search search = { .path = question.path,
+				       .roots = getenv("OPSCOPE_DEBUG_PATH"),
+				       .fds = request->fds + 1,
+				       .nr_fds = request->nr_fds ? request->nr_fds - 1 : 0 };
+
+	if (read_question(&question, request, err) < 0 || open_binary(&image, request, err) < 0 ||
+	    opimg_lookup(image, &search, question.offsets, question.count, put_name, &names, err) <
+		    0)
+		return op_failure(err->code);
+	op_put_text(out, search.denied ? opimg_debug_link(image) : "");
+	op_put_bytes(out, names.bytes, names.size);
+	return names.failed || out->failed ? op_nomem(err) : 0;
+}
+
+static int answer(const struct opd_message *request, struct op_buf *out, struct op_error *err)
+{
+	switch (request->type) {
+	case OPD_INSPECT_HELLO:
+		return hello(request, err);
+	case OPD_INSPECT_IDENTIFY:
+		return identify(request, out, err);
+	case OPD_INSPECT_LOOKUP:
+		return lookup(request, out, err);
+	default:
+		return op_fail(err, EPROTO, "the request is of an unknown type");
+	}
+}
+
+/* False when the daemon has gone. With @unfit, every request fails for that reason. */
+static bool serve(const struct op_error *unfit)
+{
+	OP_AUTO(opd_message_free) struct opd_message request = { 0 };
+	OP_AUTO(opd_message_free) struct opd_message reply = { 0 };
+	struct op_error err;
+
+	if (opd_message_receive(&request, STDIN_FILENO, true) < 0)
+		return false;
+	reply.type = request.type;
+	if (unfit || answer(&request, &reply.body, &err) < 0) {
+		reply.type = OPD_INSPECT_FAILURE;
+		op_buf_clear(&reply.body);
+		op_put_text(&reply.body, unfit ? unfit->text : err.text);
+	}
+	for (size_t i = 0; i < request.nr_fds; i++)
+		op_close(&request.fds[i]);
+	return opd_message_send(&reply, STDIN_FILENO) == 0;
+}
+
+int main(void)
+{
+	struct op_error err;
+	struct stat st;
+
+	if (fstat(STDIN_FILENO, &st) < 0 || !S_ISSOCK(st.st_mode)) {
+		fputs(OPD_INSPECT_PROGRAM ": only oprofiled and operf run this program\n", stderr);
+		return EXIT_FAILURE;
+	}
+
+	bool jailed = opd_jail_enter(&err) == 0;
+
+	while (serve(jailed ? NULL : &err))
+		malloc_trim(0);
+	/* LeakSanitizer would run at a normal exit, and it needs a thread that we may not make. */
+	_exit(EXIT_SUCCESS);
+}

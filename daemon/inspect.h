@@ -1,0 +1,32 @@
+/*
+ * What the daemon asks of opscope-inspect, the program that parses binaries for it. Bodies are
+ * encoded as in libop/buf.h. A reply has the type of its request, or is a FAILURE.
+ *
+ *   HELLO     request  uint version
+ *             reply    nothing; the program is in its jail
+ *   IDENTIFY  reply    text build-id, text digest, uint size
+ *   LOOKUP    request  text path, uint count, and for each offset: uint distance from the last
+ *             reply    text debug link, then to the end, for each range:
+ *                      uint kind, uint start, uint size, uint address, text name
+ *   FAILURE   reply    text reason
+ *
+ * The binary is the request's first descriptor, or the vdso if it has none. Further descriptors
+ * are candidates for its debug file. The debug link is "" unless the program was denied a look
+ * for that file. A full reply covers only the first of the offsets, but at least one.
+ */
+#ifndef DAEMON_INSPECT_H
+#define DAEMON_INSPECT_H
+
+#define OPD_INSPECT_PROGRAM "opscope-inspect"
+#define OPD_INSPECT_VERSION 1
+#define OPD_INSPECT_MAX_OFFSETS 8192
+#define OPD_INSPECT_MAX_NAME 16000
+
+enum opd_inspect_type {
+	OPD_INSPECT_FAILURE,
+	OPD_INSPECT_HELLO,
+	OPD_INSPECT_IDENTIFY,
+	OPD_INSPECT_LOOKUP,
+};
+
+#endif

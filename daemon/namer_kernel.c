@@ -1,0 +1,254 @@
+/*
+ * The kernel takes 50 ms or more to print its symbols. So its own are read once, and only as far
+ * as the highest address asked for. The rest are read again when modules have changed, or when an
+ * address is in generated code, which comes and goes unannounced.
+ */
+#include "daemon/namer_kernel.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/bpf.h>
+#include <sys/syscall.h>
+
+#include "libop/file.h"
+#include "libop/note.h"
+
+/* How far generated code is taken to reach when the kernel will not tell. */
+#define GENERATED_SIZE 4096
+#define MAX_BPF_PROGRAMS 65536
+#define MAX_BPF_FUNCTIONS 256
+
+static void close_list(struct opd_kernel_namer *namer)
+{
+	op_drop_file(&namer->list);
+	namer->list = NULL;
+}
+
+static void forget_symbols(struct opd_kernel_namer *namer)
+{
+	close_list(namer);
+	opd_ksyms_free(&namer->core);
+	opd_ksyms_free(&namer->loaded);
+	namer->reached = 0;
+	namer->core_is_whole = false;
+}
+
+void opd_kernel_namer_free(struct opd_kernel_namer *namer)
+{
+	forget_symbols(namer);
+	opd_kernel_free(&namer->layout);
+}
+
+static void read_build_id(const struct opd_kernel *kernel, const struct opd_binary *binary,
+			  struct opd_identity *identity)
+{
+	char path[PATH_MAX] = "sys/kernel/notes", bytes[4096];
+	struct op_notes notes = { .bytes = bytes,
+				  .align = 4,
+				  .big_endian = BYTE_ORDER == BIG_ENDIAN };
+	const char *module = binary->path + strspn(binary->path, "[");
+
+	if (binary->kind == OPDB_IMAGE_MODULE &&
+	    op_path(path, "sys/module/%.*s/notes/.note.gnu.build-id", (int)strcspn(module, "]"),
+		    module) < 0)
+		return;
+
+	OP_AUTO_FILE FILE *file = opd_kernel_open(kernel, path);
+
+	notes.size = file ? fread(bytes, 1, sizeof(bytes), file) : 0;
+	op_notes_build_id(&notes, identity->build_id, sizeof(identity->build_id));
+}
+
+/*
+ * Generated code lies at other offsets after each boot, so the digest is the id of the boot. Two
+ * more digits say whether offsets are from a base, or are addresses because the base was withheld.
+ */
+void opd_kernel_identify(struct opd_kernel_namer *namer, const struct opd_binary *binary,
+			 struct opd_identity *identity)
+{
+	OP_AUTO_FILE FILE *boot = opd_kernel_open(&namer->layout, "proc/sys/kernel/random/boot_id");
+	char *digest = identity->digest;
+	int size = 0;
+
+	read_build_id(&namer->layout, binary, identity);
+	for (int c; boot && size < 32 && (c = getc(boot)) != EOF;)
+		if (isxdigit(c))
+			digest[size++] = (char)c;
+	if (!size)
+		size = snprintf(digest, sizeof(identity->digest), "%016" PRIx64,
+				op_clock(CLOCK_REALTIME));
+	snprintf(digest + size, 3, "%02x", binary->base != 0);
+}
+
+static int bpf_call(enum bpf_cmd command, union bpf_attr *attr)
+{
+	return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
+}
+
+static void size_bpf_program(struct opd_ksyms *table, uint32_t id)
+{
+	uint64_t addresses[MAX_BPF_FUNCTIONS] = { 0 };
+	uint32_t sizes[MAX_BPF_FUNCTIONS] = { 0 };
+	struct bpf_prog_info info;
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_id = id;
+
+	OP_AUTO_FD int fd = bpf_call(BPF_PROG_GET_FD_BY_ID, &attr);
+
+	memset(&info, 0, sizeof(info));
+	info.nr_jited_ksyms = info.nr_jited_func_lens = MAX_BPF_FUNCTIONS;
+	info.jited_ksyms = (uintptr_t)addresses;
+	info.jited_func_lens = (uintptr_t)sizes;
+	attr.info.bpf_fd = (uint32_t)fd;
+	attr.info.info_len = sizeof(info);
+	attr.info.info = (uintptr_t)&info;
+	if (fd < 0 || bpf_call(BPF_OBJ_GET_INFO_BY_FD, &attr) < 0)
+		return;
+	for (size_t i = 0; i < MAX_BPF_FUNCTIONS && sizes[i]; i++) {
+		struct opd_ksym *entry = opd_ksyms_below(table, addresses[i]);
+
+		if (entry && entry->address == addresses[i] && entry->size)
+			entry->size = sizes[i];
+	}
+}
+
+/* With true sizes, a program that has gone does not get the name of its neighbour. Needs root. */
+static void size_bpf_programs(struct opd_ksyms *table)
+{
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	for (int i = 0; i < MAX_BPF_PROGRAMS && bpf_call(BPF_PROG_GET_NEXT_ID, &attr) == 0; i++) {
+		size_bpf_program(table, attr.next_id);
+		attr.start_id = attr.next_id;
+	}
+}
+
+static uint32_t reach_of(const struct opd_kernel *layout, const struct opd_kallsyms_line *line)
+{
+	const struct opd_module *module = opd_kernel_module(layout, line->address);
+
+	if (!module || strcmp(module->name, line->owner) != 0)
+		return GENERATED_SIZE;
+	return (uint32_t)OP_MIN(module->end - line->address, OPD_KSYM_TO_NEXT - 1);
+}
+
+static int add_line(struct opd_kernel_namer *namer, const struct opd_kallsyms_line *line)
+{
+	if (!line->address)
+		return 0;
+	if (line->owner[0]) {
+		if (!namer->loaded.entries.count)
+			opd_kernel_read_modules(&namer->layout);
+		namer->has_bpf |= strcmp(line->owner, "[bpf]") == 0;
+		return opd_ksyms_add(&namer->loaded, line, reach_of(&namer->layout, line));
+	}
+	if (namer->core_is_whole || line->address < namer->reached)
+		return 0;
+	namer->reached = line->address;
+	return opd_ksyms_add(&namer->core, line, OPD_KSYM_TO_NEXT);
+}
+
+/* A kernel that has no list for us is no failure, but a lack of descriptors is. */
+static int open_list(struct opd_kernel_namer *namer, struct op_error *err)
+{
+	namer->list = opd_kernel_open(&namer->layout, "proc/kallsyms");
+	if (!namer->list && errno != ENOENT && errno != EACCES && errno != EPERM)
+		return op_fail_errno(err, "cannot read /proc/kallsyms");
+	opd_ksyms_free(&namer->loaded);
+	namer->has_bpf = false;
+	return 0;
+}
+
+static void finish_list(struct opd_kernel_namer *namer)
+{
+	close_list(namer);
+	namer->core_is_whole = namer->core.entries.count > 0;
+	namer->is_fresh = true;
+	opd_ksyms_sort(&namer->loaded);
+	if (namer->has_bpf)
+		size_bpf_programs(&namer->loaded);
+}
+
+/* Reads on until one of the kernel's own symbols lies above @address, or else to the end. */
+static int read_list(struct opd_kernel_namer *namer, uint64_t address, struct op_error *err)
+{
+	struct opd_kallsyms_line line;
+
+	if (!namer->list && open_list(namer, err) < 0)
+		return op_failure(err->code);
+	while (namer->list && opd_kallsyms_next(namer->list, &line)) {
+		if (!line.address && strcmp(line.name, "_stext") == 0)
+			break; /* they are all withheld */
+		if (add_line(namer, &line) < 0) {
+			forget_symbols(namer);
+			return op_nomem(err);
+		}
+		if (namer->reached > address)
+			return 0;
+	}
+	finish_list(namer);
+	return 0;
+}
+
+static bool is_in_core(const struct opd_kernel_namer *namer, uint64_t address)
+{
+	return namer->core.entries.count && address >= namer->core.entries.at[0].address &&
+	       address < namer->reached;
+}
+
+/* Brings the table that would hold @address up to date. */
+static int prepare(struct opd_kernel_namer *namer, uint64_t address, struct op_error *err)
+{
+	struct opd_ksym found;
+
+	if (!namer->is_fresh && !namer->core_is_whole && namer->reached <= address &&
+	    read_list(namer, address, err) < 0)
+		return op_failure(err->code);
+	if (namer->is_fresh || is_in_core(namer, address) ||
+	    (opd_kernel_module(&namer->layout, address) &&
+	     opd_ksyms_find(&namer->loaded, address, &found)))
+		return 0;
+	return read_list(namer, UINT64_MAX, err);
+}
+
+/* Addresses are given as offsets too: the true ones would put the kernel's secret in a session. */
+static int answer(struct opd_kernel_namer *namer, uint64_t base, struct opd_question *question)
+{
+	uint64_t offset = question->offsets[0], address = base + offset;
+	const struct opd_ksyms *table = is_in_core(namer, address) ? &namer->core : &namer->loaded;
+	struct opd_ksym found;
+
+	if (!opd_ksyms_find(table, address, &found))
+		return opd_question_pass(question);
+
+	/* Code below the base has offsets that wrap around. No range may do so. */
+	uint64_t before = address - found.address, after = found.size - before - 1;
+	struct opdb_name name = { .kind = OPDB_NAME_SYMBOL, .text = opd_ksyms_name(table, &found) };
+
+	before = OP_MIN(before, offset - question->floor);
+	after = OP_MIN(after, UINT64_MAX - offset);
+	name.start = name.address = offset - before;
+	name.size = before + 1 + after;
+	return opd_question_answer(question, &name);
+}
+
+int opd_kernel_lookup(struct opd_kernel_namer *namer, const struct opd_binary *binary,
+		      struct opd_question *question, struct op_error *err)
+{
+	int rc = 0;
+
+	namer->is_fresh = false;
+	if (namer->loaded.entries.count && opd_kernel_read_modules(&namer->layout))
+		opd_ksyms_free(&namer->loaded);
+	while (!rc && question->count)
+		rc = prepare(namer, binary->base + question->offsets[0], err)
+			     ?: answer(namer, binary->base, question);
+	/* Without a base, whoever looked for one has said so already. */
+	if (!rc && binary->base && !namer->core.entries.count)
+		opd_kernel_warn(&namer->layout, namer->log);
+	return rc;
+}

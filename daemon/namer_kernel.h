@@ -1,0 +1,32 @@
+/* The part of the namer that knows the running kernel, its modules and its generated code. */
+#ifndef DAEMON_NAMER_KERNEL_H
+#define DAEMON_NAMER_KERNEL_H
+
+#include "daemon/kallsyms.h"
+#include "daemon/kernel.h"
+#include "daemon/namer.h"
+#include "daemon/namer_question.h"
+
+/* Set the log and zero the rest. */
+struct opd_kernel_namer {
+	const struct op_log *log;
+	struct opd_kernel layout; /* its modules are those that @loaded was read with */
+
+	FILE *list; /* while it is partly read */
+	struct opd_ksyms core;
+	uint64_t reached; /* the address of the last of the kernel's own that was read */
+	bool core_is_whole;
+
+	struct opd_ksyms loaded; /* modules, BPF programs and trampolines */
+	bool has_bpf;
+	bool is_fresh; /* it was read during this lookup */
+};
+
+void opd_kernel_namer_free(struct opd_kernel_namer *namer);
+
+void opd_kernel_identify(struct opd_kernel_namer *namer, const struct opd_binary *binary,
+			 struct opd_identity *identity);
+int opd_kernel_lookup(struct opd_kernel_namer *namer, const struct opd_binary *binary,
+		      struct opd_question *question, struct op_error *err);
+
+#endif
