@@ -31,13 +31,18 @@ static void add_name(struct offer *offer, const char *name, bool matches)
 
 static int refuse(const struct offer *offer, const char *what, struct op_error *err)
 {
+	const char *word = offer->nearest.word, *best = offer->nearest.best;
+
 	if (offer->matched)
 		return 0;
-	if (!offer->nearest.best[0] || strcmp(offer->nearest.best, offer->nearest.word) == 0)
+	if (!*word || strcmp(best, word) == 0)
 		return op_fail(err, ENOENT, "no %s matches the profile spec; the session has %s",
 			       what, offer->held.text);
+	if (!*best)
+		return op_fail(err, ENOENT, "no %s matches '%s'; the session has %s", what, word,
+			       offer->held.text);
 	return op_fail(err, ENOENT, "no %s matches '%s'; did you mean '%s'? The session has %s",
-		       what, offer->nearest.word, offer->nearest.best, offer->held.text);
+		       what, word, best, offer->held.text);
 }
 
 static int check_events(const struct pp_selection *selection, struct op_error *err)

@@ -25,3 +25,16 @@ libpp_libpp_a_SOURCES = \
 	libpp/writers.h
 
 PP_LIBS = libpp/libpp.a $(IBERTY_LIBS)
+
+PP_TEST_FIXTURE = tests/unit/pp_session.c tests/unit/pp_session.h
+PP_TEST_LIBS = $(UNIT_LIBS) $(PP_LIBS) $(DB_LIBS) $(OP_LIBS)
+
+check_PROGRAMS += tests/unit/test_pp_formats tests/unit/test_pp_layout tests/unit/test_pp_names \
+	tests/unit/test_pp_select
+tests_unit_test_pp_formats_SOURCES = tests/unit/test_pp_formats.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_formats_LDADD = $(PP_TEST_LIBS)
+tests_unit_test_pp_layout_SOURCES = tests/unit/test_pp_layout.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_layout_LDADD = $(PP_TEST_LIBS)
+tests_unit_test_pp_names_LDADD = $(PP_TEST_LIBS)
+tests_unit_test_pp_select_SOURCES = tests/unit/test_pp_select.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_select_LDADD = $(PP_TEST_LIBS)
