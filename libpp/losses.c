@@ -5,7 +5,7 @@
 /* A few samples always land in code that has just been unmapped. Reports show them anyway. */
 #define UNMAPPED_PERCENT_WORTH_A_WARNING 1.0
 
-#define BIGGER_BUFFER "sample less often, or give the kernel a larger buffer with --buffer-size"
+#define BIGGER_BUFFER "sample less often, or give the kernel a larger buffer with --cpu-buffer-size"
 
 enum effect {
 	SAMPLES_LOST,
@@ -47,6 +47,17 @@ static const struct cause *cause_of(const struct pp_selection *selection,
 	return &of_a_feature;
 }
 
+/* What the collector drops under no event is rows of spans and gauges. */
+static enum effect effect_of(const struct pp_selection *selection, const struct pp_loss *loss)
+{
+	const struct cause *cause = cause_of(selection, loss);
+
+	if (cause->effect == SAMPLES_LOST && loss->event == PP_NONE &&
+	    strcmp(cause->name, OPDB_LOST_OVERFLOW) != 0)
+		return RECORDS_LOST;
+	return cause->effect;
+}
+
 /* Whether everything that the catalog knows is the one selected event. */
 static bool has_sole_event(const struct pp_selection *selection)
 {
@@ -65,7 +76,7 @@ static int add_loss(struct op_table *losses, const struct pp_selection *selectio
 		key.event = selection->event_of[stored->event];
 		if (key.event == PP_NONE)
 			return 0;
-	} else if (cause_of(selection, &key)->effect != RECORDS_LOST && has_sole_event(selection)) {
+	} else if (effect_of(selection, &key) != RECORDS_LOST && has_sole_event(selection)) {
 		key.event = 0;
 	}
 
@@ -102,7 +113,7 @@ uint64_t pp_lost_samples(const struct op_table *losses, const struct pp_selectio
 	uint64_t lost = 0;
 
 	op_table_each(struct pp_loss, loss, losses)
-		if (loss->event == event && cause_of(selection, loss)->effect == SAMPLES_LOST)
+		if (loss->event == event && effect_of(selection, loss) == SAMPLES_LOST)
 			lost += loss->count;
 	return lost;
 }
@@ -131,7 +142,7 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 	const double percent = pp_percent(loss->count, taken);
 	const char *plural = loss->count == 1 ? "" : "s";
 
-	switch (cause->effect) {
+	switch (effect_of(selection, loss)) {
 	case SAMPLES_LOST:
 		op_notice(log,
 			  "warning: lost %" PRIu64 " of %" PRIu64 " samples (%.3g%%) of %s: %s; %s",

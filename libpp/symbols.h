@@ -19,7 +19,7 @@ struct pp_symbols {
 	struct op_table table;
 	struct op_pool labels;
 	struct pp_demangler demangler;
-	uint32_t last; /* counts come in order of address, so the next is often here too */
+	uint32_t last; /* the symbol last found: neighbouring counts often share one */
 };
 
 /* Loads the session's names. A zeroed one can be freed. */

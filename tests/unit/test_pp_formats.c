@@ -51,8 +51,9 @@ START_TEST(folded_names_cannot_break_a_line)
 
 START_TEST(folded_stacks_join_call_sites)
 {
-	const uint32_t idle = event("idle", 1, "", 0), clock = event("clock", 10, "", 0);
-	const uint32_t faults = event("faults", 1, "", 0);
+	event("never-sampled", 1, "", 0);
+
+	const uint32_t clock = event("clock", 10, "", 0), faults = event("faults", 1, "", 0);
 
 	name("/a", 0x100, OPDB_NAME_SYMBOL, "main");
 	name("/a", 0x200, OPDB_NAME_SYMBOL, "_Z4workv");
@@ -63,7 +64,6 @@ START_TEST(folded_stacks_join_call_sites)
 	record((struct samples){ 2, "/a", OPDB_UNKNOWN, .offset = 0x999, .event = clock,
 				 .callers = call(0, OPDB_TRUNCATED, 0) });
 	record((struct samples){ 9, "/a", "/lib", .event = faults });
-	ck_assert_uint_eq(idle, 0);
 	commit();
 	ask("folded", NULL);
 	assert_report("", "a;main;work();leaf 40\na;[truncated];[unknown] 20\n");

@@ -111,6 +111,17 @@ START_TEST(losses_are_counted_by_cause)
 	ck_assert_ptr_null(strstr(notices, "clock"));
 }
 
+START_TEST(a_sole_event_owns_overflows_but_not_lost_rows)
+{
+	record((struct samples){ 9, "/a", .offset = 0 });
+	assert_ok(opdb_batch_lose(&batch, OPDB_ALL, OPDB_LOST_OVERFLOW, 1));
+	assert_ok(opdb_batch_lose(&batch, OPDB_ALL, OPDB_LOST_MEMORY, 4));
+	commit();
+	ck_assert_int_eq(selected(""), 9);
+	assert_has(output, "\"lost\": 1,");
+	assert_has(notices, "lost 4 records: out of memory");
+}
+
 START_TEST(a_damaged_file_is_named_and_the_rest_reported)
 {
 	glob_t found;
@@ -156,6 +167,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, mistakes_are_explained);
 	tcase_add_test(tests, sessions_add_up_once_each);
 	tcase_add_test(tests, losses_are_counted_by_cause);
+	tcase_add_test(tests, a_sole_event_owns_overflows_but_not_lost_rows);
 	tcase_add_test(tests, a_damaged_file_is_named_and_the_rest_reported);
 	tcase_add_test(tests, a_failed_report_keeps_the_old_file);
 }
