@@ -121,11 +121,24 @@ static struct offer offer_paths(const struct pp_selection *selection, enum pp_ta
 	return offer;
 }
 
+static bool names_an_image(const struct pp_selection *selection, enum pp_tag tag)
+{
+	op_table_each(struct opdb_image, image, &selection->catalog->parts[OPDB_IMAGES])
+		if (pp_spec_names(&selection->options->spec, tag, pp_text(selection, image->path)))
+			return true;
+	return false;
+}
+
 static int check_paths(const struct pp_selection *selection, enum pp_tag tag, const char *what,
 		       struct op_error *err)
 {
 	const struct offer offer = offer_paths(selection, tag);
 
+	if (tag == PP_TAG_IMAGE && !offer.matched && names_an_image(selection, tag))
+		return op_fail(err, ENOENT,
+			       "image: selects applications; for a library or the kernel, write "
+			       "lib-image:%s",
+			       offer.nearest.word);
 	return refuse(&offer, what, err);
 }
 
@@ -137,8 +150,7 @@ int pp_nothing_matches(const struct pp_selection *selection, struct op_error *er
 	    check_ids(selection, PP_TAG_TGID, "process", err) < 0 ||
 	    check_ids(selection, PP_TAG_TID, "thread", err) < 0 ||
 	    check_ids(selection, PP_TAG_CPU, "CPU", err) < 0 ||
-	    check_paths(selection, PP_TAG_IMAGE, "application (libraries take lib-image:)", err) <
-		    0 ||
+	    check_paths(selection, PP_TAG_IMAGE, "application", err) < 0 ||
 	    check_paths(selection, PP_TAG_LIB_IMAGE, "image", err) < 0 ||
 	    check_paths(selection, PP_TAG_BARE, "application or image", err) < 0)
 		return op_failure(err->code);

@@ -61,7 +61,7 @@ START_TEST(mistakes_are_explained)
 	assert_fails(report("event:clok"), "did you mean 'clock'? The session has clock:10");
 	assert_fails(report("count:11"), "the session has clock:10");
 	assert_fails(report("gmae"), "did you mean 'game'");
-	assert_fails(report("image:libm.so"), "lib-image:");
+	assert_fails(report("image:libm.so"), "write lib-image:libm.so");
 	assert_fails(report("tid:1"), "not separated by thread");
 	assert_fails(report("image:game lib-image:k"), "all the terms at once");
 	ck_assert_str_eq(output, "");
