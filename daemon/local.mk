@@ -1,6 +1,33 @@
 noinst_LIBRARIES += daemon/libdaemon.a
 daemon_libdaemon_a_SOURCES = \
-	daemon/loop.c daemon/loop.h
+	daemon/attach.c \
+	daemon/callers.c daemon/callers.h \
+	daemon/collector.c daemon/collector.h \
+	daemon/collector_state.h \
+	daemon/cpus.c daemon/cpus.h \
+	daemon/facts.c daemon/facts.h \
+	daemon/features.c daemon/features.h \
+	daemon/host.c daemon/host.h \
+	daemon/images.c daemon/images.h \
+	daemon/live.c daemon/live.h \
+	daemon/loop.c daemon/loop.h \
+	daemon/mapped_file.c daemon/mapped_file.h \
+	daemon/merge.c daemon/merge.h \
+	daemon/pipeline.c daemon/pipeline.h \
+	daemon/proc.c daemon/proc.h \
+	daemon/record.c daemon/record.h \
+	daemon/ring.c daemon/ring.h \
+	daemon/sampling.c daemon/sampling.h \
+	daemon/sfile.c daemon/sfile.h \
+	daemon/space.c daemon/space.h \
+	daemon/store.c daemon/store.h \
+	daemon/stream.h \
+	daemon/syncer.c daemon/syncer.h \
+	daemon/tally.c daemon/tally.h \
+	daemon/tap.c daemon/tap.h \
+	daemon/target.c daemon/target.h \
+	daemon/tasks.c daemon/tasks.h \
+	daemon/worker.c daemon/worker.h
 
 DAEMON_LIBS = daemon/libdaemon.a
 

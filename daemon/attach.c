@@ -1,0 +1,223 @@
+/* Attaching and detaching features, before sampling begins or while it runs. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "daemon/collector_state.h"
+#include "libop/file.h"
+
+#define HEAD_SIZE 4096
+
+static bool wants_data_maps(const struct opd_features *features)
+{
+	op_vec_each(feature, &features->loaded)
+		op_vec_each(source, &(*feature)->sources)
+			if ((*feature)->phase != OPD_FEATURE_DETACHED &&
+			    (source->flags & OPD_SOURCE_DATA_MAPS))
+				return true;
+	return false;
+}
+
+static int resume(struct opd_collector *collector, struct opd_feature *feature,
+		  struct op_error *err)
+{
+	int rc = opd_feature_resume(feature, err);
+
+	if (rc == 0 && collector->sampling.live)
+		opd_live_enable(collector->sampling.live, feature, true);
+	return rc;
+}
+
+static void suspend(struct opd_collector *collector, struct opd_feature *feature)
+{
+	if (feature->phase != OPD_FEATURE_RUNNING)
+		return;
+	if (collector->sampling.live)
+		opd_live_enable(collector->sampling.live, feature, false);
+	opd_collector_drain(collector);
+	opd_feature_suspend(feature);
+}
+
+static void detach(struct opd_collector *collector, struct opd_feature *feature)
+{
+	suspend(collector, feature);
+	if (collector->sampling.live)
+		opd_live_remove(collector->sampling.live, feature);
+	feature->phase = OPD_FEATURE_DETACHED;
+	collector->pipeline.tasks.wants_data_maps = wants_data_maps(&collector->pipeline.features);
+}
+
+static int attach(struct opd_collector *collector, struct opd_feature *feature,
+		  struct op_error *err)
+{
+	struct opd_tasks *tasks = &collector->pipeline.tasks;
+	const bool had_data_maps = tasks->wants_data_maps;
+
+	opd_collector_drain(
+		collector); /* to know of every child that the sources must be opened on */
+	feature->phase = OPD_FEATURE_PAUSED;
+	if ((collector->sampling.live &&
+	     opd_sampling_open_sources(&collector->sampling, feature, err) < 0) ||
+	    opd_feature_publish(feature, err) < 0 ||
+	    (collector->is_sampling && resume(collector, feature, err) < 0)) {
+		detach(collector, feature);
+		return op_failure(err->code);
+	}
+	tasks->wants_data_maps = wants_data_maps(&collector->pipeline.features);
+	if (collector->is_sampling && tasks->wants_data_maps && !had_data_maps)
+		opd_collector_scan(collector);
+	return 0;
+}
+
+/* A detached feature keeps its state, unless it has failed or is now given other arguments. */
+static int attach_named(struct opd_collector *collector, const char *name, const char *args,
+			struct op_error *err)
+{
+	struct opd_features *features = &collector->pipeline.features;
+	const struct op_feature *code;
+
+	if (op_features_find(collector->config.features, name, &code, err) < 0)
+		return op_failure(err->code);
+
+	struct opd_feature *feature = opd_features_find(features, code->name);
+
+	if (feature && feature->phase != OPD_FEATURE_DETACHED)
+		return op_fail(err, EBUSY, "feature %s is already attached; detach it first",
+			       code->name);
+	if (feature && !feature->has_failed && strcmp(feature->args, args) == 0)
+		return attach(collector, feature, err);
+	if (feature)
+		opd_features_unload(features, feature);
+	if (opd_features_load(features, code, args, collector->sampling.derived.at,
+			      collector->sampling.derived.count, &feature, err) < 0)
+		return op_failure(err->code);
+
+	int rc = attach(collector, feature, err);
+
+	if (rc < 0)
+		opd_features_unload(features, feature);
+	return rc;
+}
+
+int opd_collector_attach(struct opd_collector *collector, const char *spec, struct op_error *err)
+{
+	char name[OP_FEATURE_NAME_SIZE];
+	const char *args;
+
+	opd_detach_failed(collector);
+	if (op_feature_split(spec, name, &args, err) < 0)
+		return op_failure(err->code);
+	return attach_named(collector, name, args, err);
+}
+
+int opd_collector_detach(struct opd_collector *collector, const char *name, struct op_error *err)
+{
+	const struct op_feature *code;
+
+	if (op_features_find(collector->config.features, name, &code, err) < 0)
+		return op_failure(err->code);
+
+	struct opd_feature *feature = opd_features_find(&collector->pipeline.features, code->name);
+
+	if (!feature || feature->phase == OPD_FEATURE_DETACHED)
+		return op_fail(
+			err, ENOENT,
+			"feature %s is not attached; 'opcontrol --status' lists those that are",
+			code->name);
+	detach(collector, feature);
+	return 0;
+}
+
+int opd_attach_configured(struct opd_collector *collector, struct op_error *err)
+{
+	op_vec_each(spec, &collector->config.settings->features) {
+		char name[OP_FEATURE_NAME_SIZE];
+		const char *args;
+
+		if (op_feature_split(*spec, name, &args, err) < 0)
+			return op_failure(err->code);
+		if (opd_features_find(&collector->pipeline.features, name))
+			return op_fail(err, EINVAL, "feature %s is given twice; give it once",
+				       name);
+		if (attach_named(collector, name, args, err) < 0)
+			return op_failure(err->code);
+	}
+	op_vec_each(event, &collector->sampling.derived)
+		if (!opd_features_find(&collector->pipeline.features, event->feature) &&
+		    attach_named(collector, event->feature, "", err) < 0)
+			return op_failure(err->code);
+	return 0;
+}
+
+int opd_resume_features(struct opd_collector *collector, struct op_error *err)
+{
+	op_vec_each(feature, &collector->pipeline.features.loaded)
+		if ((*feature)->phase == OPD_FEATURE_PAUSED && resume(collector, *feature, err) < 0)
+			return op_failure(err->code);
+	return 0;
+}
+
+void opd_suspend_features(struct opd_collector *collector)
+{
+	op_vec_each(feature, &collector->pipeline.features.loaded)
+		suspend(collector, *feature);
+}
+
+void opd_detach_failed(struct opd_collector *collector)
+{
+	op_vec_each(feature, &collector->pipeline.features.loaded)
+		if ((*feature)->has_failed && (*feature)->phase != OPD_FEATURE_DETACHED)
+			detach(collector, *feature);
+}
+
+/* A folder has no head. */
+static ssize_t read_head(const char *path, char *head, struct op_error *err)
+{
+	OP_AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? -1 : op_read_at(fd, head, HEAD_SIZE, 0);
+
+	if (size == -EISDIR)
+		return 0;
+	return size < 0 ? op_fail_errno(err, "cannot read %s", path) : size;
+}
+
+static int import_with(struct opd_collector *collector, const struct op_feature *code,
+		       const char *path, struct op_error *err)
+{
+	struct opd_features *features = &collector->pipeline.features;
+
+	if (!opd_features_find(features, code->name) &&
+	    attach_named(collector, code->name, "", err) < 0)
+		return op_failure(err->code);
+
+	struct opd_feature *feature = opd_features_find(features, code->name);
+	int rc = code->import.read(feature->state, path, &feature->failure);
+
+	if (rc >= 0 && !feature->has_failed) {
+		collector->syncer.may_write = true;
+		return 0;
+	}
+	return op_fail(err, rc < 0 ? -rc : EINVAL, "cannot import %s: %s", path,
+		       *feature->failure.text ? feature->failure.text : strerror(-rc));
+}
+
+int opd_collector_import(struct opd_collector *collector, const char *path, struct op_error *err)
+{
+	struct op_features *known = collector->config.features;
+	char head[HEAD_SIZE];
+	ssize_t size = read_head(path, head, err);
+
+	if (size < 0)
+		return (int)size;
+	op_features_load_all(known, collector->config.log);
+	op_vec_each(each, &known->loaded) {
+		const struct op_feature *code = *each;
+
+		if (code->import.recognise && code->import.read &&
+		    code->import.recognise(path, head, (size_t)size))
+			return import_with(collector, code, path, err);
+	}
+	return op_fail(err, ENOEXEC,
+		       "no feature recognises %s; if a plug-in reads such files, name it with "
+		       "--ext-path",
+		       path);
+}

@@ -1,0 +1,204 @@
+#include "daemon/collector.h"
+
+#include "daemon/collector_state.h"
+#include "daemon/facts.h"
+
+/* How often to look for threads whose exit was never reported. */
+#define TASK_CHECK_PERIOD (60 * OP_SEC)
+
+void opd_collector_drain(struct opd_collector *collector)
+{
+	if (collector->sampling.live)
+		opd_live_drain(collector->sampling.live);
+}
+
+void opd_collector_scan(struct opd_collector *collector)
+{
+	OP_AUTO_FREE struct opd_pids pids = { 0 };
+
+	/* Any that there is no memory to list are read when they are first sampled. */
+	if (collector->sampling.live && !collector->target.awaits_exec)
+		opd_target_processes(&collector->target, &pids);
+	opd_tasks_scan(&collector->pipeline.tasks, &pids);
+}
+
+static int list_children(void *arg, struct opd_pids *pids)
+{
+	const struct opd_collector *collector = arg;
+
+	return opd_tasks_list(&collector->pipeline.tasks, collector->target.pid, pids);
+}
+
+static void on_drained(void *arg)
+{
+	struct opd_collector *collector = arg;
+
+	opd_detach_failed(collector);
+	opd_syncer_watch_size(&collector->syncer);
+}
+
+static void gather(struct opd_syncer *syncer)
+{
+	struct opd_collector *collector = op_container_of(syncer, struct opd_collector, syncer);
+	struct opd_pipeline *pipeline = &collector->pipeline;
+
+	opd_collector_drain(collector);
+
+	const uint64_t now = op_now();
+
+	opd_features_sync(&pipeline->features, now);
+	opd_detach_failed(collector);
+	if (now - collector->tasks_checked > TASK_CHECK_PERIOD) {
+		opd_tasks_check(&pipeline->tasks, now);
+		collector->tasks_checked = now;
+	}
+	opd_tasks_reap(&pipeline->tasks, now);
+}
+
+static void on_stored(struct opd_syncer *syncer)
+{
+	opd_images_sweep(&op_container_of(syncer, struct opd_collector, syncer)->pipeline.images);
+}
+
+static void on_tick(struct opd_timer *timer)
+{
+	struct opd_collector *collector = op_container_of(timer, struct opd_collector, tick);
+
+	if (collector->is_sampling && collector->sampling.live)
+		opd_live_follow_cpus(collector->sampling.live);
+	opd_syncer_sync(&collector->syncer);
+}
+
+static int open_live(struct opd_collector *collector, struct op_error *err)
+{
+	const struct opd_live_config live = {
+		.target = &collector->target,
+		.loop = collector->loop,
+		.log = collector->config.log,
+		.sink = &collector->pipeline.sink,
+		.ring_samples = collector->config.settings->cpu_buffer_size,
+		.drained = on_drained,
+		.arg = collector,
+	};
+
+	if (opd_target_open(&collector->target, collector->config.settings, err) < 0)
+		return op_failure(err->code);
+	collector->target.awaits_exec = collector->config.from_exec;
+	collector->target.list_children = list_children;
+	collector->target.arg = collector;
+	if (opd_declare_facts(&collector->pipeline.tally) < 0)
+		return op_nomem(err);
+	if (opd_sampling_resolve(&collector->sampling, err) < 0 ||
+	    opd_live_open(&collector->sampling.live, &live, err) < 0)
+		return op_failure(err->code);
+	return opd_sampling_open_events(&collector->sampling, err);
+}
+
+int opd_collector_open(struct opd_collector **collector, const struct opd_config *config,
+		       struct opd_loop *loop, struct op_error *err)
+{
+	struct opd_collector *made = calloc(1, sizeof(*made));
+
+	*collector = NULL;
+	if (!made)
+		return op_nomem(err);
+	made->config = *config;
+	made->loop = loop;
+	made->target.cgroup_fd = made->tick.watch.fd = -1;
+	made->tasks_checked = op_now();
+	made->sampling.config = &made->config;
+	made->sampling.tally = made->syncer.tally = &made->pipeline.tally;
+	made->syncer.gather = gather;
+	made->syncer.stored = on_stored;
+	/* Whatever else needs a descriptor goes first: it is the events that can explain a lack. */
+	if (opd_pipeline_open(&made->pipeline, config->settings, !config->offline, config->log,
+			      err) < 0 ||
+	    opd_syncer_open(&made->syncer, config, loop, err) < 0 ||
+	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 ||
+	    (!config->offline && open_live(made, err) < 0) ||
+	    opd_attach_configured(made, err) < 0) {
+		opd_collector_free(made);
+		return op_failure(err->code);
+	}
+	*collector = made;
+	return 0;
+}
+
+void opd_collector_free(struct opd_collector *collector)
+{
+	if (!collector)
+		return;
+	opd_timer_close(&collector->tick, collector->loop);
+	opd_live_free(collector->sampling.live);
+	opd_syncer_close(&collector->syncer);
+	opd_pipeline_close(&collector->pipeline);
+	opd_sampling_free(&collector->sampling);
+	opd_target_close(&collector->target);
+	free(collector);
+}
+
+int opd_collector_start(struct opd_collector *collector, struct op_error *err)
+{
+	const unsigned int interval_ms = collector->config.settings->sync_interval_ms;
+	const uint64_t interval = (interval_ms ?: OP_DEFAULT_SYNC_MS) * OP_MSEC;
+	struct opd_live *live = collector->sampling.live;
+
+	if (collector->is_sampling)
+		return 0;
+	if (opd_resume_features(collector, err) < 0) {
+		opd_suspend_features(collector);
+		return op_failure(err->code);
+	}
+	if (live) {
+		opd_live_follow_cpus(live);
+		opd_live_enable(live, NULL, true);
+		opd_timer_set(&collector->tick, interval, interval);
+	}
+	opd_collector_scan(collector);
+	collector->target.awaits_exec = false;
+	collector->is_sampling = collector->syncer.may_write = true;
+	return 0;
+}
+
+void opd_collector_stop(struct opd_collector *collector)
+{
+	if (!collector->is_sampling)
+		return;
+	opd_suspend_features(collector);
+	if (collector->sampling.live)
+		opd_live_enable(collector->sampling.live, NULL, false);
+	opd_collector_drain(collector);
+	collector->is_sampling = false;
+}
+
+int opd_collector_finish(struct opd_collector *collector, struct op_error *err)
+{
+	opd_collector_stop(collector);
+	opd_timer_set(&collector->tick, 0, 0);
+	return opd_syncer_finish(&collector->syncer, err);
+}
+
+void opd_collector_submit(struct opd_collector *collector, struct opd_request *request)
+{
+	opd_syncer_submit(&collector->syncer, request);
+}
+
+void opd_collector_totals(struct opd_collector *collector, struct opd_totals *totals)
+{
+	opd_collector_drain(collector);
+	*totals = collector->pipeline.tally.totals;
+	totals->sampling = collector->is_sampling;
+	totals->has_kernel = !collector->sampling.lacks_kernel;
+}
+
+const struct op_event_spec *opd_collector_event(const struct opd_collector *collector, size_t index)
+{
+	const struct opd_sampling *sampling = &collector->sampling;
+
+	return index < sampling->events.count ? &sampling->events.at[index].spec : NULL;
+}
+
+void opd_collector_print_features(const struct opd_collector *collector, FILE *out)
+{
+	opd_features_print(&collector->pipeline.features, out);
+}

@@ -1,0 +1,35 @@
+/* What the parts of the collector share: collector.c runs it, attach.c switches its features. */
+#ifndef DAEMON_COLLECTOR_STATE_H
+#define DAEMON_COLLECTOR_STATE_H
+
+#include "daemon/pipeline.h"
+#include "daemon/sampling.h"
+#include "daemon/syncer.h"
+
+struct opd_collector {
+	struct opd_config config;
+	struct opd_loop *loop;
+	bool is_sampling;
+
+	struct opd_target target;
+	struct opd_sampling sampling; /* its live source is NULL when offline */
+	struct opd_pipeline pipeline;
+	struct opd_syncer syncer;
+
+	struct opd_timer tick;
+	uint64_t tasks_checked;
+};
+
+void opd_collector_drain(struct opd_collector *collector);
+/* Reads the target's processes, which may have changed while we were not looking. */
+void opd_collector_scan(struct opd_collector *collector);
+
+/* Attaches the features that the settings name, or whose events they name. */
+int opd_attach_configured(struct opd_collector *collector, struct op_error *err);
+/* Turn the attached features on and off, with sampling. */
+int opd_resume_features(struct opd_collector *collector, struct op_error *err);
+void opd_suspend_features(struct opd_collector *collector);
+/* Not while records are being handled. */
+void opd_detach_failed(struct opd_collector *collector);
+
+#endif

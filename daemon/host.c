@@ -1,0 +1,314 @@
+#include "daemon/host.h"
+
+#include "daemon/sfile.h"
+#include "libop/text.h"
+
+#define MAX_COUNTERS 4096
+#define MAX_EXT_SIZE ((size_t)64 << 10)
+#define MAX_SOURCES 64
+
+static const struct opd_field span_fields[] = {
+	{ "start", OPD_UINT, "ns" }, { "end", OPD_UINT, "ns" },		{ "pid", OPD_UINT, NULL },
+	{ "tid", OPD_UINT, NULL },   { "correlation", OPD_UINT, NULL },
+};
+
+static const struct opd_field gauge_fields[] = { { "time", OPD_UINT, "ns" } };
+
+static struct opd_feature *feature_of(struct opd_host *host)
+{
+	return op_container_of(host, struct opd_feature, host);
+}
+
+static int fail_as_late(const char *function, struct op_error *err)
+{
+	return op_fail(err, EINVAL, "%s can only be called from ext_init", function);
+}
+
+static int declare_event(struct opd_host *host, unsigned int counter, uint64_t period,
+			 struct op_error *err)
+{
+	const struct opd_feature_counter undeclared = { .event = OPD_UNDECLARED };
+	struct opd_feature *feature = feature_of(host);
+
+	if (feature->is_ready)
+		return fail_as_late("declare_event", err);
+	if (counter >= MAX_COUNTERS)
+		return op_fail(err, EINVAL, "counter %u is past the limit of %u", counter,
+			       MAX_COUNTERS);
+	while (feature->counters.count <= counter)
+		if (op_vec_push(&feature->counters, undeclared) < 0)
+			return op_nomem(err);
+	feature->counters.at[counter].is_declared = true;
+	feature->counters.at[counter].period = period;
+	return 0;
+}
+
+static int declare_transient(struct opd_host *host, size_t ext_size, struct op_error *err)
+{
+	struct opd_feature *feature = feature_of(host);
+
+	if (feature->is_ready)
+		return fail_as_late("declare_transient", err);
+	if (ext_size > MAX_EXT_SIZE)
+		return op_fail(err, EINVAL, "a transient's part is limited to %zu bytes",
+			       MAX_EXT_SIZE);
+	free(feature->ext);
+	feature->ext = ext_size ? malloc(ext_size) : NULL;
+	feature->ext_size = ext_size;
+	return ext_size && !feature->ext ? op_nomem(err) : 0;
+}
+
+static bool describe_fields(struct op_buf *text, const struct opd_field *fields, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!opdb_fields_describe(text, &fields[i]))
+			return false;
+	return true;
+}
+
+static bool describe_table(struct op_buf *text, const struct opd_table *table)
+{
+	if (!table->name || !*table->name || table->nr_fields > OPD_MAX_FIELDS)
+		return false;
+	if (table->kind == OPD_SPANS)
+		describe_fields(text, span_fields, OP_COUNT_OF(span_fields));
+	else if (table->kind == OPD_GAUGES)
+		describe_fields(text, gauge_fields, OP_COUNT_OF(gauge_fields));
+	else
+		return false;
+	return describe_fields(text, table->fields, table->nr_fields);
+}
+
+static int declare_table(struct opd_host *host, const struct opd_table *theirs,
+			 struct op_error *err)
+{
+	struct opd_feature *feature = feature_of(host);
+	OP_AUTO(op_buf_free) struct op_buf text = { 0 };
+	struct opd_table table;
+
+	if (op_adopt(&table, sizeof(table), theirs, "a table", err) < 0)
+		return op_failure(err->code);
+	if (!describe_table(&text, &table))
+		return op_fail(
+			err, EINVAL,
+			"a table needs a name, a kind, and at most %d fields, each with a type "
+			"and a name on one line",
+			OPD_MAX_FIELDS);
+	op_put_bytes(&text, "", 1);
+	if (text.failed || op_vec_reserve(&feature->tables, 1) < 0)
+		return op_nomem(err);
+
+	struct opd_feature_table *kept = &feature->tables.at[feature->tables.count];
+	const char *fields = (const char *)text.bytes;
+	int id = opd_tally_table(feature->all->tally, &table, feature->code->name, fields);
+
+	if (id < 0)
+		return op_nomem(err);
+	if (opdb_fields_parse(&kept->fields, fields) < 0) {
+		opdb_fields_free(&kept->fields);
+		return op_nomem(err);
+	}
+	kept->id = (uint32_t)id;
+	return (int)feature->tables.count++;
+}
+
+/* As op_adopt(), for the kernel's struct, whose size comes second. */
+static int adopt_attr(struct perf_event_attr *ours, const struct perf_event_attr *theirs,
+		      struct op_error *err)
+{
+	if (!theirs || theirs->size < PERF_ATTR_SIZE_VER0)
+		return op_fail(err, EINVAL, "a source needs a perf_event_attr with its size set");
+	for (size_t i = sizeof(*ours); i < theirs->size; i++)
+		if (((const char *)theirs)[i])
+			return op_fail(err, ENOTSUP, "a source's attributes need a newer opscope");
+	memcpy(ours, theirs, OP_MIN(sizeof(*ours), theirs->size));
+	return 0;
+}
+
+static int add_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
+{
+	struct opd_feature *feature = feature_of(host);
+	struct opd_feature_source kept = { 0 };
+	struct opd_source source;
+
+	if (feature->is_ready)
+		return fail_as_late("add_source", err);
+	if (feature->sources.count == MAX_SOURCES)
+		return op_fail(err, EINVAL, "a feature can have at most %d sources", MAX_SOURCES);
+	if (op_adopt(&source, sizeof(source), theirs, "a source", err) < 0 ||
+	    adopt_attr(&kept.attr, source.attr, err) < 0)
+		return op_failure(err->code);
+	if (source.flags & ~(unsigned int)(OPD_SOURCE_DATA_MAPS | OPD_SOURCE_NO_STACKS))
+		return op_fail(err, ENOTSUP, "a source's flags need a newer opscope");
+	op_copy_text(kept.name, sizeof(kept.name), source.name ?: feature->code->name);
+	op_copy_text(kept.pmu, sizeof(kept.pmu), source.pmu ?: "");
+	kept.flags = source.flags;
+	if (op_vec_push(&feature->sources, kept) < 0)
+		return op_nomem(err);
+	return (int)feature->sources.count - 1;
+}
+
+static const struct opd_ext_request *request(struct opd_host *host, size_t index)
+{
+	const struct opd_feature *feature = feature_of(host);
+
+	return index < feature->requests.count ? &feature->requests.at[index] : NULL;
+}
+
+static uint32_t event_of(const struct opd_feature *feature, unsigned int counter)
+{
+	return counter < feature->counters.count ? feature->counters.at[counter].event
+						 : OPD_UNDECLARED;
+}
+
+static void count(struct opd_host *host, const struct transient *trans, unsigned int counter,
+		  uint64_t weight)
+{
+	struct opd_feature *feature = feature_of(host);
+	struct opd_hit *hit = feature->all->hit;
+
+	if (!hit) {
+		opd_feature_check(feature, op_fail(&feature->failure, EINVAL,
+						   "it called count without a sample"));
+		return;
+	}
+	if (!feature->has_failed && opd_sfiles_route(feature, trans, hit, &counter) &&
+	    event_of(feature, counter) != OPD_UNDECLARED)
+		opd_tally_hit(feature->all->tally, hit, event_of(feature, counter), weight);
+}
+
+static void count_at(struct opd_host *host, struct sfile *sfile, uint64_t offset,
+		     unsigned int counter, uint64_t samples, uint64_t weight)
+{
+	const struct opd_feature *feature = feature_of(host);
+	const struct opd_place place = { opd_sfile_image(sfile), offset };
+
+	if (event_of(feature, counter) != OPD_UNDECLARED)
+		opd_tally_place(feature->all->tally, place, event_of(feature, counter), samples,
+				weight);
+}
+
+/* False, and the feature has failed, if @theirs cannot be understood. */
+static bool adopt(struct opd_feature *feature, void *ours, size_t size, const void *theirs,
+		  const char *what)
+{
+	return opd_feature_check(feature, op_adopt(ours, size, theirs, what, &feature->failure)) ==
+	       OPD_KEEP;
+}
+
+static void count_named(struct opd_host *host, const struct opd_named_count *theirs)
+{
+	struct opd_feature *feature = feature_of(host);
+	struct opd_named_count named;
+
+	if (adopt(feature, &named, sizeof(named), theirs, "a named count") &&
+	    event_of(feature, named.counter) != OPD_UNDECLARED)
+		opd_tally_named(feature->all->tally, &named, event_of(feature, named.counter));
+}
+
+/* @values begins with the @given that the table's kind has, and has room for the rest. */
+static void emit_row(struct opd_feature *feature, int number, enum opd_table_kind kind,
+		     union opd_value *values, size_t given, const union opd_value *fields)
+{
+	struct opd_tally *tally = feature->all->tally;
+
+	if (number < 0 || (size_t)number >= feature->tables.count ||
+	    opdb_table(&tally->declared, feature->tables.at[number].id)->kind != kind) {
+		opd_feature_check(feature,
+				  op_fail(&feature->failure, EINVAL, "it has no table %d of %s",
+					  number, kind == OPD_SPANS ? "spans" : "gauges"));
+		return;
+	}
+
+	const struct opd_feature_table *table = &feature->tables.at[number];
+
+	for (size_t i = given; i < table->fields.count; i++)
+		values[i] = fields[i - given];
+	opd_tally_row(tally, table->id, &table->fields, values);
+}
+
+static void emit_span(struct opd_host *host, int table, const struct opd_span *theirs,
+		      const union opd_value *fields)
+{
+	union opd_value values[OPDB_MAX_FIELDS];
+	struct opd_span span;
+
+	if (!adopt(feature_of(host), &span, sizeof(span), theirs, "a span"))
+		return;
+	values[0].u = span.start;
+	values[1].u = span.end;
+	values[2].u = span.pid;
+	values[3].u = span.tid;
+	values[4].u = span.correlation;
+	emit_row(feature_of(host), table, OPD_SPANS, values, OP_COUNT_OF(span_fields), fields);
+}
+
+static void emit_gauge(struct opd_host *host, int table, uint64_t time,
+		       const union opd_value *fields)
+{
+	union opd_value values[OPDB_MAX_FIELDS];
+
+	values[0].u = time;
+	emit_row(feature_of(host), table, OPD_GAUGES, values, OP_COUNT_OF(gauge_fields), fields);
+}
+
+static void lose(struct opd_host *host, const char *cause, uint64_t records)
+{
+	const struct opd_feature *feature = feature_of(host);
+
+	opd_tally_lose(feature->all->tally, opd_feature_loss_event(feature),
+		       cause && *cause ? cause : feature->code->name, records);
+}
+
+static bool find_mapping(struct opd_host *host, uint32_t pid, uint64_t address,
+			 struct opd_mapping *theirs)
+{
+	const struct opd_features *all = feature_of(host)->all;
+	struct opd_thread *thread = opd_tasks_first_thread(all->tasks, pid, all->time);
+	const struct opd_map *map = thread ? opd_space_find(thread->process->space, address) : NULL;
+
+	if (!map)
+		return false;
+
+	const bool is_anonymous = opd_image_kind(map->image) == OPDB_IMAGE_ANON;
+	const struct opd_mapping ours = {
+		.size = OP_MIN(theirs->size, sizeof(ours)),
+		.start = map->start,
+		.end = map->end,
+		.file_offset = is_anonymous ? 0 : map->offset,
+		.name = is_anonymous ? "" : map->image->path,
+		.executable = map->executable,
+	};
+
+	memcpy(theirs, &ours, ours.size);
+	return true;
+}
+
+OP_PRINTF(2, 3) static void log_line(struct opd_host *host, const char *fmt, ...)
+{
+	const struct opd_feature *feature = feature_of(host);
+	char text[1024];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	op_notice(feature->all->log, "%s: %s", feature->code->name, op_trim(text));
+}
+
+const struct opd_host opd_host_functions = {
+	.size = sizeof(struct opd_host),
+	.declare_event = declare_event,
+	.declare_transient = declare_transient,
+	.declare_table = declare_table,
+	.add_source = add_source,
+	.request = request,
+	.count = count,
+	.count_at = count_at,
+	.count_named = count_named,
+	.emit_span = emit_span,
+	.emit_gauge = emit_gauge,
+	.lose = lose,
+	.find_mapping = find_mapping,
+	.log = log_line,
+};

@@ -1,0 +1,104 @@
+/*
+ * Images: the binaries, and other homes of code, that processes have mapped. One is shared by all
+ * who map it, and a file stays open from its first mapping until its last sample is named.
+ */
+#ifndef DAEMON_IMAGES_H
+#define DAEMON_IMAGES_H
+
+#include "daemon/kernel.h"
+#include "daemon/mapped_file.h"
+#include "daemon/namer.h"
+#include "libop/settings.h"
+
+struct opd_image_key {
+	struct opd_file_id file; /* a module's inode is its address */
+	uint32_t kind, path_hash;
+};
+
+struct opd_image {
+	struct opd_images *owner;
+	struct opd_image_key key;
+	uint32_t refs;
+	uint32_t parcels; /* that hold it, and so may be using its descriptor */
+	uint32_t idle_sweeps;
+	bool is_listed; /* false once its file has been rewritten */
+	bool is_wanted; /* by the image filter */
+
+	struct opd_mapped_file file;
+	uint64_t checked; /* when the stamp was last found right */
+	uint64_t base;	  /* the address of offset 0, in the kernel or a module */
+
+	uint32_t parcel_serial, parcel_id; /* its id in the batch being filled */
+
+	/* These two are the store's thread's. */
+	bool is_identified;
+	struct opd_identity identity;
+
+	char path[];
+};
+
+/* Where a piece of code is. */
+struct opd_place {
+	struct opd_image *image;
+	uint64_t offset;
+};
+
+enum opd_fixed_image {
+	OPD_IMAGE_UNKNOWN,
+	OPD_IMAGE_TRUNCATED,
+	OPD_IMAGE_KERNEL,
+	OPD_IMAGE_IDLE,
+	OPD_IMAGE_GUEST,
+	OPD_IMAGE_HYPERVISOR,
+	OPD_NR_FIXED_IMAGES
+};
+
+struct opd_images {
+	const struct op_strings *filter;
+	const struct op_log *log;
+	bool is_live; /* they are this machine's, now */
+	struct op_table listed;
+	struct opd_image *fixed[OPD_NR_FIXED_IMAGES];
+	size_t nr_open, max_open;
+
+	struct opd_kernel kernel;
+	uint64_t kernel_read; /* when, or 0 */
+};
+
+/* Free them even after a failure, once nothing else holds any. */
+int opd_images_init(struct opd_images *images, const struct op_strings *filter, bool is_live,
+		    const struct op_log *log, struct op_error *err);
+void opd_images_free(struct opd_images *images);
+
+/*
+ * These give NULL only for want of memory. Hold the image to keep it past the next sweep.
+ * @time is when it was mapped, or 0 if that was before we looked.
+ */
+struct opd_image *opd_images_mapped(struct opd_images *images, const struct opd_mmap *mmap,
+				    uint64_t time);
+/* An image that is only a name. */
+struct opd_image *opd_images_label(struct opd_images *images, const char *name);
+
+struct opd_place opd_images_kernel_place(struct opd_images *images, uint64_t address,
+					 uint64_t time);
+
+static inline enum opdb_image_kind opd_image_kind(const struct opd_image *image)
+{
+	return (enum opdb_image_kind)image->key.kind;
+}
+
+static inline struct opd_image *opd_image_hold(struct opd_image *image)
+{
+	image->refs++;
+	return image;
+}
+
+void opd_image_release(struct opd_image *image);
+
+/* For an image that has been sampled: gets hold of its file, if there was no room before. */
+void opd_image_keep_open(struct opd_image *image);
+
+/* Closes the files that nobody maps, and in time forgets them. */
+void opd_images_sweep(struct opd_images *images);
+
+#endif

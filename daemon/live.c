@@ -1,0 +1,310 @@
+#include "daemon/live.h"
+
+#include "daemon/cpus.h"
+#include "daemon/merge.h"
+#include "libdb/catalog.h"
+#include "libop/text.h"
+
+#define TRACKING_RING ((size_t)128 << 10)
+#define PLAIN_RING ((size_t)256 << 10)
+#define LARGEST_RING ((size_t)1 << 30)
+#define DEFAULT_RING_SAMPLES 1024
+
+/* While processes keep coming, we look this often instead of waking for each. */
+#define TRACKING_PAUSE (20 * OP_MSEC)
+
+struct opd_live {
+	struct opd_live_config config;
+	struct opd_taps taps; /* the first follows processes */
+	struct opd_cpus cpus;
+	bool cpus_pending; /* a CPU could not be opened, and will be tried again */
+
+	/* Each is an epoll set of rings, so that one system call serves any number of CPUs. */
+	struct opd_watch samples, tracking;
+	struct opd_timer pause;
+
+	struct opd_merge merge;
+};
+
+static void take_wakeups(const struct opd_watch *set)
+{
+	struct epoll_event ready[64];
+
+	while (epoll_wait(set->fd, ready, OP_COUNT_OF(ready), 0) == OP_COUNT_OF(ready))
+		;
+}
+
+void opd_live_drain(struct opd_live *live)
+{
+	opd_merge_drain(&live->merge, &live->taps, live->config.sink);
+}
+
+static void on_samples(struct opd_watch *watch, uint32_t events)
+{
+	struct opd_live *live = op_container_of(watch, struct opd_live, samples);
+
+	(void)events;
+	take_wakeups(watch);
+	opd_live_drain(live);
+	live->config.drained(live->config.arg);
+}
+
+static void follow_tracking(struct opd_live *live)
+{
+	struct op_error ignored;
+
+	take_wakeups(&live->tracking);
+	if (opd_merge_drain(&live->merge, &live->taps, live->config.sink) ||
+	    opd_loop_watch(live->config.loop, &live->tracking, EPOLLIN | EPOLLONESHOT, &ignored) <
+		    0)
+		opd_timer_set(&live->pause, TRACKING_PAUSE, 0);
+	live->config.drained(live->config.arg);
+}
+
+static void on_tracking(struct opd_watch *watch, uint32_t events)
+{
+	(void)events;
+	follow_tracking(op_container_of(watch, struct opd_live, tracking));
+}
+
+static void on_pause_over(struct opd_timer *timer)
+{
+	follow_tracking(op_container_of(timer, struct opd_live, pause));
+}
+
+/* Edge-triggered, because a ring whose first thread has ended stays readable for good. */
+static int watch_rings(struct opd_live *live, const struct opd_tap *tap, struct op_error *err)
+{
+	int set = tap->stream.tracks_tasks ? live->tracking.fd : live->samples.fd;
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+	op_vec_each(port, &tap->ports)
+		if (epoll_ctl(set, EPOLL_CTL_ADD, (*port)->fds.at[0], &event) < 0 &&
+		    errno != EEXIST)
+			return op_fail_errno(err, "cannot watch the buffers of %s",
+					     tap->stream.name);
+	return 0;
+}
+
+static int open_tap(struct opd_live *live, struct opd_tap *tap, const struct op_cpuset *cpus,
+		    struct op_error *err)
+{
+	int rc = opd_tap_open(tap, live->config.target, cpus, err);
+
+	if (rc == 0 && opd_merge_prepare(&live->merge, &live->taps, err) < 0) {
+		opd_tap_close(tap);
+		return -ENOMEM;
+	}
+	return rc < 0 ? rc : watch_rings(live, tap, err);
+}
+
+static size_t usual_sample_size(const struct perf_event_attr *attr)
+{
+	size_t words = 1 + (size_t)__builtin_popcountll(attr->sample_type);
+
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		words += 32;
+	if (attr->sample_type & PERF_SAMPLE_RAW)
+		words += 8;
+	return words * sizeof(uint64_t);
+}
+
+static size_t choose_ring_size(const struct opd_live *live, const struct opd_stream *stream)
+{
+	const unsigned int samples = live->config.ring_samples;
+	size_t wanted = usual_sample_size(&stream->attr) * (samples ?: DEFAULT_RING_SAMPLES);
+	size_t size = (size_t)getpagesize();
+
+	if (stream->tracks_tasks)
+		wanted = samples ? OP_MAX(wanted, TRACKING_RING) : TRACKING_RING;
+	else if (!samples)
+		wanted = OP_MAX(wanted, PLAIN_RING);
+	while (size < OP_MIN(wanted, LARGEST_RING))
+		size *= 2;
+	return size;
+}
+
+/* Halves the largest ring that is not yet in use. NULL if none can be any smaller. */
+static struct opd_tap *shrink_a_ring(struct opd_live *live)
+{
+	struct opd_tap *largest = NULL;
+
+	op_vec_each(tap, &live->taps)
+		if (!(*tap)->enabled && (!largest || (*tap)->ring_size >= largest->ring_size))
+			largest = *tap;
+	if (!largest || largest->ring_size <= (size_t)getpagesize())
+		return NULL;
+	largest->ring_size /= 2;
+	return largest;
+}
+
+/* Opens the taps that are closed, with smaller rings if locked memory is short. */
+static int open_to_fit(struct opd_live *live, struct op_error *err)
+{
+	struct op_error refusal = { 0 };
+	char size[OP_SIZE_TEXT];
+
+	for (size_t i = 0; i < live->taps.count; i++) {
+		struct opd_tap *tap = live->taps.at[i];
+		int rc = tap->ports.count ? 0 : open_tap(live, tap, &live->cpus.online, err);
+
+		if (rc == 0)
+			continue;
+		if (rc != OPD_RINGS_TOO_LARGE || !(tap = shrink_a_ring(live)))
+			return rc;
+		if (!refusal.code)
+			refusal = *err;
+		opd_tap_close(tap);
+		i = SIZE_MAX; /* from the first again */
+	}
+	if (refusal.code)
+		op_notice(live->config.log, "using buffers of %s, so samples may be lost: %s",
+			  op_format_size(size, live->taps.at[live->taps.count - 1]->ring_size),
+			  refusal.text);
+	return 0;
+}
+
+static void remove_tap(struct opd_live *live, struct opd_tap **tap)
+{
+	opd_tap_close(*tap);
+	free(*tap);
+	op_vec_remove(&live->taps, tap);
+}
+
+int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *pmu,
+		 struct op_error *err)
+{
+	struct perf_event_attr *attr = &stream->attr;
+	struct opd_tap *tap = NULL;
+
+	attr->size = sizeof(*attr);
+	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr->sample_id_all = attr->use_clockid = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+	attr->read_format |= OPD_FORMAT_LOST;
+	if (op_vec_reserve(&live->taps, 1) < 0 || !(tap = calloc(1, sizeof(*tap))))
+		return op_nomem(err);
+	*tap = (struct opd_tap){ .stream = *stream, .ring_size = choose_ring_size(live, stream) };
+	op_copy_text(tap->pmu, sizeof(tap->pmu), pmu);
+	live->taps.at[live->taps.count++] = tap;
+
+	int rc = open_to_fit(live, err);
+
+	*attr = tap->stream.attr;
+	if (rc < 0) {
+		struct op_error ignored;
+
+		remove_tap(live, &live->taps.at[live->taps.count - 1]);
+		open_to_fit(live, &ignored); /* any that were closed to make room */
+	}
+	return rc;
+}
+
+static int open_tracking(struct opd_live *live, struct op_error *err)
+{
+	struct opd_stream stream = {
+		.name = "the event that follows processes",
+		.attr = { .type = PERF_TYPE_SOFTWARE,
+			  .config = PERF_COUNT_SW_DUMMY,
+			  .sample_period = 1,
+			  .exclude_kernel = 1,
+			  .exclude_hv = 1,
+			  .task = 1,
+			  .comm = 1,
+			  .comm_exec = 1,
+			  .mmap = 1,
+			  .mmap2 = 1 },
+		.event = OPDB_ALL,
+		.tracks_tasks = true,
+	};
+
+	return opd_live_add(live, &stream, "", err);
+}
+
+int opd_live_open(struct opd_live **live, const struct opd_live_config *config,
+		  struct op_error *err)
+{
+	struct opd_live *made = *live = calloc(1, sizeof(*made));
+	struct op_cpuset ended;
+
+	if (!made)
+		return op_nomem(err);
+	made->config = *config;
+	made->pause.watch.fd = -1;
+	made->samples = (struct opd_watch){ epoll_create1(EPOLL_CLOEXEC), on_samples };
+	made->tracking = (struct opd_watch){ epoll_create1(EPOLL_CLOEXEC), on_tracking };
+	opd_merge_init(&made->merge);
+	if (made->samples.fd < 0 || made->tracking.fd < 0)
+		return op_fail_errno(err, "cannot wait for samples");
+	if (opd_loop_watch(config->loop, &made->samples, EPOLLIN, err) < 0 ||
+	    opd_loop_watch(config->loop, &made->tracking, EPOLLIN | EPOLLONESHOT, err) < 0 ||
+	    opd_timer_open(&made->pause, config->loop, on_pause_over, err) < 0 ||
+	    opd_cpus_update(&made->cpus, &ended, err) < 0)
+		return op_failure(err->code);
+	return open_tracking(made, err);
+}
+
+void opd_live_free(struct opd_live *live)
+{
+	if (!live)
+		return;
+	while (live->taps.count)
+		remove_tap(live, live->taps.at);
+	op_vec_free(&live->taps);
+	op_vec_free(&live->cpus.lives);
+	op_vec_free(&live->merge.heap);
+	opd_timer_close(&live->pause, live->config.loop);
+	opd_loop_unwatch(live->config.loop, &live->samples);
+	opd_loop_unwatch(live->config.loop, &live->tracking);
+	op_close(&live->samples.fd);
+	op_close(&live->tracking.fd);
+	free(live);
+}
+
+void opd_live_enable(struct opd_live *live, const struct opd_feature *feature, bool enable)
+{
+	/* Tracking is the first to start and the last to stop. */
+	for (size_t i = 0; i < live->taps.count; i++) {
+		struct opd_tap *tap = live->taps.at[enable ? i : live->taps.count - 1 - i];
+
+		if (tap->stream.feature != feature)
+			continue;
+		if (enable && live->config.target->awaits_exec)
+			tap->enabled = true; /* the kernel will do it */
+		else
+			opd_tap_enable(tap, enable);
+	}
+}
+
+void opd_live_remove(struct opd_live *live, const struct opd_feature *feature)
+{
+	for (size_t i = live->taps.count; i-- > 0;)
+		if (live->taps.at[i]->stream.feature == feature)
+			remove_tap(live, &live->taps.at[i]);
+}
+
+void opd_live_follow_cpus(struct opd_live *live)
+{
+	const bool was_pending = live->cpus_pending;
+	struct op_cpuset ended;
+	struct op_error err;
+
+	if (opd_cpus_update(&live->cpus, &ended, &err) <= 0 && !was_pending)
+		return;
+	opd_live_drain(live);
+	live->cpus_pending = false;
+	op_vec_each(tap, &live->taps) {
+		/* A thread's events outlive the CPU's absence; those of the CPU itself do not. */
+		if (!live->config.target->pid)
+			op_cpuset_each(cpu, &ended)
+				opd_tap_close_cpu(*tap, cpu);
+		if (open_tap(live, *tap, &live->cpus.online, &err) < 0)
+			live->cpus_pending = true;
+	}
+	if (live->cpus_pending && !was_pending)
+		op_notice(live->config.log, "a CPU that came up is not being sampled: %s",
+			  err.text);
+	else if (!live->cpus_pending)
+		op_log_detail(live->config.log, "the CPUs changed; sampling the %u that are online",
+			      op_cpuset_count(&live->cpus.online));
+}

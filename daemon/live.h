@@ -1,0 +1,43 @@
+/* The live source: events open on the target, and the waking and draining of their rings. */
+#ifndef DAEMON_LIVE_H
+#define DAEMON_LIVE_H
+
+#include "daemon/loop.h"
+#include "daemon/stream.h"
+#include "daemon/target.h"
+#include "libop/log.h"
+
+/* All that this points to must outlast the source. */
+struct opd_live_config {
+	struct opd_target *target;
+	struct opd_loop *loop;
+	const struct op_log *log;
+	struct opd_sink *sink;
+	unsigned int ring_samples; /* that a ring should hold; 0 to let us choose */
+	/* After each drain that the source began itself. It may add and remove streams. */
+	void (*drained)(void *arg);
+	void *arg;
+};
+
+struct opd_live;
+
+/* Opens the stream that follows processes. Like all the others, it begins disabled. */
+int opd_live_open(struct opd_live **live, const struct opd_live_config *config,
+		  struct op_error *err);
+void opd_live_free(struct opd_live *live);
+
+/* Opens a copy of @stream on the CPUs of @pmu, and updates its attributes to what was granted. */
+int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *pmu,
+		 struct op_error *err);
+
+/* These two act on the streams of @feature; with NULL, on those that belong to none. */
+void opd_live_enable(struct opd_live *live, const struct opd_feature *feature, bool enable);
+/* What the rings still hold is dropped. */
+void opd_live_remove(struct opd_live *live, const struct opd_feature *feature);
+
+void opd_live_drain(struct opd_live *live);
+
+/* Opens the streams on CPUs that have come up, and closes those that are dead. */
+void opd_live_follow_cpus(struct opd_live *live);
+
+#endif

@@ -1,0 +1,268 @@
+#include "daemon/pipeline.h"
+
+#include <inttypes.h>
+
+static void lose(struct opd_pipeline *pipeline, const struct opd_stream *stream, const char *cause,
+		 uint64_t count)
+{
+	const struct opd_feature *feature = stream->feature;
+
+	opd_tally_lose(&pipeline->tally, feature ? opd_feature_loss_event(feature) : stream->event,
+		       cause, count);
+}
+
+static unsigned int mode_of(const struct perf_event_header *record)
+{
+	return record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+}
+
+static struct transient make_transient(const struct opd_stream *stream,
+				       const struct perf_event_header *record,
+				       const struct opd_sample *sample)
+{
+	return (struct transient){
+		.size = sizeof(struct transient),
+		.source = stream->feature ? stream->source : -1,
+		.in_kernel = mode_of(record) == PERF_RECORD_MISC_KERNEL,
+		.pid = sample->pid,
+		.tid = sample->tid,
+		.cpu = sample->cpu,
+		.time = sample->time,
+		.pc = sample->ip,
+		.period = sample->period,
+		.addr = sample->addr,
+		.phys_addr = sample->phys_addr,
+		.latency = sample->weight,
+		.data_src = sample->data_src,
+		.raw = sample->raw,
+		.raw_size = sample->raw_size,
+	};
+}
+
+static struct opd_place find_leaf(struct opd_pipeline *pipeline, struct opd_thread *thread,
+				  const struct transient *trans, unsigned int mode)
+{
+	struct opd_image *const *fixed = pipeline->images.fixed;
+
+	if (trans->in_kernel)
+		return opd_images_kernel_place(&pipeline->images, trans->pc, trans->time);
+	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+		return (struct opd_place){ fixed[OPD_IMAGE_GUEST], 0 };
+	if (mode == PERF_RECORD_MISC_HYPERVISOR)
+		return (struct opd_place){ fixed[OPD_IMAGE_HYPERVISOR], 0 };
+
+	const struct opd_map *map =
+		opd_tasks_find_map(&pipeline->tasks, thread, trans->pc, trans->time);
+
+	return map ? opd_map_place(map, trans->pc)
+		   : (struct opd_place){ fixed[OPD_IMAGE_UNKNOWN], 0 };
+}
+
+static void count_hit(struct opd_pipeline *pipeline, const struct opd_stream *stream,
+		      struct transient *trans, struct opd_hit *hit)
+{
+	trans->raw = NULL;
+	trans->raw_size = 0;
+	trans->event = stream->feature ? NULL : stream->name;
+	trans->app = hit->process->app->path;
+	trans->image = hit->leaf.image->path;
+	trans->offset = hit->leaf.offset;
+	op_debug(pipeline->log, OP_TOPIC_SAMPLES,
+		 "%s: %u/%u on CPU %u in %s+0x%" PRIx64 ", %zu callers", stream->name, trans->pid,
+		 trans->tid, trans->cpu, trans->image, trans->offset, hit->depth);
+	if (stream->feature)
+		opd_feature_sample(stream->feature, trans, hit);
+	else if (opd_features_observe(&pipeline->features, trans, hit) == OPD_KEEP)
+		opd_tally_hit(&pipeline->tally, hit, stream->event, trans->period);
+	else
+		lose(pipeline, stream, OPDB_LOST_FILTERED, 1);
+}
+
+static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream *stream,
+			  const struct perf_event_header *record, const struct opd_sample *sample)
+{
+	struct transient trans = make_transient(stream, record, sample);
+
+	if (stream->feature && opd_feature_decode(stream->feature, &trans, record) != OPD_KEEP)
+		return;
+
+	struct opd_thread *thread =
+		opd_tasks_sampled(&pipeline->tasks, sample->pid, sample->tid,
+				  mode_of(record) == PERF_RECORD_MISC_USER, sample->time);
+
+	if (!thread) {
+		lose(pipeline, stream, OPDB_LOST_MEMORY, 1);
+		return;
+	}
+
+	struct opd_hit hit = {
+		.process = thread->process,
+		.tid = sample->tid,
+		.cpu = sample->cpu,
+		.leaf = find_leaf(pipeline, thread, &trans, mode_of(record)),
+		.callers = pipeline->callers.at,
+	};
+
+	if (!hit.leaf.image->is_wanted && !hit.process->app->is_wanted) {
+		lose(pipeline, stream, OPDB_LOST_FILTERED, 1);
+		return;
+	}
+	if (pipeline->settings->separate_thread)
+		hit.thread_name = opd_thread_name(&pipeline->tasks, thread);
+	if (sample->chain_size) {
+		opd_callers_from_chain(&pipeline->callers, sample, hit.process->space,
+				       stream->attr.sample_max_stack);
+		hit.depth = pipeline->callers.depth;
+	}
+	count_hit(pipeline, stream, &trans, &hit);
+}
+
+/* These three give 0, -ENOMEM or -EBADMSG. */
+static int handle_task(struct opd_pipeline *pipeline, const struct perf_event_header *header)
+{
+	const struct opd_task_record *record = (const void *)header;
+	int rc = 0;
+
+	if (header->size < sizeof(*record))
+		return -EBADMSG;
+	if (header->type == PERF_RECORD_FORK)
+		rc = opd_tasks_fork(&pipeline->tasks, record);
+	else
+		opd_tasks_exit(&pipeline->tasks, record);
+	opd_features_task(&pipeline->features, record);
+	return rc;
+}
+
+static int handle_comm(struct opd_pipeline *pipeline, const struct perf_event_header *header,
+		       uint64_t time)
+{
+	const struct opd_comm_record *record = (const void *)header;
+	const char *name = opd_record_text(header, sizeof(*record));
+
+	if (!name)
+		return -EBADMSG;
+	return opd_tasks_comm(&pipeline->tasks, record->pid, record->tid, name,
+			      header->misc & PERF_RECORD_MISC_COMM_EXEC, time);
+}
+
+static int handle_mmap(struct opd_pipeline *pipeline, const struct perf_event_header *record,
+		       uint64_t time)
+{
+	struct opd_mmap mmap;
+
+	if (!opd_record_mmap(record, &mmap))
+		return -EBADMSG;
+	op_debug(pipeline->log, OP_TOPIC_MODULE, "%u maps %s at %" PRIx64 "-%" PRIx64, mmap.pid,
+		 mmap.path, mmap.start, mmap.end);
+	return opd_tasks_mmap(&pipeline->tasks, &mmap, time);
+}
+
+static int handle_lost(struct opd_pipeline *pipeline, const struct opd_stream *stream,
+		       const struct perf_event_header *header)
+{
+	const struct opd_lost_record *record = (const void *)header;
+
+	if (header->size < sizeof(*record))
+		return -EBADMSG;
+	if (stream->tracks_tasks || stream->attr.mmap_data)
+		opd_tasks_doubt(&pipeline->tasks);
+	lose(pipeline, stream, stream->tracks_tasks ? OPDB_LOST_TRACKING : OPDB_LOST_OVERFLOW,
+	     record->lost);
+	return 0;
+}
+
+static int handle_other(struct opd_pipeline *pipeline, const struct opd_stream *stream,
+			const struct perf_event_header *record, uint64_t time)
+{
+	switch (record->type) {
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		return stream->tracks_tasks ? handle_task(pipeline, record) : 0;
+	case PERF_RECORD_COMM:
+		return stream->tracks_tasks ? handle_comm(pipeline, record, time) : 0;
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		if (!stream->tracks_tasks && !(record->misc & PERF_RECORD_MISC_MMAP_DATA))
+			return 0;
+		return handle_mmap(pipeline, record, time);
+	case PERF_RECORD_LOST:
+		return handle_lost(pipeline, stream, record);
+	case PERF_RECORD_LOST_SAMPLES:
+		if (record->size < 2 * sizeof(uint64_t))
+			return -EBADMSG;
+		lose(pipeline, stream, OPDB_LOST_OVERFLOW,
+		     ((const uint64_t *)(const void *)record)[1]);
+		return 0;
+	case PERF_RECORD_THROTTLE:
+		lose(pipeline, stream, OPDB_LOST_THROTTLED, 1);
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+/* Asking for data mappings brings records that the feature did not ask for. */
+static bool is_for_feature(const struct opd_stream *stream, const struct perf_event_header *record)
+{
+	const struct perf_event_attr *attr = &stream->feature->sources.at[stream->source].attr;
+
+	if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2)
+		return attr->mmap || attr->mmap2 || attr->mmap_data;
+	return (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT) || attr->task;
+}
+
+static void handle_record(struct opd_sink *sink, const struct opd_stream *stream,
+			  const struct perf_event_header *record, uint32_t cpu)
+{
+	struct opd_pipeline *pipeline = op_container_of(sink, struct opd_pipeline, sink);
+	struct opd_sample sample;
+
+	if (!opd_record_decode(&stream->attr, record, &sample)) {
+		lose(pipeline, stream, OPDB_LOST_MALFORMED, 1);
+		return;
+	}
+	if (sample.cpu == OPD_NO_CPU)
+		sample.cpu = cpu;
+	pipeline->features.time = sample.time;
+	if (record->type == PERF_RECORD_SAMPLE) {
+		handle_sample(pipeline, stream, record, &sample);
+		return;
+	}
+
+	int rc = handle_other(pipeline, stream, record, sample.time);
+
+	if (rc < 0) {
+		lose(pipeline, stream, rc == -ENOMEM ? OPDB_LOST_TRACKING : OPDB_LOST_MALFORMED, 1);
+		opd_tasks_doubt(&pipeline->tasks);
+	} else if (stream->feature && is_for_feature(stream, record)) {
+		struct transient trans = make_transient(stream, record, &sample);
+
+		opd_feature_decode(stream->feature, &trans, record);
+	}
+}
+
+int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *settings,
+		      bool is_live, const struct op_log *log, struct op_error *err)
+{
+	int rc = opd_images_init(&pipeline->images, &settings->images, is_live, log, err);
+
+	pipeline->sink.record = handle_record;
+	pipeline->settings = settings;
+	pipeline->log = log;
+	opd_tasks_init(&pipeline->tasks, &pipeline->images);
+	opd_tally_init(&pipeline->tally, settings);
+	pipeline->features = (struct opd_features){ .tally = &pipeline->tally,
+						    .tasks = &pipeline->tasks,
+						    .log = log };
+	pipeline->callers.images = &pipeline->images;
+	pipeline->callers.max_depth = OP_MIN(settings->callgraph, OP_MAX_CALLGRAPH);
+	return rc;
+}
+
+void opd_pipeline_close(struct opd_pipeline *pipeline)
+{
+	opd_features_free(&pipeline->features);
+	opd_tally_free(&pipeline->tally);
+	opd_tasks_free(&pipeline->tasks);
+	opd_images_free(&pipeline->images);
+}

@@ -1,0 +1,110 @@
+#include "daemon/proc.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "libop/file.h"
+
+#define KERNEL_THREAD_FLAG 0x00200000
+#define STAT_FIELDS_BEFORE_FLAGS 7 /* counting from the end of the name */
+#define FIRST_PID_NAMESPACE 0xeffffffc
+
+/* A newline is the one character that the kernel escapes here. */
+static void unescape(char *path)
+{
+	for (char *at = path; (at = strstr(at, "\\012")); at++) {
+		*at = '\n';
+		memmove(at + 1, at + 4, strlen(at + 4) + 1);
+	}
+}
+
+/* Reads the number at *at, and steps over the character after it. */
+static uint64_t take_number(char **at, int base)
+{
+	uint64_t number = strtoull(*at, at, base);
+
+	*at += **at != '\0';
+	return number;
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
+static bool parse_map(char *line, struct opd_mmap *mmap)
+{
+	line[strcspn(line, "\n")] = '\0';
+	mmap->start = take_number(&line, 16);
+	mmap->end = take_number(&line, 16);
+	if (strlen(line) < sizeof("rwxp"))
+		return false;
+	mmap->executable = line[2] == 'x';
+	line += sizeof("rwxp");
+	mmap->offset = take_number(&line, 16);
+
+	unsigned int major = (unsigned int)take_number(&line, 16);
+	unsigned int minor = (unsigned int)take_number(&line, 16);
+
+	mmap->file.device = makedev(major, minor);
+	mmap->file.inode = take_number(&line, 10);
+	line += strspn(line, " ");
+	unescape(line);
+	mmap->path = line;
+	return mmap->start < mmap->end;
+}
+
+void opd_proc_maps(uint32_t pid, uint32_t tid,
+		   void (*found)(void *arg, const struct opd_mmap *mmap), void *arg)
+{
+	struct opd_mmap mmap = { .pid = pid, .tid = tid };
+	OP_AUTO_FREE char *line = NULL;
+	size_t room = 0;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%u/maps", tid);
+
+	OP_AUTO_FILE FILE *maps = fopen(path, "re");
+
+	while (maps && getline(&line, &room, maps) > 0)
+		if (parse_map(line, &mmap))
+			found(arg, &mmap);
+}
+
+bool opd_proc_program(uint32_t tid, char *path)
+{
+	char link[64];
+
+	snprintf(link, sizeof(link), "/proc/%u/exe", tid);
+
+	ssize_t size = readlink(link, path, PATH_MAX - 1);
+
+	if (size > 0)
+		path[size] = '\0';
+	return size > 0;
+}
+
+bool opd_proc_name(uint32_t tid, char *name, size_t size)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%u/comm", tid);
+	return op_read_line(path, name, size) == 0;
+}
+
+bool opd_proc_is_kernel_thread(uint32_t tid)
+{
+	char path[64], line[512];
+
+	snprintf(path, sizeof(path), "/proc/%u/stat", tid);
+
+	const char *at = op_read_line(path, line, sizeof(line)) == 0 ? strrchr(line, ')') : NULL;
+
+	for (int i = 0; at && i < STAT_FIELDS_BEFORE_FLAGS; i++)
+		at = strchr(at + 1, ' ');
+	return at && (strtoul(at, NULL, 10) & KERNEL_THREAD_FLAG);
+}
+
+bool opd_proc_sees_all_pids(void)
+{
+	struct stat st;
+
+	return stat("/proc/self/ns/pid", &st) < 0 || st.st_ino == FIRST_PID_NAMESPACE;
+}

@@ -1,0 +1,211 @@
+#include "daemon/sampling.h"
+
+#include <inttypes.h>
+
+#include "libop/perf_open.h"
+
+/* The kernel's timer goes no faster, and would still weigh each sample by what was asked. */
+#define SHORTEST_CLOCK_PERIOD 10000
+
+static bool are_same(const struct op_event *a, const struct op_event *b)
+{
+	return strcmp(a->spec.name, b->spec.name) == 0 && strcmp(a->mask, b->mask) == 0 &&
+	       ((a->spec.kernel && b->spec.kernel) || (a->spec.user && b->spec.user));
+}
+
+static int add_event(struct opd_sampling *sampling, const struct op_event *event,
+		     struct op_error *err)
+{
+	if (sampling->events.count + sampling->derived.count == OP_MAX_EVENTS)
+		return op_fail(err, E2BIG, "there are more than %d events; ask for fewer",
+			       OP_MAX_EVENTS);
+	if (*event->feature)
+		return op_vec_push(&sampling->derived, *event) < 0 ? op_nomem(err) : 0;
+	op_vec_each(other, &sampling->events)
+		if (are_same(event, other))
+			return op_fail(
+				err, EINVAL,
+				"event %s is given twice, and would be counted twice; drop one",
+				event->spec.name);
+	return op_vec_push(&sampling->events, *event) < 0 ? op_nomem(err) : 0;
+}
+
+int opd_sampling_resolve(struct opd_sampling *sampling, struct op_error *err)
+{
+	const struct opd_config *config = sampling->config;
+	struct op_event event;
+
+	if (!config->settings->events.count)
+		return op_event_default(&event, config->log, err) < 0
+			       ? op_failure(err->code)
+			       : add_event(sampling, &event, err);
+	op_vec_each(text, &config->settings->events) {
+		struct op_event_spec spec;
+
+		if (op_event_parse(&spec, *text, err) < 0 ||
+		    op_event_resolve(&event, &spec, config->features, err) < 0 ||
+		    add_event(sampling, &event, err) < 0)
+			return op_failure(err->code);
+	}
+	return 0;
+}
+
+void opd_sampling_free(struct opd_sampling *sampling)
+{
+	op_vec_free(&sampling->events);
+	op_vec_free(&sampling->derived);
+}
+
+static bool is_clock(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+static void clamp_rate(const struct op_log *log, struct opd_stream *stream)
+{
+	struct perf_event_attr *attr = &stream->attr;
+
+	if (attr->freq) {
+		uint64_t limit =
+			(uint64_t)op_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
+
+		if (is_clock(attr))
+			limit = OP_MIN(limit, OP_SEC / SHORTEST_CLOCK_PERIOD);
+		if (attr->sample_freq <= limit)
+			return;
+		op_notice(log,
+			  "sampling %s at %" PRIu64 " Hz, not %llu: the kernel allows no more (see "
+			  "kernel.perf_event_max_sample_rate)",
+			  stream->name, limit, attr->sample_freq);
+		attr->sample_freq = limit;
+	} else if (is_clock(attr) && attr->sample_period < SHORTEST_CLOCK_PERIOD) {
+		op_notice(log,
+			  "sampling %s every %d ns, not %llu: the kernel's timer goes no faster",
+			  stream->name, SHORTEST_CLOCK_PERIOD, attr->sample_period);
+		attr->sample_period = SHORTEST_CLOCK_PERIOD;
+	}
+}
+
+static void ask_for_stacks(struct perf_event_attr *attr, unsigned int depth)
+{
+	const uint64_t limit =
+		(uint64_t)op_kernel_setting("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
+
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	/* The sample's own address, its callers, and one more to show that there were more. */
+	attr->sample_max_stack = (uint16_t)OP_MIN(depth + 2, limit);
+	attr->exclude_callchain_kernel = attr->exclude_kernel;
+}
+
+static int tell_of_no_kernel(struct opd_sampling *sampling, const struct opd_stream *asked,
+			     bool is_needed, struct op_error *err)
+{
+	const struct op_perf_request request = {
+		.name = asked->name,
+		.attr = asked->attr,
+		.pid = sampling->config->settings->pid,
+	};
+
+	if (is_needed)
+		return op_perf_explain(&request, EACCES, err);
+	op_perf_cause(&request, EACCES, err);
+	if (!sampling->lacks_kernel)
+		op_notice(sampling->config->log, "kernel samples are left out: %s", err->text);
+	sampling->lacks_kernel = true;
+	return 0;
+}
+
+static int open_stream(struct opd_sampling *sampling, struct opd_stream *stream, const char *pmu,
+		       bool wants_stacks, bool needs_kernel, struct op_error *err)
+{
+	const unsigned int depth = sampling->config->settings->callgraph;
+
+	/* With a fixed period this field would make a software event sample every time. */
+	stream->attr.sample_type |= PERF_SAMPLE_IP | (stream->attr.freq ? PERF_SAMPLE_PERIOD : 0);
+	clamp_rate(sampling->config->log, stream);
+	if (depth && wants_stacks)
+		ask_for_stacks(&stream->attr, depth);
+
+	const struct opd_stream asked = *stream;
+	int rc = opd_live_add(sampling->live, stream, pmu, err);
+
+	if (rc < 0 || stream->attr.exclude_kernel == asked.attr.exclude_kernel)
+		return rc;
+	return tell_of_no_kernel(sampling, &asked, needs_kernel, err);
+}
+
+static int declare(struct opd_tally *tally, const struct op_event *event)
+{
+	const struct op_event_spec *spec = &event->spec;
+	const struct opd_event_description description = {
+		.name = spec->name,
+		.mask = event->mask,
+		.unit = event->unit,
+		.description = event->description,
+		.flags = (spec->is_rate ? OPDB_EVENT_RATE : 0U) |
+			 (spec->kernel ? OPDB_EVENT_KERNEL : 0U) |
+			 (spec->user ? OPDB_EVENT_USER : 0U),
+		.period = spec->count,
+	};
+
+	return opd_tally_event(tally, &description);
+}
+
+static int open_event(struct opd_sampling *sampling, struct op_event *event, struct op_error *err)
+{
+	struct op_event_spec *spec = &event->spec;
+
+	if (!spec->count) {
+		spec->count = sampling->config->default_hz;
+		spec->is_rate = true;
+	}
+	for (size_t i = 0; i < event->nr_encodings; i++) {
+		/* It is described once we know what was granted, and will be the next in the set.
+		 */
+		struct opd_stream stream = {
+			.name = spec->name,
+			.attr = event->encodings[i].attr,
+			.event = opdb_count_of(&sampling->tally->declared, OPDB_EVENTS),
+		};
+
+		stream.attr.freq = spec->is_rate;
+		stream.attr.sample_period = spec->count;
+		if (open_stream(sampling, &stream, event->encodings[i].pmu, true,
+				event->kernel_only, err) < 0)
+			return op_failure(err->code);
+		spec->count = stream.attr.sample_period;
+		spec->kernel = !stream.attr.exclude_kernel;
+	}
+	return declare(sampling->tally, event) < 0 ? op_nomem(err) : 0;
+}
+
+int opd_sampling_open_events(struct opd_sampling *sampling, struct op_error *err)
+{
+	op_vec_each(event, &sampling->events)
+		if (open_event(sampling, event, err) < 0)
+			return op_failure(err->code);
+	return 0;
+}
+
+int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature *feature,
+			      struct op_error *err)
+{
+	op_vec_each(source, &feature->sources) {
+		struct opd_stream stream = {
+			.name = source->name,
+			.attr = source->attr,
+			.event = OPDB_ALL,
+			.feature = feature,
+			.source = (int)(source - feature->sources.at),
+		};
+
+		if (source->flags & OPD_SOURCE_DATA_MAPS)
+			stream.attr.mmap_data = 1;
+		if ((*source->pmu && op_pmu_type(source->pmu, &stream.attr.type, err) < 0) ||
+		    open_stream(sampling, &stream, source->pmu,
+				!(source->flags & OPD_SOURCE_NO_STACKS), false, err) < 0)
+			return op_fail_within(err, "feature %s", feature->code->name);
+	}
+	return 0;
+}

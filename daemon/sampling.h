@@ -1,0 +1,28 @@
+/* From the events that the user and the features ask for to streams that this kernel will give. */
+#ifndef DAEMON_SAMPLING_H
+#define DAEMON_SAMPLING_H
+
+#include "daemon/features.h"
+#include "daemon/live.h"
+
+/* Set the first three members, and zero the rest. */
+struct opd_sampling {
+	const struct opd_config *config;
+	struct opd_tally *tally;
+	struct opd_live *live;
+
+	OP_VEC(struct op_event) events;	 /* the ordinary ones; streams point at their names */
+	OP_VEC(struct op_event) derived; /* those that features give */
+	bool lacks_kernel;
+};
+
+/* Looks up the settings' events, or chooses the default. */
+int opd_sampling_resolve(struct opd_sampling *sampling, struct op_error *err);
+void opd_sampling_free(struct opd_sampling *sampling);
+
+int opd_sampling_open_events(struct opd_sampling *sampling, struct op_error *err);
+/* After a failure, those that did open are still to be removed. */
+int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature *feature,
+			      struct op_error *err);
+
+#endif

@@ -1,0 +1,165 @@
+#include "daemon/store.h"
+
+struct found_names {
+	struct opdb_batch *batch;
+	uint32_t image;
+};
+
+int opd_store_open(struct opd_store *store, const struct opd_config *config, struct op_error *err)
+{
+	*store = (struct opd_store){
+		.dir = config->dir,
+		.log = *config->log,
+		.is_live = !config->offline,
+	};
+	store->log.reply = NULL;
+	if (opdb_writer_new(&store->writer, config->dir, err) < 0)
+		return op_failure(err->code);
+	return opd_namer_new(&store->namer, &store->log, err);
+}
+
+void opd_store_close(struct opd_store *store)
+{
+	opd_namer_free(op_take(&store->namer));
+	opdb_writer_free(op_take(&store->writer));
+}
+
+static bool has_names(const struct opd_store *store, const struct opd_image *image)
+{
+	if (!image || !store->is_live)
+		return false;
+
+	const enum opdb_image_kind kind = opd_image_kind(image);
+
+	return kind == OPDB_IMAGE_FILE || kind == OPDB_IMAGE_KERNEL || kind == OPDB_IMAGE_MODULE ||
+	       kind == OPDB_IMAGE_VDSO;
+}
+
+static void close_binary(struct opd_binary *binary)
+{
+	op_close(&binary->fd);
+}
+
+/* A file that was only touched still holds the code that ran. */
+static bool is_unchanged(struct opd_store *store, const struct opd_image *image,
+			 const struct opd_binary *binary)
+{
+	const struct opd_identity *then = &image->identity;
+	struct opd_identity now;
+	struct op_error ignored;
+
+	return image->is_identified &&
+	       opd_namer_identify(store->namer, binary, &now, &ignored) == 0 &&
+	       now.size == then->size && strcmp(now.build_id, then->build_id) == 0 &&
+	       strcmp(now.digest, then->digest) == 0;
+}
+
+static int open_binary(struct opd_store *store, const struct opd_parcel_image *held,
+		       struct opd_binary *binary, struct op_error *err)
+{
+	const struct opd_image *image = held->image;
+	struct opd_stamp stamp;
+
+	*binary = (struct opd_binary){
+		.kind = opd_image_kind(image),
+		.path = image->path,
+		.fd = -1,
+		.base = held->base,
+	};
+	if (binary->kind != OPDB_IMAGE_FILE)
+		return 0;
+	binary->fd = opd_file_open(&held->file, &stamp);
+	if (binary->fd < 0)
+		return op_fail_errno(err, "cannot open it");
+	if (held->file.stamp.size && !opd_stamp_equal(stamp, held->file.stamp) &&
+	    !is_unchanged(store, image, binary))
+		return op_fail(err, ESTALE, "it has been overwritten");
+	return 0;
+}
+
+static void identify(struct opd_store *store, const struct opd_parcel_image *held)
+{
+	OP_AUTO(close_binary) struct opd_binary binary = { .fd = -1 };
+	struct opd_image *image = held->image;
+	struct op_error err;
+
+	image->is_identified =
+		open_binary(store, held, &binary, &err) == 0 &&
+		opd_namer_identify(store->namer, &binary, &image->identity, &err) == 0;
+	if (!image->is_identified)
+		op_debug(&store->log, OP_TOPIC_SFILE, "no names for %s: %s", image->path, err.text);
+}
+
+static int identify_all(struct opd_store *store, struct opd_parcel *parcel)
+{
+	for (uint32_t id = 0; id < parcel->images.count; id++) {
+		const struct opd_image *image = parcel->images.at[id].image;
+
+		if (!has_names(store, image))
+			continue;
+		if (!image->is_identified)
+			identify(store, &parcel->images.at[id]);
+		if (!image->is_identified)
+			continue;
+
+		struct opdb_image *entry = opdb_image(&parcel->batch.catalog, id);
+		int build_id = opdb_batch_string(&parcel->batch, image->identity.build_id);
+		int digest = opdb_batch_string(&parcel->batch, image->identity.digest);
+
+		if (build_id < 0 || digest < 0)
+			return -ENOMEM;
+		entry->build_id = (uint32_t)build_id;
+		entry->digest = (uint32_t)digest;
+		entry->size = image->identity.size;
+	}
+	return 0;
+}
+
+static int keep_name(void *arg, const struct opdb_name *found)
+{
+	const struct found_names *names = arg;
+	struct opdb_name name = *found;
+
+	name.image = names->image;
+	return opdb_names_add(&names->batch->names, &name);
+}
+
+static void find_names(void *arg, struct opdb_batch *batch, uint32_t image, const uint64_t *offsets,
+		       size_t nr_offsets)
+{
+	struct opd_store *store = arg;
+	const struct opd_parcel_image *held = &store->parcel->images.at[image];
+	OP_AUTO(close_binary) struct opd_binary binary = { .fd = -1 };
+	struct found_names names = { batch, image };
+	struct op_error err;
+
+	if (!has_names(store, held->image) || !held->image->is_identified)
+		return;
+	if (open_binary(store, held, &binary, &err) < 0 ||
+	    opd_namer_lookup(store->namer, &binary, offsets, nr_offsets, keep_name, &names, &err) <
+		    0)
+		op_debug(&store->log, OP_TOPIC_SFILE, "no names for %s: %s", binary.path, err.text);
+}
+
+int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct op_error *err)
+{
+	const struct opdb_name_source names = { find_names, store };
+
+	store->parcel = parcel;
+	if (identify_all(store, parcel) < 0)
+		return op_nomem(err);
+	op_debug(&store->log, OP_TOPIC_SFILE, "storing %u counts in %zu images, and %u frames",
+		 parcel->batch.counts.count, parcel->images.count, parcel->batch.frames.count);
+	return opdb_writer_commit(store->writer, &parcel->batch, &names, err);
+}
+
+int opd_store_serve(struct opd_store *store, const struct opd_request *request,
+		    struct op_error *err)
+{
+	if (request->action == OPD_DUMP)
+		return 0;
+	opdb_writer_end_epoch(store->writer);
+	if (request->action == OPD_SAVE)
+		return opdb_dir_save(store->dir, request->name, err);
+	return opdb_dir_reset(store->dir, err);
+}

@@ -1,0 +1,388 @@
+#include "daemon/tally.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+void opd_parcel_init(struct opd_parcel *parcel)
+{
+	*parcel = (struct opd_parcel){ 0 };
+	opdb_batch_init(&parcel->batch);
+}
+
+void opd_parcel_clear(struct opd_parcel *parcel)
+{
+	op_vec_each(held, &parcel->images) {
+		if (!held->image)
+			continue;
+		held->image->parcels--;
+		opd_image_release(held->image);
+	}
+	parcel->images.count = 0;
+	opdb_batch_clear(&parcel->batch);
+}
+
+void opd_parcel_free(struct opd_parcel *parcel)
+{
+	opd_parcel_clear(parcel);
+	op_vec_free(&parcel->images);
+	opdb_batch_free(&parcel->batch);
+}
+
+static void begin_window(struct opd_tally *tally)
+{
+	tally->serial++;
+	tally->parcel.batch.window.start = op_now();
+	tally->last_stack.count = 0;
+	op_table_clear(&tally->named);
+	opdb_translation_clear(&tally->imported);
+}
+
+void opd_tally_init(struct opd_tally *tally, const struct op_settings *settings)
+{
+	*tally = (struct opd_tally){ .settings = settings, .named = OP_SET(struct opdb_frame) };
+	opd_parcel_init(&tally->parcel);
+	opdb_catalog_init(&tally->declared);
+	begin_window(tally);
+}
+
+static void close_contexts(struct opd_tally *tally)
+{
+	struct opdb_batch *batch = &tally->parcel.batch;
+
+	op_vec_each(open, &tally->open_contexts) {
+		int app = opdb_batch_string(batch, open->process->app->path);
+
+		if (app >= 0)
+			opdb_context(&batch->catalog, open->context)->app = (uint32_t)app;
+		opd_process_release(open->process);
+	}
+	tally->open_contexts.count = 0;
+}
+
+void opd_tally_free(struct opd_tally *tally)
+{
+	close_contexts(tally);
+	op_vec_free(&tally->open_contexts);
+	op_vec_free(&tally->last_stack);
+	op_table_free(&tally->named);
+	opdb_translation_free(&tally->imported);
+	opdb_catalog_free(&tally->declared);
+	opd_parcel_free(&tally->parcel);
+}
+
+void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)
+{
+	const struct opd_parcel empty = *parcel;
+	struct opdb_batch *batch = &tally->parcel.batch;
+
+	close_contexts(tally);
+	/* Counts under ids that the catalog lacks must never reach the store. */
+	if (opdb_catalog_import(&batch->catalog, &tally->declared, &tally->imported) < 0)
+		opd_parcel_clear(&tally->parcel);
+	op_vec_each(held, &tally->parcel.images) {
+		if (!held->image)
+			continue;
+		held->file = held->image->file;
+		held->base = held->image->base;
+	}
+	batch->window.end = op_now();
+	batch->window.wall_end = op_clock(CLOCK_REALTIME);
+	*parcel = tally->parcel;
+	tally->parcel = empty;
+	begin_window(tally);
+}
+
+/* Sets @ids to those of @count texts, NULL being "". False when out of memory. */
+static bool add_strings(struct opdb_catalog *catalog, const char *const *texts, uint32_t *ids,
+			size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		int id = op_pool_add(&catalog->strings, texts[i] ?: "");
+
+		if (id < 0)
+			return false;
+		ids[i] = (uint32_t)id;
+	}
+	return true;
+}
+
+int opd_tally_event(struct opd_tally *tally, const struct opd_event_description *event)
+{
+	const char *const texts[] = { event->name, event->mask, event->unit, event->description,
+				      event->feature };
+	uint32_t ids[OP_COUNT_OF(texts)];
+
+	if (!add_strings(&tally->declared, texts, ids, OP_COUNT_OF(texts)))
+		return -ENOMEM;
+	return opdb_catalog_add(&tally->declared, OPDB_EVENTS,
+				&(struct opdb_event){ ids[0], ids[1], ids[2], ids[3], ids[4],
+						      event->flags, event->period });
+}
+
+int opd_tally_table(struct opd_tally *tally, const struct opd_table *table, const char *feature,
+		    const char *fields)
+{
+	const char *const texts[] = { table->name, table->description, feature, fields };
+	uint32_t ids[OP_COUNT_OF(texts)];
+
+	if (!add_strings(&tally->declared, texts, ids, OP_COUNT_OF(texts)))
+		return -ENOMEM;
+	return opdb_catalog_add(
+		&tally->declared, OPDB_TABLES,
+		&(struct opdb_table){ table->kind, ids[0], ids[1], ids[2], ids[3] });
+}
+
+int opd_tally_fact(struct opd_tally *tally, const char *key, const char *value)
+{
+	const char *const texts[] = { key, value };
+	uint32_t ids[OP_COUNT_OF(texts)];
+
+	if (!add_strings(&tally->declared, texts, ids, OP_COUNT_OF(texts)))
+		return -ENOMEM;
+	return opdb_catalog_add(&tally->declared, OPDB_FACTS,
+				&(struct opdb_fact){ ids[0], ids[1] });
+}
+
+void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count)
+{
+	if (!count)
+		return;
+	if (strcmp(cause, OPDB_LOST_THROTTLED) == 0)
+		tally->totals.throttles += count;
+	else if (strcmp(cause, OPDB_LOST_UNMAPPED) == 0)
+		tally->totals.unmapped += count;
+	else if (strcmp(cause, OPDB_LOST_FILTERED) != 0)
+		tally->totals.lost += count;
+	opdb_batch_lose(&tally->parcel.batch, event, cause, count);
+}
+
+/* The store's thread fills in a held image's identity, so no other may share its entry. */
+static int add_image(struct opd_parcel *parcel, enum opdb_image_kind kind, const char *path,
+		     struct opd_image *held)
+{
+	int string = opdb_batch_string(&parcel->batch, path);
+	const struct opdb_image entry = { .kind = kind, .path = (uint32_t)string };
+
+	if (string < 0 || op_vec_reserve(&parcel->images, 1) < 0)
+		return -ENOMEM;
+
+	int id = held ? opdb_catalog_append(&parcel->batch.catalog, OPDB_IMAGES, &entry)
+		      : opdb_catalog_add(&parcel->batch.catalog, OPDB_IMAGES, &entry);
+
+	if (id >= 0 && (size_t)id == parcel->images.count)
+		parcel->images.at[parcel->images.count++] =
+			(struct opd_parcel_image){ .image = held };
+	return id;
+}
+
+static int id_of_image(struct opd_tally *tally, struct opd_image *image)
+{
+	if (image->parcel_serial == tally->serial)
+		return (int)image->parcel_id;
+
+	int id = add_image(&tally->parcel, opd_image_kind(image), image->path, image);
+
+	if (id < 0)
+		return id;
+	opd_image_hold(image)->parcels++;
+	opd_image_keep_open(image);
+	image->parcel_serial = tally->serial;
+	image->parcel_id = (uint32_t)id;
+	return id;
+}
+
+static int add_context(struct opd_tally *tally, struct opdb_context context, const char *app,
+		       const char *thread, bool is_shared)
+{
+	struct opdb_catalog *catalog = &tally->parcel.batch.catalog;
+	const char *const texts[] = { app, thread };
+	uint32_t ids[OP_COUNT_OF(texts)];
+
+	if (!add_strings(catalog, texts, ids, OP_COUNT_OF(texts)))
+		return -ENOMEM;
+	context.app = ids[0];
+	context.thread = ids[1];
+	return is_shared ? opdb_catalog_add(catalog, OPDB_CONTEXTS, &context)
+			 : opdb_catalog_append(catalog, OPDB_CONTEXTS, &context);
+}
+
+static int id_of_app(struct opd_tally *tally, const char *app)
+{
+	const struct opdb_context context = { .tgid = OPDB_ALL, .tid = OPDB_ALL, .cpu = OPDB_ALL };
+
+	return add_context(tally, context, app, "", true);
+}
+
+static int id_of_context(struct opd_tally *tally, const struct opd_hit *hit)
+{
+	const bool by_thread = tally->settings->separate_thread;
+	const bool by_cpu = tally->settings->separate_cpu;
+	struct opd_process *process = hit->process;
+
+	if (process->parcel_serial == tally->serial)
+		return (int)process->parcel_context;
+	if (op_vec_reserve(&tally->open_contexts, 1) < 0)
+		return -ENOMEM;
+
+	const struct opdb_context context = {
+		.tgid = by_thread ? process->pid : OPDB_ALL,
+		.tid = by_thread ? hit->tid : OPDB_ALL,
+		.cpu = by_cpu ? hit->cpu : OPDB_ALL,
+	};
+	int id = add_context(tally, context, process->app->path, hit->thread_name,
+			     !process->awaits_app);
+
+	if (id >= 0 && process->awaits_app)
+		tally->open_contexts.at[tally->open_contexts.count++] =
+			(struct opd_open_context){ opd_process_hold(process), (uint32_t)id };
+	if (id >= 0 && !by_thread && !by_cpu) {
+		process->parcel_serial = tally->serial;
+		process->parcel_context = (uint32_t)id;
+	}
+	return id;
+}
+
+static int push_frame(struct opd_tally *tally, int parent, int image, uint64_t offset)
+{
+	const struct opdb_frame frame = { (uint32_t)parent, (uint32_t)image, offset };
+
+	return parent < 0 || image < 0 ? -ENOMEM
+				       : opdb_stack_push(&tally->parcel.batch.frames, &frame);
+}
+
+/* One stack mostly begins as the last did, and that part needs no hashing. */
+static int id_of_stack(struct opd_tally *tally, const struct opd_place *callers, size_t depth)
+{
+	const struct opd_known_frame *known = tally->last_stack.at;
+	size_t shared = 0;
+
+	for (; depth && shared < tally->last_stack.count; depth--, shared++)
+		if (known[shared].place.offset != callers[depth - 1].offset ||
+		    known[shared].place.image != callers[depth - 1].image)
+			break;
+
+	int stack = shared ? (int)known[shared - 1].stack : 0;
+
+	if (depth)
+		tally->last_stack.count = shared;
+	while (depth--) {
+		const struct opd_place place = callers[depth];
+
+		stack = push_frame(tally, stack, id_of_image(tally, place.image), place.offset);
+		if (stack < 0 ||
+		    op_vec_push(&tally->last_stack,
+				(struct opd_known_frame){ place, (uint32_t)stack }) < 0)
+			return -ENOMEM;
+	}
+	return stack;
+}
+
+/* False if any of the ids is really a failure. */
+static bool make_key(struct opdb_count *key, int image, uint64_t offset, int context, int callers)
+{
+	*key = (struct opdb_count){
+		.image = (uint32_t)image,
+		.context = (uint32_t)context,
+		.callers = (uint32_t)callers,
+		.offset = offset,
+	};
+	return image >= 0 && context >= 0 && callers >= 0;
+}
+
+/* @count is NULL if there was no room to make its key. */
+static void add_count(struct opd_tally *tally, struct opdb_count *count, uint32_t event,
+		      uint64_t samples, uint64_t weight)
+{
+	if (count) {
+		count->event = event;
+		count->samples = samples;
+		count->weight = weight;
+	}
+	if (count && opdb_batch_count(&tally->parcel.batch, count) == 0)
+		tally->totals.samples += samples;
+	else
+		opd_tally_lose(tally, event, tally->no_room ?: OPDB_LOST_MEMORY, samples);
+}
+
+void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event, uint64_t weight)
+{
+	const struct opd_image *image = hit->leaf.image;
+
+	if (!hit->has_key && !tally->no_room)
+		hit->has_key = make_key(&hit->key, id_of_image(tally, hit->leaf.image),
+					hit->leaf.offset, id_of_context(tally, hit),
+					id_of_stack(tally, hit->callers, hit->depth));
+	add_count(tally, hit->has_key ? &hit->key : NULL, event, 1, weight);
+	if (hit->has_key && image == image->owner->fixed[OPD_IMAGE_UNKNOWN])
+		opd_tally_lose(tally, event, OPDB_LOST_UNMAPPED, 1);
+}
+
+void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t event,
+		     uint64_t samples, uint64_t weight)
+{
+	struct opdb_count key;
+	bool has_key =
+		!tally->no_room && make_key(&key, id_of_image(tally, place.image), place.offset,
+					    id_of_app(tally, place.image->path), 0);
+
+	add_count(tally, has_key ? &key : NULL, event, samples, weight);
+}
+
+/* Code that is known by name alone gets an offset made from the name, alike in every run. */
+static bool place_symbol(struct opd_tally *tally, int image, const char *symbol, uint64_t *offset)
+{
+	const uint32_t nr_named = tally->named.count;
+
+	*offset = symbol && *symbol ? XXH3_64bits(symbol, strlen(symbol)) >> 16 : 0;
+	if (!*offset)
+		return true;
+
+	const struct opdb_frame key = { .image = (uint32_t)image, .offset = *offset };
+	const struct opdb_name name = { key.image, OPDB_NAME_SYMBOL, *offset, 1, 0, symbol };
+
+	return op_table_get(&tally->named, &key) &&
+	       (tally->named.count == nr_named ||
+		opdb_names_add(&tally->parcel.batch.names, &name) == 0);
+}
+
+static bool make_named_key(struct opd_tally *tally, const struct opd_named_count *named,
+			   struct opdb_count *key)
+{
+	int image = add_image(&tally->parcel, OPDB_IMAGE_NONE, named->image ?: OPDB_UNKNOWN, NULL);
+	uint64_t offset = 0;
+	int stack = 0;
+
+	for (size_t i = named->depth; image >= 0 && i-- > 0;) {
+		if (!place_symbol(tally, image, named->symbols[i], &offset))
+			return false;
+		if (i)
+			stack = push_frame(tally, stack, image, offset);
+	}
+	return make_key(key, image, offset, id_of_app(tally, named->app ?: OPDB_UNKNOWN), stack);
+}
+
+void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *named, uint32_t event)
+{
+	struct opdb_count key;
+	bool has_key = !tally->no_room && make_named_key(tally, named, &key);
+
+	add_count(tally, has_key ? &key : NULL, event, named->samples, named->weight);
+}
+
+void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,
+		   const union opd_value *values)
+{
+	struct opdb_batch *batch = &tally->parcel.batch;
+	uint64_t cells[OPDB_MAX_FIELDS];
+	int rc = tally->no_room ? -ENOMEM : 0;
+
+	for (size_t i = 0; rc >= 0 && i < fields->count; i++) {
+		cells[i] = values[i].u;
+		if (fields->at[i].type == OPD_TEXT) {
+			rc = opdb_batch_string(batch, values[i].text ?: "");
+			cells[i] = (uint64_t)rc;
+		}
+	}
+	if (rc < 0 || opdb_batch_row(batch, table, cells, fields->count) < 0)
+		opd_tally_lose(tally, OPDB_ALL, tally->no_room ?: OPDB_LOST_MEMORY, 1);
+}

@@ -1,0 +1,93 @@
+/* The tally: where samples are added up between syncs, and what cannot be is counted as lost. */
+#ifndef DAEMON_TALLY_H
+#define DAEMON_TALLY_H
+
+#include "daemon/collector.h"
+#include "daemon/tasks.h"
+#include "libdb/batch.h"
+
+/* One of a batch's images, with what the store's thread needs in order to name its code. */
+struct opd_parcel_image {
+	struct opd_image *image; /* held; NULL for one that is known by name alone */
+	struct opd_mapped_file file;
+	uint64_t base;
+};
+
+/* What is handed to the store at a sync. */
+struct opd_parcel {
+	struct opdb_batch batch;
+	OP_VEC(struct opd_parcel_image) images; /* by id in the batch */
+};
+
+void opd_parcel_init(struct opd_parcel *parcel);
+void opd_parcel_clear(struct opd_parcel *parcel);
+void opd_parcel_free(struct opd_parcel *parcel);
+
+/* A sample whose code has been found. */
+struct opd_hit {
+	struct opd_process *process;
+	const char *thread_name; /* if threads are separated */
+	uint32_t tid, cpu;
+	struct opd_place leaf;
+	const struct opd_place *callers; /* innermost first */
+	size_t depth;
+
+	bool has_key; /* begin with false; the rest is the tally's */
+	struct opdb_count key;
+};
+
+struct opd_open_context {
+	struct opd_process *process; /* held */
+	uint32_t context;
+};
+
+struct opd_known_frame {
+	struct opd_place place;
+	uint32_t stack;
+};
+
+struct opd_tally {
+	const struct op_settings *settings;
+	struct opd_parcel parcel;
+	uint32_t serial; /* of the parcel, so that ids kept elsewhere can be told from stale ones */
+	struct opd_totals totals;
+	const char *no_room; /* if set, the cause under which all new data is lost */
+
+	/* Events, tables and facts. Every batch begins with them, so their ids never change. */
+	struct opdb_catalog declared;
+	struct opdb_translation imported;
+
+	OP_VEC(struct opd_open_context) open_contexts; /* whose program is not known yet */
+	OP_VEC(struct opd_known_frame) last_stack;     /* outermost first */
+	struct op_table named;			       /* places that were given by name */
+};
+
+void opd_tally_init(struct opd_tally *tally, const struct op_settings *settings);
+void opd_tally_free(struct opd_tally *tally);
+
+struct opd_event_description {
+	const char *name, *mask, *unit, *description, *feature;
+	uint32_t flags; /* OPDB_EVENT_* */
+	uint64_t period;
+};
+
+/* These give an id, or -ENOMEM. */
+int opd_tally_event(struct opd_tally *tally, const struct opd_event_description *event);
+int opd_tally_table(struct opd_tally *tally, const struct opd_table *table, const char *feature,
+		    const char *fields);
+int opd_tally_fact(struct opd_tally *tally, const char *key, const char *value);
+
+/* Counts one sample. A hit can be counted under any number of events. */
+void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event, uint64_t weight);
+void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t event,
+		     uint64_t samples, uint64_t weight);
+void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *named, uint32_t event);
+/* @values has one for each of @fields. */
+void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,
+		   const union opd_value *values);
+void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count);
+
+/* Swaps what has gathered with @parcel, which is empty. */
+void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel);
+
+#endif

@@ -1,0 +1,214 @@
+#include "daemon/tap.h"
+
+#include <sys/ioctl.h>
+
+#include "libop/perf_open.h"
+
+#define MAX_ATTEMPTS 5
+
+static void close_port(struct opd_port *port)
+{
+	opd_ring_unmap(&port->ring);
+	op_vec_each(fd, &port->fds)
+		close(*fd);
+	op_vec_free(&port->fds);
+	free(port);
+}
+
+static void close_ports_from(struct opd_tap *tap, size_t first)
+{
+	while (tap->ports.count > first)
+		close_port(tap->ports.at[--tap->ports.count]);
+}
+
+void opd_tap_close(struct opd_tap *tap)
+{
+	close_ports_from(tap, 0);
+	op_vec_free(&tap->ports);
+}
+
+static struct opd_port **find_port(const struct opd_tap *tap, uint32_t cpu)
+{
+	op_vec_each(port, &tap->ports)
+		if ((*port)->cpu == cpu)
+			return port;
+	return NULL;
+}
+
+void opd_tap_close_cpu(struct opd_tap *tap, uint32_t cpu)
+{
+	struct opd_port **port = find_port(tap, cpu);
+
+	if (!port)
+		return;
+	close_port(*port);
+	op_vec_remove(&tap->ports, port);
+}
+
+/* Takes from @attr something that may be why it was refused. False if nothing is left to take. */
+static bool ask_for_less(struct perf_event_attr *attr, int code)
+{
+	if (code == EINVAL && (attr->read_format & OPD_FORMAT_LOST)) {
+		attr->read_format &= ~(uint64_t)OPD_FORMAT_LOST;
+		return true;
+	}
+	if (code == EINVAL && attr->exclude_guest) {
+		attr->exclude_guest = 0;
+		return true;
+	}
+	if ((code == EACCES || code == EPERM) && !attr->exclude_kernel && !attr->exclude_user) {
+		attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
+		return true;
+	}
+	return false;
+}
+
+static int open_event(struct opd_port *port, const struct opd_target *target, pid_t subject,
+		      struct op_error *err)
+{
+	struct opd_tap *tap = port->tap;
+	struct op_perf_request request = {
+		.name = tap->stream.name,
+		.attr = tap->stream.attr,
+		.pid = subject,
+		.cpu = (int)port->cpu,
+		.flags = target->cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0,
+	};
+	const bool is_first = tap->ports.count == 1 && !port->fds.count;
+	int fd;
+
+	request.attr.disabled = 1;
+	request.attr.enable_on_exec = target->awaits_exec;
+	request.attr.inherit = target->pid != 0;
+	request.attr.watermark = 1;
+	/* A program's files are best opened while it still runs, so tracking wakes us at once. */
+	request.attr.wakeup_watermark = tap->stream.tracks_tasks ? 1 : (uint32_t)tap->ring_size / 4;
+	while ((fd = op_perf_open(&request)) < 0)
+		if (!is_first || !ask_for_less(&request.attr, -fd))
+			return op_perf_explain(&request, -fd, err);
+	tap->stream.attr = request.attr;
+	return fd;
+}
+
+static int open_port(struct opd_port *port, const struct opd_target *target,
+		     const struct opd_pids *subjects, struct op_error *err)
+{
+	const size_t size = port->tap->ring_size;
+
+	op_vec_each(subject, subjects) {
+		OP_AUTO_FD int fd = open_event(port, target, *subject, err);
+
+		if (fd == -ESRCH)
+			continue; /* the thread has just ended */
+		if (fd < 0)
+			return fd;
+		if (!port->fds.count && opd_ring_map(&port->ring, fd, size) < 0) {
+			op_perf_explain_mmap(size, errno, err);
+			return err->code == EPERM || err->code == ENOMEM ? OPD_RINGS_TOO_LARGE
+									 : op_failure(err->code);
+		}
+		if (port->fds.count && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, port->fds.at[0]) < 0)
+			return op_fail_errno(err, "cannot share the buffer of %s between threads",
+					     port->tap->stream.name);
+		if (op_vec_push(&port->fds, fd) < 0)
+			return op_nomem(err);
+		op_take_fd(&fd);
+	}
+	if (!port->fds.count)
+		return op_fail(err, ESRCH, "there is no running process %d; name one with --pid",
+			       target->pid);
+	return 0;
+}
+
+static int open_ports(struct opd_tap *tap, const struct opd_target *target,
+		      const struct op_cpuset *cpus, const struct opd_pids *subjects,
+		      struct op_error *err)
+{
+	struct op_cpuset own;
+	int rc = op_pmu_cpus(tap->pmu, &own, err);
+
+	op_cpuset_each(cpu, cpus) {
+		if (rc < 0 || !op_cpuset_has(&own, cpu) || find_port(tap, cpu))
+			continue;
+
+		struct opd_port *port = NULL;
+
+		if (op_vec_reserve(&tap->ports, 1) < 0 || !(port = calloc(1, sizeof(*port))))
+			return op_nomem(err);
+		*port = (struct opd_port){ .tap = tap, .cpu = cpu };
+		tap->ports.at[tap->ports.count++] = port;
+		rc = open_port(port, target, subjects, err);
+	}
+	return rc;
+}
+
+static int compare_pids(const void *left, const void *right)
+{
+	return OP_COMPARE(*(const pid_t *)left, *(const pid_t *)right);
+}
+
+static bool has_new_subjects(const struct opd_target *target, struct opd_pids *known)
+{
+	OP_AUTO_FREE struct opd_pids now = { 0 };
+
+	op_vec_sort(known, compare_pids);
+	opd_target_subjects(target, &now);
+	op_vec_each(subject, &now)
+		if (!bsearch(subject, known->at, known->count, sizeof(*subject), compare_pids))
+			return true;
+	return false;
+}
+
+static void switch_port(const struct opd_port *port, bool enable)
+{
+	op_vec_each(fd, &port->fds)
+		ioctl(*fd, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/*
+ * A thread born meanwhile may or may not have inherited the event, and opening it as well could
+ * count it twice. So we start again. Where threads never stop coming, they are brief ones.
+ */
+int opd_tap_open(struct opd_tap *tap, const struct opd_target *target, const struct op_cpuset *cpus,
+		 struct op_error *err)
+{
+	const size_t first = tap->ports.count;
+
+	for (int attempt = 1;; attempt++) {
+		OP_AUTO_FREE struct opd_pids subjects = { 0 };
+		int rc = opd_target_subjects(target, &subjects) < 0
+				 ? op_nomem(err)
+				 : open_ports(tap, target, cpus, &subjects, err);
+
+		if (rc == 0 && (attempt == MAX_ATTEMPTS || !has_new_subjects(target, &subjects)))
+			break;
+		close_ports_from(tap, first);
+		if (rc < 0)
+			return rc;
+	}
+	for (size_t i = first; tap->enabled && i < tap->ports.count; i++)
+		switch_port(tap->ports.at[i], true);
+	return 0;
+}
+
+void opd_tap_enable(struct opd_tap *tap, bool enable)
+{
+	op_vec_each(port, &tap->ports)
+		switch_port(*port, enable);
+	tap->enabled = enable;
+}
+
+uint64_t opd_port_lost(const struct opd_port *port)
+{
+	uint64_t lost = 0, values[8];
+
+	if (!(port->tap->stream.attr.read_format & OPD_FORMAT_LOST))
+		return 0;
+	op_vec_each(fd, &port->fds) {
+		ssize_t size = read(*fd, values, sizeof(values));
+
+		if (size >= (ssize_t)sizeof(*values))
+			lost += values[(size_t)size / sizeof(*values) - 1];
+	}
+	return lost;
+}

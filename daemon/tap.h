@@ -1,0 +1,48 @@
+/* A tap: one stream, opened on the target, with a ring on each CPU. */
+#ifndef DAEMON_TAP_H
+#define DAEMON_TAP_H
+
+#include "daemon/ring.h"
+#include "daemon/stream.h"
+#include "daemon/target.h"
+#include "libop/log.h"
+#include "libop/pmu.h"
+
+/* A tap on one CPU. */
+struct opd_port {
+	struct opd_tap *tap;
+	uint32_t cpu;
+	struct opd_ring ring;
+	OP_VEC(int) fds; /* one a subject. The first owns the ring, and the others write to it. */
+
+	/* Both count the same losses: the first as records tell of them, the second sooner. */
+	uint64_t lost_told, lost_known;
+	bool was_crowded;
+};
+
+struct opd_tap {
+	struct opd_stream stream;
+	char pmu[OP_PMU_NAME_SIZE];
+	size_t ring_size;
+	bool enabled;
+	OP_VEC(struct opd_port *) ports;
+};
+
+/* What opd_tap_open() gives when it is the rings that there is no room for. */
+#define OPD_RINGS_TOO_LARGE (-ENOBUFS)
+
+/*
+ * Opens those of @cpus that the PMU has and the tap lacks, or none of them. The first time, it
+ * gives up what this kernel or user cannot have, and changes the stream's attributes to match.
+ */
+int opd_tap_open(struct opd_tap *tap, const struct opd_target *target, const struct op_cpuset *cpus,
+		 struct op_error *err);
+void opd_tap_close_cpu(struct opd_tap *tap, uint32_t cpu);
+void opd_tap_close(struct opd_tap *tap);
+
+void opd_tap_enable(struct opd_tap *tap, bool enable);
+
+/* The kernel's own count of the records that the port has lost; 0 before Linux 6.0. */
+uint64_t opd_port_lost(const struct opd_port *port);
+
+#endif

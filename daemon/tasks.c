@@ -1,0 +1,359 @@
+#include "daemon/tasks.h"
+
+#include <limits.h>
+#include <signal.h>
+
+#include "daemon/proc.h"
+#include "libop/text.h"
+
+/* A thread goes on running in the kernel after its exit record. */
+#define AFTERLIFE (250 * OP_MSEC)
+#define RESCAN_PAUSE OP_SEC
+#define FEWEST_TO_REAP 1024
+
+/* What the kernel gives as the pid of a task that has been waited for. */
+#define NO_PID UINT32_MAX
+
+struct scan {
+	struct opd_tasks *tasks;
+	struct opd_process *process;
+};
+
+void opd_tasks_init(struct opd_tasks *tasks, struct opd_images *images)
+{
+	*tasks = (struct opd_tasks){
+		.images = images,
+		.threads = OP_MAP(struct opd_thread, is_named),
+		.sees_all_pids = !images->is_live || opd_proc_sees_all_pids(),
+		.era = 1,
+		.reap_above = FEWEST_TO_REAP,
+	};
+}
+
+void opd_process_release(struct opd_process *process)
+{
+	if (!process || --process->refs)
+		return;
+	opd_space_release(process->space);
+	opd_image_release(process->app);
+	free(process);
+}
+
+void opd_tasks_free(struct opd_tasks *tasks)
+{
+	op_table_each(struct opd_thread, thread, &tasks->threads)
+		opd_process_release(thread->process);
+	op_table_free(&tasks->threads);
+}
+
+static void set_app(struct opd_process *process, struct opd_image *app)
+{
+	if (!app)
+		return;
+	opd_image_hold(app);
+	opd_image_release(process->app);
+	process->app = app;
+	process->awaits_app = false;
+	process->parcel_serial = 0;
+}
+
+static bool knows_app(const struct opd_tasks *tasks, const struct opd_process *process)
+{
+	return process->app != tasks->images->fixed[OPD_IMAGE_UNKNOWN];
+}
+
+/* Begins a new lifetime of @tid, in @process. */
+static struct opd_thread *begin_thread(struct opd_tasks *tasks, uint32_t tid,
+				       struct opd_process *process)
+{
+	struct opd_thread *thread = op_table_get(&tasks->threads, &tid);
+
+	if (!thread)
+		return NULL;
+	opd_process_hold(process);
+	if (thread->process && thread->process != process && thread->process->pid == tid)
+		thread->process->is_replaced = true;
+	opd_process_release(thread->process);
+	*thread = (struct opd_thread){ .tid = tid, .process = process };
+	return thread;
+}
+
+/* Gives the first thread of a process about which nothing is known yet. */
+static struct opd_thread *begin_process(struct opd_tasks *tasks, uint32_t pid)
+{
+	const bool is_idle = !pid && tasks->sees_all_pids;
+	struct opd_process *process = malloc(sizeof(*process));
+
+	if (!process)
+		return NULL;
+	*process = (struct opd_process){
+		.refs = 1,
+		.pid = pid,
+		.app = opd_image_hold(
+			tasks->images->fixed[is_idle ? OPD_IMAGE_IDLE : OPD_IMAGE_UNKNOWN]),
+	};
+
+	struct opd_thread *thread = begin_thread(tasks, pid, process);
+
+	opd_process_release(process);
+	return thread;
+}
+
+static int add_map(struct opd_tasks *tasks, struct opd_process *process,
+		   const struct opd_mmap *mmap, uint64_t time)
+{
+	struct opd_map map = { mmap->start, mmap->end, mmap->offset,
+			       opd_images_mapped(tasks->images, mmap, time), mmap->executable };
+
+	if (!map.image)
+		return -ENOMEM;
+	if (opd_image_kind(map.image) == OPDB_IMAGE_ANON)
+		map.offset = map.start;
+	else if (*mmap->path != '/')
+		map.offset = 0;
+	/* The kernel maps a program before its interpreter. */
+	if (process->awaits_app && opd_image_kind(map.image) == OPDB_IMAGE_FILE)
+		set_app(process, map.image);
+	if (process->space && process->space->count >= OPD_MAX_MAPS) {
+		opd_space_release(op_take(&process->space));
+		process->era = 0;
+	}
+	return opd_space_map(&process->space, &map);
+}
+
+static void add_scanned_map(void *arg, const struct opd_mmap *mmap)
+{
+	const struct scan *scan = arg;
+
+	if (mmap->executable || scan->tasks->wants_data_maps)
+		add_map(scan->tasks, scan->process, mmap, 0);
+}
+
+static bool can_scan(const struct opd_tasks *tasks, const struct opd_thread *thread)
+{
+	return tasks->images->is_live && thread->tid && thread->tid != NO_PID && !thread->ended;
+}
+
+/*
+ * /proc shows the present, and we are handling the recent past. So it is laid over what we know
+ * rather than put in its place, and the records that follow set it right again.
+ */
+static void scan_maps(struct opd_tasks *tasks, const struct opd_thread *thread, uint64_t time)
+{
+	struct scan scan = { tasks, thread->process };
+
+	thread->process->scanned = time;
+	opd_proc_maps(thread->process->pid, thread->tid, add_scanned_map, &scan);
+}
+
+static void bring_up_to_date(struct opd_tasks *tasks, const struct opd_thread *thread,
+			     uint64_t time)
+{
+	struct opd_process *process = thread->process;
+	char path[PATH_MAX];
+
+	if (!can_scan(tasks, thread)) {
+		process->era = tasks->era;
+		return;
+	}
+	if (opd_proc_program(thread->tid, path))
+		set_app(process, opd_images_label(tasks->images, path));
+	else if (opd_proc_is_kernel_thread(thread->tid))
+		set_app(process, tasks->images->fixed[OPD_IMAGE_KERNEL]);
+	scan_maps(tasks, thread, time);
+	process->era = tasks->era;
+}
+
+static struct opd_thread *find_thread(const struct opd_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	struct opd_thread *thread = op_table_find(&tasks->threads, &tid);
+
+	return thread && thread->process->pid == pid && !thread->process->is_replaced ? thread
+										      : NULL;
+}
+
+/* A process is found through its first thread, whose entry stays as long as any other's. */
+static struct opd_thread *adopt_thread(struct opd_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	struct opd_thread *first = find_thread(tasks, pid, pid) ?: begin_process(tasks, pid);
+
+	return first && tid != pid ? begin_thread(tasks, tid, first->process) : first;
+}
+
+static struct opd_thread *get_thread(struct opd_tasks *tasks, uint32_t pid, uint32_t tid,
+				     uint64_t time)
+{
+	struct opd_thread *thread = find_thread(tasks, pid, tid) ?: adopt_thread(tasks, pid, tid);
+
+	if (thread && thread->process->era != tasks->era)
+		bring_up_to_date(tasks, thread, time);
+	return thread;
+}
+
+struct opd_thread *opd_tasks_sampled(struct opd_tasks *tasks, uint32_t pid, uint32_t tid,
+				     bool in_user, uint64_t time)
+{
+	struct opd_thread *thread = get_thread(tasks, pid, tid, time);
+
+	if (!thread || !thread->ended || time <= thread->ended)
+		return thread;
+	if (!in_user) {
+		thread->ended = time;
+		return thread;
+	}
+	/* No thread returns from its exit. This is another, whose fork we did not see. */
+	thread = tid == pid ? begin_process(tasks, pid) : adopt_thread(tasks, pid, tid);
+	return thread ? get_thread(tasks, pid, tid, time) : NULL;
+}
+
+struct opd_thread *opd_tasks_first_thread(struct opd_tasks *tasks, uint32_t pid, uint64_t time)
+{
+	struct opd_thread *thread = find_thread(tasks, pid, pid);
+
+	if (thread && thread->process->era != tasks->era)
+		bring_up_to_date(tasks, thread, time);
+	return thread;
+}
+
+const char *opd_thread_name(const struct opd_tasks *tasks, struct opd_thread *thread)
+{
+	if (!thread->is_named && can_scan(tasks, thread))
+		opd_proc_name(thread->tid, thread->name, sizeof(thread->name));
+	thread->is_named = true;
+	return thread->name;
+}
+
+const struct opd_map *opd_tasks_find_map(struct opd_tasks *tasks, struct opd_thread *thread,
+					 uint64_t address, uint64_t time)
+{
+	const struct opd_process *process = thread->process;
+	const struct opd_map *map = opd_space_find(process->space, address);
+
+	/* mremap moves code without a record, and a process can map while outside our cgroup. */
+	if (map || !can_scan(tasks, thread) ||
+	    (process->scanned && time < process->scanned + RESCAN_PAUSE))
+		return map;
+	scan_maps(tasks, thread, time);
+	return opd_space_find(process->space, address);
+}
+
+/* Gives the first thread of a copy of @parent. */
+static struct opd_thread *fork_process(struct opd_tasks *tasks, uint32_t pid,
+				       struct opd_process *parent)
+{
+	opd_process_hold(parent);
+
+	struct opd_thread *thread = begin_process(tasks, pid);
+
+	if (thread && knows_app(tasks, parent)) {
+		set_app(thread->process, parent->app);
+		thread->process->space = opd_space_hold(parent->space);
+		thread->process->era = parent->era;
+	}
+	opd_process_release(parent);
+	return thread;
+}
+
+int opd_tasks_fork(struct opd_tasks *tasks, const struct opd_task_record *record)
+{
+	/* perf writes such records for tasks that were already running. Nothing was born. */
+	if (record->header.misc & PERF_RECORD_MISC_FORK_EXEC)
+		return get_thread(tasks, record->pid, record->tid, record->time) ? 0 : -ENOMEM;
+	if (tasks->threads.count > tasks->reap_above)
+		opd_tasks_reap(tasks, record->time);
+
+	struct opd_thread *thread =
+		get_thread(tasks, record->parent_pid, record->parent_tid, record->time);
+
+	if (!thread)
+		return -ENOMEM;
+
+	const struct opd_thread parent = *thread;
+
+	thread = record->tid == record->pid ? fork_process(tasks, record->pid, parent.process)
+					    : adopt_thread(tasks, record->pid, record->tid);
+	if (!thread)
+		return -ENOMEM;
+	thread->is_named = parent.is_named;
+	memcpy(thread->name, parent.name, sizeof(thread->name));
+	return 0;
+}
+
+int opd_tasks_comm(struct opd_tasks *tasks, uint32_t pid, uint32_t tid, const char *name,
+		   bool is_exec, uint64_t time)
+{
+	struct opd_thread *thread =
+		is_exec ? begin_process(tasks, pid) : get_thread(tasks, pid, tid, time);
+
+	if (!thread)
+		return -ENOMEM;
+	if (is_exec) {
+		thread->process->awaits_app = true;
+		thread->process->era = tasks->era;
+	}
+	thread->is_named = true;
+	op_copy_text(thread->name, sizeof(thread->name), name);
+	return 0;
+}
+
+int opd_tasks_mmap(struct opd_tasks *tasks, const struct opd_mmap *mmap, uint64_t time)
+{
+	const struct opd_thread *thread = get_thread(tasks, mmap->pid, mmap->tid, time);
+
+	return thread ? add_map(tasks, thread->process, mmap, time) : -ENOMEM;
+}
+
+void opd_tasks_exit(struct opd_tasks *tasks, const struct opd_task_record *record)
+{
+	struct opd_thread *thread = op_table_find(&tasks->threads, &record->tid);
+
+	if (thread)
+		thread->ended = record->time ?: 1;
+}
+
+void opd_tasks_scan(struct opd_tasks *tasks, const struct opd_pids *pids)
+{
+	opd_tasks_doubt(tasks);
+	op_vec_each(pid, pids)
+		get_thread(tasks, (uint32_t)*pid, (uint32_t)*pid, 0);
+}
+
+int opd_tasks_list(const struct opd_tasks *tasks, pid_t except, struct opd_pids *pids)
+{
+	op_table_each(const struct opd_thread, thread, &tasks->threads) {
+		const pid_t pid = (pid_t)thread->tid;
+
+		if (thread->tid == thread->process->pid && pid > 0 && pid != except &&
+		    !thread->ended && op_vec_push(pids, pid) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void reap_threads(struct opd_tasks *tasks, uint64_t now, bool first_threads)
+{
+	for (uint32_t i = tasks->threads.count; i-- > 0;) {
+		struct opd_thread *thread = op_table_at(&tasks->threads, i);
+		const bool is_first = thread->tid == thread->process->pid;
+
+		if (!thread->ended || thread->ended + AFTERLIFE > now ||
+		    is_first != first_threads || (is_first && thread->process->refs > 1))
+			continue;
+		opd_process_release(thread->process);
+		op_table_remove(&tasks->threads, thread);
+	}
+}
+
+void opd_tasks_reap(struct opd_tasks *tasks, uint64_t now)
+{
+	reap_threads(tasks, now, false);
+	reap_threads(tasks, now, true);
+	tasks->reap_above = tasks->threads.count + tasks->threads.count / 2 + FEWEST_TO_REAP;
+}
+
+void opd_tasks_check(struct opd_tasks *tasks, uint64_t now)
+{
+	op_table_each(struct opd_thread, thread, &tasks->threads)
+		if (can_scan(tasks, thread) && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
+			thread->ended = now;
+}
