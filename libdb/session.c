@@ -103,6 +103,18 @@ int opdb_dir_lock(struct opdb_session_dir *dir, struct op_error *err)
 	return 0;
 }
 
+static int check_removable(const struct opdb_session_dir *dir, const char *name,
+			   struct op_error *err)
+{
+	if (faccessat(dir->samples_fd, name, R_OK | W_OK, AT_EACCESS) < 0 && errno == EACCES)
+		return op_fail(
+			err, EACCES,
+			"cannot remove %s/samples/%s, which another user recorded; remove it "
+			"as that user, or choose another --session-dir",
+			dir->path, name);
+	return 0;
+}
+
 static int remove_session(const struct opdb_session_dir *dir, const char *name,
 			  struct op_error *err)
 {
@@ -110,12 +122,8 @@ static int remove_session(const struct opdb_session_dir *dir, const char *name,
 
 	if (op_remove_tree(fd, TRASH) < 0)
 		return op_fail_errno(err, "cannot remove %s/samples/%s", dir->path, TRASH);
-	if (faccessat(fd, name, R_OK | W_OK, AT_EACCESS) < 0 && errno == EACCES)
-		return op_fail(
-			err, EACCES,
-			"cannot remove %s/samples/%s, which another user recorded; remove it "
-			"as that user, or choose another --session-dir",
-			dir->path, name);
+	if (check_removable(dir, name, err) < 0)
+		return -EACCES;
 	if (renameat(fd, name, fd, TRASH) < 0 && errno != ENOENT)
 		return op_fail_errno(err, "cannot remove %s/samples/%s", dir->path, name);
 	fsync(fd);
@@ -161,6 +169,11 @@ int opdb_dir_save(const struct opdb_session_dir *dir, const char *name, struct o
 		return op_fail(err, ENOENT, "%s has no samples to save; record some first",
 			       dir->path);
 	return rename_current(dir, name, err);
+}
+
+int opdb_dir_check_rotate(const struct opdb_session_dir *dir, struct op_error *err)
+{
+	return has_session(dir, OPDB_CURRENT) ? check_removable(dir, OPDB_PREVIOUS, err) : 0;
 }
 
 int opdb_dir_rotate(const struct opdb_session_dir *dir, struct op_error *err)

@@ -45,6 +45,8 @@ int opdb_dir_reset(const struct opdb_session_dir *dir, struct op_error *err);
 int opdb_dir_save(const struct opdb_session_dir *dir, const char *name, struct op_error *err);
 /* Makes the current session the previous one. */
 int opdb_dir_rotate(const struct opdb_session_dir *dir, struct op_error *err);
+/* Fails if that is bound to, and changes nothing. */
+int opdb_dir_check_rotate(const struct opdb_session_dir *dir, struct op_error *err);
 
 /* The bytes in the current session's files. */
 uint64_t opdb_dir_size(const struct opdb_session_dir *dir);
