@@ -24,8 +24,8 @@ struct opd_config {
 struct opd_collector;
 
 /*
- * Opens every event and feature, paused. Nothing is written before the first opd_collector_start()
- * or opd_collector_import(), so a caller can still rotate the session once this has succeeded.
+ * Opens every event and feature, paused. The session is not touched until the loop runs or the
+ * collector finishes, so a caller can start or import first, and rotate only if that has succeeded.
  */
 int opd_collector_open(struct opd_collector **collector, const struct opd_config *config,
 		       struct opd_loop *loop, struct op_error *err);
