@@ -1,0 +1,30 @@
+# The commands that collect: operf, oprofiled, opcontrol and opimport.
+
+libop_libop_a_SOURCES += \
+	libop/control.c libop/control.h \
+	libop/settings.c libop/settings.h libop/settings_check.c libop/settings_file.c
+
+daemon_libdaemon_a_SOURCES += \
+	daemon/detach.c daemon/detach.h \
+	daemon/launch.c daemon/launch.h \
+	daemon/server.c daemon/server.h \
+	daemon/signals.c daemon/signals.h
+
+noinst_LIBRARIES += utils/libcollect.a
+utils_libcollect_a_SOURCES = \
+	utils/collect_options.c utils/collect_options.h \
+	utils/progress.c utils/progress.h \
+	utils/recorder.c utils/recorder.h \
+	utils/status.c utils/status.h
+
+COLLECT_LIBS = utils/libcollect.a $(DAEMON_LIBS) $(CLI_LIBS) $(DB_LIBS) $(OP_LIBS)
+
+EXTRA_PROGRAMS = utils/opcontrol utils/operf utils/opimport utils/oprofiled
+utils_opcontrol_SOURCES = utils/opcontrol.c utils/opcontrol.h utils/opcontrol_actions.c
+utils_opcontrol_LDADD = $(COLLECT_LIBS)
+utils_operf_SOURCES = utils/operf.c
+utils_operf_LDADD = $(COLLECT_LIBS)
+utils_opimport_SOURCES = utils/opimport.c
+utils_opimport_LDADD = $(COLLECT_LIBS)
+utils_oprofiled_SOURCES = utils/oprofiled.c
+utils_oprofiled_LDADD = $(COLLECT_LIBS)

@@ -1,0 +1,224 @@
+/* Checking settings against this machine, before they are saved or used. */
+#include "libop/settings.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "libop/event.h"
+#include "libop/file.h"
+#include "libop/text.h"
+
+#define STARTED_SIZE 96
+#define STAT_STARTTIME 22 /* its field in /proc/PID/stat */
+
+static int replace(char **text, const char *with, struct op_error *err)
+{
+	char *copy = strdup(with);
+
+	if (!copy)
+		return op_nomem(err);
+	free(*text);
+	*text = copy;
+	return 0;
+}
+
+static int read_proc(pid_t pid, const char *name, char **text, struct op_error *err)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	if (op_read_file(AT_FDCWD, path, 1 << 20, text, err) >= 0)
+		return 0;
+	if (err->code == ENOENT || err->code == ESRCH)
+		return op_fail(err, ESRCH,
+			       "there is no process %d; check the number given to --pid", pid);
+	return op_failure(err->code);
+}
+
+/* "TICKS@BOOT": a service can start on the same tick, with the same pid, in every boot. */
+static int read_started(pid_t pid, char started[STARTED_SIZE], struct op_error *err)
+{
+	OP_AUTO_FREE char *stat = NULL;
+	char boot[40] = "";
+	int rc = read_proc(pid, "stat", &stat, err);
+
+	if (rc < 0)
+		return rc;
+
+	/* The second field is the command's name, which may hold anything. */
+	const char *at = strrchr(stat, ')');
+
+	for (int field = 2; at && field < STAT_STARTTIME; field++)
+		at = strchr(at + 1, ' ');
+	if (!at)
+		return op_fail(err, EPROTO, "/proc/%d/stat has no start time", pid);
+	op_read_line("/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
+	snprintf(started, STARTED_SIZE, "%llu@%s", strtoull(at, NULL, 10), boot);
+	return 0;
+}
+
+bool op_settings_pid_exists(const struct op_settings *settings)
+{
+	char started[STARTED_SIZE];
+	struct op_error err;
+
+	return read_started(settings->pid, started, &err) == 0 &&
+	       (!settings->pid_started || strcasecmp(started, settings->pid_started) == 0);
+}
+
+static int refuse_thread(pid_t pid, struct op_error *err)
+{
+	OP_AUTO_FREE char *status = NULL;
+	int rc = read_proc(pid, "status", &status, err);
+	const char *line = rc < 0 ? NULL : strstr(status, "\nTgid:");
+	long process = line ? strtol(line + strlen("\nTgid:"), NULL, 10) : pid;
+
+	if (process != pid)
+		return op_fail(err, EINVAL, "%d is a thread of process %ld; give --pid=%ld", pid,
+			       process, process);
+	return rc;
+}
+
+static int prepare_pid(struct op_settings *settings, struct op_error *err)
+{
+	char started[STARTED_SIZE];
+
+	if (settings->pid_started && !op_settings_pid_exists(settings))
+		return op_fail(err, ESRCH,
+			       "process %d, which the saved settings name, has ended; choose a "
+			       "target with --pid, --cgroup or --system-wide",
+			       settings->pid);
+
+	int rc = refuse_thread(settings->pid, err);
+
+	rc = rc ?: read_started(settings->pid, started, err);
+	return rc ?: replace(&settings->pid_started, started, err);
+}
+
+/* A folder of a cgroup file system gets its real path. Other names are the collector's to find. */
+static int prepare_cgroup(char **cgroup, struct op_error *err)
+{
+	char path[PATH_MAX];
+
+	if (op_path(path, "%s/cgroup.procs", *cgroup) < 0 || access(path, F_OK) < 0 ||
+	    !realpath(*cgroup, path))
+		return 0;
+	return replace(cgroup, path, err);
+}
+
+static int prepare_target(struct op_settings *settings, struct op_error *err)
+{
+	if (settings->pid && settings->cgroup)
+		return op_fail(err, EINVAL,
+			       "both a process and a cgroup are named; give --pid or --cgroup");
+	if (settings->pid)
+		return prepare_pid(settings, err);
+	op_settings_clear(settings, OP_SETTING(pid_started));
+	return settings->cgroup ? prepare_cgroup(&settings->cgroup, err) : 0;
+}
+
+static int prepare_ext_path(char **ext_path, struct op_error *err)
+{
+	OP_AUTO_FREE char *places = strdup(*ext_path), *result = NULL;
+	char real[PATH_MAX], *longer;
+
+	if (!places)
+		return op_nomem(err);
+	for (char *rest = places, *place; (place = strsep(&rest, ":,"));) {
+		if (!*place)
+			continue;
+		if (!realpath(place, real))
+			return op_fail_errno(err, "cannot use %s, which --ext-path names", place);
+		if (strpbrk(real, ":,"))
+			return op_fail(err, EINVAL,
+				       "cannot look for plug-ins in %s, as ':' and ',' part the "
+				       "folders of --ext-path; move them elsewhere",
+				       real);
+		if (asprintf(&longer, "%s%s%s", result ?: "", result ? ":" : "", real) < 0)
+			return op_nomem(err);
+		free(result);
+		result = longer;
+	}
+	free(*ext_path);
+	*ext_path = op_take(&result);
+	return 0;
+}
+
+static int prepare_image(char **image, const struct op_log *log, struct op_error *err)
+{
+	char real[PATH_MAX];
+
+	if (**image == '[') /* [kernel], [vdso] and the like */
+		return 0;
+	if (realpath(*image, real)) {
+		if (strchr(real, ','))
+			return op_fail(err, EINVAL,
+				       "cannot filter on %s, as commas part the names of --image; "
+				       "select it when reporting instead",
+				       real);
+		return replace(image, real, err);
+	}
+	if (**image != '/')
+		return op_fail(err, errno, "cannot find the image %s: %s; give --image its path",
+			       *image, strerror(errno));
+	/* It may be installed later, or lie in a container. */
+	op_notice(log, "the image filter names %s, which is not there now", *image);
+	return 0;
+}
+
+static int prepare_event(char **text, struct op_features *features, struct op_error *err)
+{
+	char five_fields[OP_EVENT_SPEC_SIZE];
+	struct op_event_spec spec;
+	struct op_event event;
+
+	if (op_event_parse(&spec, *text, err) < 0 ||
+	    op_event_resolve(&event, &spec, features, err) < 0)
+		return op_failure(err->code);
+	return replace(text, op_event_format(five_fields, &spec), err);
+}
+
+static int check_feature(const char *spec, struct op_features *features, struct op_error *err)
+{
+	const struct op_feature *feature;
+	char name[OP_FEATURE_NAME_SIZE];
+	const char *args;
+	int rc = op_feature_split(spec, name, &args, err);
+
+	return rc < 0 ? rc : op_features_find(features, name, &feature, err);
+}
+
+static int drop_none_words(struct op_settings *settings, struct op_error *err)
+{
+	for (const struct op_setting *row = op_setting_table; row->key; row++) {
+		const struct op_strings *list = op_setting_member(row, settings);
+
+		for (size_t i = 0; row->none && i < list->count; i++) {
+			if (strcasecmp(list->at[i], row->none) != 0)
+				continue;
+			if (list->count > 1)
+				return op_fail(err, EINVAL,
+					       "--%s=%s cannot be combined with others; name each",
+					       row->option, row->none);
+			op_settings_clear(settings, row);
+		}
+	}
+	return 0;
+}
+
+int op_settings_prepare(struct op_settings *settings, struct op_features *features,
+			const struct op_log *log, struct op_error *err)
+{
+	int rc = drop_none_words(settings, err) ?: prepare_target(settings, err);
+
+	if (rc == 0 && settings->ext_path)
+		rc = prepare_ext_path(&settings->ext_path, err);
+	features->path = settings->ext_path;
+	op_vec_each(feature, &settings->features)
+		rc = rc < 0 ? rc : check_feature(*feature, features, err);
+	op_vec_each(event, &settings->events)
+		rc = rc < 0 ? rc : prepare_event(event, features, err);
+	op_vec_each(image, &settings->images)
+		rc = rc < 0 ? rc : prepare_image(image, log, err);
+	return rc;
+}

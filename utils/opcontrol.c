@@ -1,0 +1,206 @@
+/* opcontrol: sets up, starts and controls the daemon. This file reads the command line. */
+#include "utils/opcontrol.h"
+
+#include "libdb/session.h"
+#include "libop/text.h"
+
+enum {
+	/* Settings may accompany the first three. */
+	OPT_SETUP = 1,
+	OPT_START,
+	OPT_START_DAEMON,
+	OPT_DUMP,
+	OPT_STOP,
+	OPT_SHUTDOWN,
+	OPT_RESET,
+	OPT_SAVE,
+	OPT_STATUS,
+	OPT_ATTACH,
+	OPT_DETACH,
+	OPT_LIST_EVENTS,
+	OPT_INIT,
+	OPT_DEINIT,
+	OPT_SEPARATE,
+};
+
+static int (*const actions[])(struct opcontrol *control) = {
+	[OPT_SETUP] = opcontrol_setup,
+	[OPT_START] = opcontrol_start,
+	[OPT_START_DAEMON] = opcontrol_start_daemon,
+	[OPT_DUMP] = opcontrol_request,
+	[OPT_STOP] = opcontrol_stop,
+	[OPT_SHUTDOWN] = opcontrol_shutdown,
+	[OPT_RESET] = opcontrol_reset,
+	[OPT_SAVE] = opcontrol_save,
+	[OPT_STATUS] = opcontrol_status,
+	[OPT_ATTACH] = opcontrol_request,
+	[OPT_DETACH] = opcontrol_request,
+	[OPT_LIST_EVENTS] = opcontrol_list_events,
+	[OPT_INIT] = opcontrol_init,
+	[OPT_DEINIT] = opcontrol_shutdown,
+};
+
+#define OPTIONAL_STRING (POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL)
+
+static const struct poptOption own_options[] = {
+	{ "start", 's', POPT_ARG_NONE, NULL, OPT_START, "sample, launching the daemon if need be",
+	  NULL },
+	{ "start-daemon", 0, POPT_ARG_NONE, NULL, OPT_START_DAEMON,
+	  "launch the daemon with sampling off", NULL },
+	{ "dump", 'd', POPT_ARG_NONE, NULL, OPT_DUMP, "store every sample taken so far", NULL },
+	{ "stop", 't', POPT_ARG_NONE, NULL, OPT_STOP, "store, and turn sampling off", NULL },
+	{ "shutdown", 'h', POPT_ARG_NONE, NULL, OPT_SHUTDOWN, "store, and end the daemon", NULL },
+	{ "reset", 0, POPT_ARG_NONE, NULL, OPT_RESET, "delete the current session", NULL },
+	{ "save", 0, POPT_ARG_STRING, NULL, OPT_SAVE, "put the current session aside", "NAME" },
+	{ "status", 0, POPT_ARG_NONE, NULL, OPT_STATUS, "show the state, settings and totals",
+	  NULL },
+	{ "attach", 0, POPT_ARG_STRING, NULL, OPT_ATTACH, "start a feature in the running daemon",
+	  "NAME[:ARGS]" },
+	{ "detach", 0, POPT_ARG_STRING, NULL, OPT_DETACH, "suspend a feature", "NAME" },
+	{ "list-events", 'l', POPT_ARG_NONE, NULL, OPT_LIST_EVENTS, "list the events", NULL },
+	{ "setup", 0, POPT_ARG_NONE, NULL, OPT_SETUP, "only save the settings given", NULL },
+	{ "init", 0, POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, NULL, OPT_INIT, NULL, NULL },
+	{ "deinit", 0, POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, NULL, OPT_DEINIT, NULL, NULL },
+	{ "session-dir", 0, POPT_ARG_STRING, NULL, COLLECT_SESSION_DIR,
+	  "the daemon's folder (default for root " OPDB_SYSTEM_DIR ")", "DIR" },
+	{ "event", 'e', POPT_ARG_STRING, NULL, COLLECT_SETTING(events), NULL, NULL },
+	{ "separate", 'p', POPT_ARG_STRING, NULL, OPT_SEPARATE,
+	  "keep samples apart by: none, thread, cpu, all", "LIST" },
+	{ "callgraph", 'c', OPTIONAL_STRING, NULL, COLLECT_SETTING(callgraph), NULL, NULL },
+	{ "image", 'i', POPT_ARG_STRING, NULL, COLLECT_SETTING(images), NULL, NULL },
+	{ "verbose", 'V', OPTIONAL_STRING, NULL, COLLECT_VERBOSE,
+	  "have the daemon log more on: all, sfile, arcs, samples, module, misc, ext", "LIST" },
+	COLLECT_IGNORE("vmlinux", 0, POPT_ARG_STRING, OBSOLETE_VMLINUX),
+	COLLECT_IGNORE("no-vmlinux", 0, POPT_ARG_NONE, OBSOLETE_VMLINUX),
+	COLLECT_IGNORE("kernel-range", 0, POPT_ARG_STRING, OBSOLETE_VMLINUX),
+	COLLECT_IGNORE("buffer-size", 0, POPT_ARG_STRING, OBSOLETE_BUFFER),
+	COLLECT_IGNORE("buffer-watershed", 0, POPT_ARG_STRING, OBSOLETE_BUFFER),
+	COLLECT_IGNORE("note-table-size", 0, POPT_ARG_STRING, OBSOLETE_BUFFER),
+	COLLECT_IGNORE("xen", 0, POPT_ARG_STRING, OBSOLETE_XEN),
+	COLLECT_IGNORE("active-domains", 0, POPT_ARG_STRING, OBSOLETE_XEN),
+	COLLECT_IGNORE("s390hwsampbufsize", 0, POPT_ARG_STRING, OBSOLETE_S390),
+	POPT_TABLEEND,
+};
+
+static bool is_word(const char *list, size_t size, const char *word)
+{
+	return size == strlen(word) && strncasecmp(list, word, size) == 0;
+}
+
+static int take_separate(struct collect_options *options, const char *list)
+{
+	bool thread = false, cpu = false;
+
+	while (*(list += strspn(list, ", "))) {
+		size_t size = strcspn(list, ", ");
+		bool all = is_word(list, size, "all");
+		bool by_thread = all || is_word(list, size, "thread");
+		bool by_cpu = all || is_word(list, size, "cpu");
+
+		/* Libraries and the kernel are always kept apart by application. */
+		if (!by_thread && !by_cpu && !is_word(list, size, "none") &&
+		    !is_word(list, size, "lib") && !is_word(list, size, "library") &&
+		    !is_word(list, size, "kernel"))
+			return op_fail(
+				&options->cli.err, EINVAL,
+				"--separate: '%.*s' is none of none, library, kernel, thread, "
+				"cpu and all",
+				(int)size, list);
+		thread |= by_thread;
+		cpu |= by_cpu;
+		list += size;
+	}
+	return collect_options_set(options, OP_SETTING(separate_thread), thread ? "1" : "0")
+		       ?: collect_options_set(options, OP_SETTING(separate_cpu), cpu ? "1" : "0");
+}
+
+static const char *name_of(int val)
+{
+	const struct poptOption *option = own_options;
+
+	while (option->val != val)
+		option++;
+	return option->longName;
+}
+
+static int handle_option(struct collect_options *options, int val, const char *argument)
+{
+	struct opcontrol *control = op_container_of(options, struct opcontrol, options);
+
+	if (val == OPT_SEPARATE)
+		return take_separate(options, argument);
+	/* --setup is only a marker beside an action that saves the settings anyway. */
+	if (val == OPT_SETUP && control->action && control->action <= OPT_START_DAEMON)
+		return 0;
+	if (control->action && !(control->action == OPT_SETUP && val <= OPT_START_DAEMON))
+		return op_fail(&options->cli.err, EINVAL,
+			       "--%s cannot be combined with --%s; run opcontrol once for each",
+			       name_of(val), control->verb);
+	control->action = val;
+	control->verb = name_of(val);
+	free(control->argument);
+	control->argument = strdup(argument ?: "");
+	return control->argument ? 0 : op_nomem(&options->cli.err);
+}
+
+static const struct collect_command description = {
+	.name = "opcontrol",
+	.synopsis = "[ACTION] [SETTING...]",
+	.options = own_options,
+	.handle = handle_option,
+};
+
+/* The first setting given that the action has no use for, or NULL. */
+static const struct op_setting *needless_setting(const struct opcontrol *control)
+{
+	for (const struct op_setting *row = op_setting_table; row->key; row++) {
+		if (control->action == OPT_LIST_EVENTS && row == OP_SETTING(ext_path))
+			continue;
+		if (control->action > OPT_START_DAEMON &&
+		    op_settings_given(&control->options.settings, row))
+			return row;
+	}
+	return NULL;
+}
+
+static int run(struct opcontrol *control, char *default_dir)
+{
+	const struct collect_options *options = &control->options;
+	const struct op_setting *needless = needless_setting(control);
+	struct op_error *err = &control->options.cli.err;
+
+	if (needless)
+		return op_fail(err, EINVAL,
+			       "--%s is a setting, which --%s does not take; give it alone or with "
+			       "--start",
+			       options->system_wide ? "system-wide" : needless->option,
+			       control->verb);
+	if (control->action <= OPT_SETUP && !options->settings.given) {
+		/* OProfile remembered the folder. Succeeding would send the next call elsewhere. */
+		if (options->session_dir && !options->has_obsolete)
+			return op_fail(err, EINVAL,
+				       "--session-dir is not remembered; give it with each action");
+		if (!options->has_obsolete)
+			return op_fail(err, EINVAL,
+				       "give an action or a setting; see 'opcontrol --help'");
+		return 0;
+	}
+	if (!options->session_dir && opdb_daemon_dir(default_dir, err) < 0)
+		return op_failure(err->code);
+	control->dir = options->session_dir ?: default_dir;
+	return actions[control->action ?: OPT_SETUP](control);
+}
+
+int main(int argc, const char **argv)
+{
+	struct opcontrol control = { 0 };
+	char default_dir[PATH_MAX];
+	int rc = collect_options_parse(&control.options, &description, argc, argv);
+
+	if (rc == 0 && !control.options.done)
+		rc = run(&control, default_dir);
+	rc = collect_options_close(&control.options, rc);
+	op_settings_free(&control.settings);
+	free(control.argument);
+	return rc;
+}

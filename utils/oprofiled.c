@@ -1,0 +1,242 @@
+/* oprofiled: the collector as a daemon. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "daemon/detach.h"
+#include "daemon/signals.h"
+#include "libop/text.h"
+#include "utils/collect_options.h"
+#include "utils/recorder.h"
+#include "utils/status.h"
+
+#define DEFAULT_HZ 99
+#define LOG_NAME "oprofiled.log"
+#define MAX_SETTINGS_SIZE (1 << 20)
+
+struct oprofiled {
+	struct collect_options options;
+	bool foreground, paused;
+	bool managed; /* opcontrol launched us, and has checked the settings */
+	int launcher;
+	FILE *terminal; /* a copy of standard error, while we are detaching */
+	struct recorder recorder;
+	struct opd_signals signals;
+};
+
+enum {
+	OPT_EVENTS = 1,
+	OPT_FOREGROUND,
+	OPT_PAUSED,
+	OPT_SETTINGS_FD,
+	OPT_ALWAYS_ON,
+};
+
+#define HIDDEN_STRING (POPT_ARG_STRING | POPT_ARGFLAG_DOC_HIDDEN)
+
+static const struct poptOption own_options[] = {
+	{ "session-dir", 0, POPT_ARG_STRING, NULL, COLLECT_SESSION_DIR,
+	  "keep the samples here (default for root " OPDB_SYSTEM_DIR ")", "DIR" },
+	{ "foreground", 0, POPT_ARG_NONE, NULL, OPT_FOREGROUND,
+	  "do not detach, and log to standard error too", NULL },
+	{ "paused", 0, POPT_ARG_NONE, NULL, OPT_PAUSED, "do not sample until opcontrol --start",
+	  NULL },
+	{ "events", 'e', POPT_ARG_STRING, NULL, OPT_EVENTS,
+	  "sample NAME[:COUNT[:MASK[:KERNEL[:USER]]]], or OProfile's seven fields", "LIST" },
+	{ "event", 0, HIDDEN_STRING, NULL, OPT_EVENTS, NULL, NULL },
+	{ "settings-fd", 0, HIDDEN_STRING, NULL, OPT_SETTINGS_FD, NULL, NULL },
+	{ "separate-lib", 0, HIDDEN_STRING | POPT_ARGFLAG_OPTIONAL, NULL, OPT_ALWAYS_ON, NULL,
+	  NULL },
+	{ "separate-kernel", 0, HIDDEN_STRING | POPT_ARGFLAG_OPTIONAL, NULL, OPT_ALWAYS_ON, NULL,
+	  NULL },
+	COLLECT_IGNORE("vmlinux", 'k', POPT_ARG_STRING, OBSOLETE_VMLINUX),
+	COLLECT_IGNORE("no-vmlinux", 0, POPT_ARG_NONE, OBSOLETE_VMLINUX),
+	COLLECT_IGNORE("kernel-range", 'r', POPT_ARG_STRING, OBSOLETE_VMLINUX),
+	COLLECT_IGNORE("xen-image", 0, POPT_ARG_STRING, OBSOLETE_XEN),
+	COLLECT_IGNORE("xen-range", 0, POPT_ARG_STRING, OBSOLETE_XEN),
+	POPT_TABLEEND,
+};
+
+/* Cuts the code and the counter out of NAME:CODE:COUNTER:COUNT:MASK:KERNEL:USER. */
+static void shorten_seven_fields(char *spec)
+{
+	char *colons[6], *at = spec;
+
+	for (size_t i = 0; i < OP_COUNT_OF(colons); i++) {
+		colons[i] = strchr(at, ':');
+		if (!colons[i])
+			return;
+		at = colons[i] + 1;
+	}
+	if (!colons[0][strspn(colons[0], ":0123456789abcdefx")] && !strchr(at, ':'))
+		memmove(colons[0], colons[2], strlen(colons[2]) + 1);
+}
+
+static int take_events(struct collect_options *options, const char *list)
+{
+	int rc = collect_options_set(options, OP_SETTING(events), list);
+
+	op_vec_each(spec, &options->settings.events)
+		shorten_seven_fields(*spec);
+	return rc;
+}
+
+static int take_settings(struct oprofiled *daemon, const char *number)
+{
+	struct cli *cli = &daemon->options.cli;
+	OP_AUTO_FREE char *text = NULL;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%s", number);
+	daemon->managed = true;
+	return op_read_text_file(AT_FDCWD, path, MAX_SETTINGS_SIZE, &text, &cli->err)
+		       ?: op_settings_parse(&daemon->options.settings, text, OP_SETTINGS_FILE,
+					    &cli->log, &cli->err);
+}
+
+static int handle_option(struct collect_options *options, int val, const char *argument)
+{
+	struct oprofiled *daemon = op_container_of(options, struct oprofiled, options);
+
+	daemon->foreground |= val == OPT_FOREGROUND;
+	daemon->paused |= val == OPT_PAUSED;
+	if (val == OPT_ALWAYS_ON && argument && strcmp(argument, "0") == 0)
+		op_notice(&options->cli.log,
+			  "libraries and the kernel are always kept apart by application; "
+			  "'opreport --merge=lib' joins them");
+	if (val == OPT_EVENTS)
+		return take_events(options, argument);
+	return val == OPT_SETTINGS_FD ? take_settings(daemon, argument) : 0;
+}
+
+static const struct collect_command description = {
+	.name = "oprofiled",
+	.synopsis = "[OPTION...]",
+	.options = own_options,
+	.handle = handle_option,
+};
+
+/* The stream stays the same when the file is opened again, since another thread writes to it. */
+static int open_log(struct oprofiled *daemon, struct op_error *err)
+{
+	const struct opdb_session_dir *dir = &daemon->recorder.dir;
+	struct op_log *log = &daemon->options.cli.log;
+	OP_AUTO_FD int fd =
+		openat(dir->samples_fd, LOG_NAME,
+		       O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+
+	if (fd < 0 || (log->file && dup3(fd, fileno(log->file), O_CLOEXEC) < 0))
+		return op_fail_errno(err, "cannot open %s/samples/%s", dir->path, LOG_NAME);
+	/* What a plug-in or the C library prints belongs in the log too. */
+	if (daemon->terminal)
+		dup2(fd, STDERR_FILENO);
+	if (!log->file) {
+		log->file = fdopen(fd, "a");
+		if (!log->file)
+			return op_nomem(err);
+		op_take_fd(&fd);
+	}
+	return 0;
+}
+
+static void on_signal(struct opd_signals *signals, const struct signalfd_siginfo *info)
+{
+	struct oprofiled *daemon = op_container_of(signals, struct oprofiled, signals);
+	struct op_error err;
+
+	if (info->ssi_signo == SIGTERM || info->ssi_signo == SIGINT)
+		daemon->recorder.loop.quit = true;
+	if (info->ssi_signo == SIGHUP && open_log(daemon, &err) < 0)
+		op_notice(&daemon->options.cli.log, "%s; keeping the old log", err.text);
+}
+
+/* Notices reach the launcher through a stream of their own, which leaves standard error free. */
+static int copy_terminal(struct oprofiled *daemon)
+{
+	struct cli *cli = &daemon->options.cli;
+	OP_AUTO_FD int fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+
+	daemon->terminal = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!daemon->terminal)
+		return op_fail_errno(&cli->err, "cannot detach");
+	op_take_fd(&fd);
+	cli->log.terminal = daemon->terminal;
+	return 0;
+}
+
+static int get_ready(struct oprofiled *daemon, const char *dir)
+{
+	/* OProfile's scripts may send the last two, which must not kill us. */
+	static const int numbers[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, 0 };
+	struct op_settings *settings = &daemon->options.settings;
+	struct recorder *recorder = &daemon->recorder;
+	struct cli *cli = &daemon->options.cli;
+	int rc = daemon->foreground ? 0 : copy_terminal(daemon);
+
+	opd_ignore_write_signals();
+	cli->features.path = settings->ext_path;
+	if (rc == 0 && !daemon->managed)
+		rc = op_settings_prepare(settings, &cli->features, &cli->log, &cli->err);
+	rc = rc ?: recorder_open(recorder, cli, settings, dir);
+	rc = rc ?: open_log(daemon, &cli->err);
+	rc = rc
+		     ?: opd_signals_open(&daemon->signals, &recorder->loop, numbers, on_signal,
+					 &cli->err);
+	recorder->config.default_hz = DEFAULT_HZ;
+	rc = rc ?: recorder_open_collector(recorder);
+	rc = rc
+		     ?: recorder_serve(recorder,
+				       OP_CONTROL_DAEMON |
+					       (daemon->managed ? OP_CONTROL_MANAGED : 0));
+	return rc < 0 || daemon->paused ? rc : recorder_start(recorder);
+}
+
+static int run(struct oprofiled *daemon, const char *dir)
+{
+	struct recorder *recorder = &daemon->recorder;
+	struct cli *cli = &daemon->options.cli;
+	char counts[STATUS_TOTALS_SIZE];
+	int rc = get_ready(daemon, dir);
+
+	if (rc < 0)
+		return rc;
+	if (!daemon->foreground)
+		opd_detach_finish(&daemon->launcher, daemon->terminal);
+	op_log_detail(&cli->log, "%s started, pid %d%s", PACKAGE_STRING, getpid(),
+		      daemon->paused ? ", paused" : "");
+	rc = opd_loop_run(&recorder->loop, &cli->err);
+	rc = recorder_finish(recorder) ?: rc;
+	op_log_detail(&cli->log, "ended after %s", status_format_totals(counts, &recorder->totals));
+	return rc;
+}
+
+static int launch(struct oprofiled *daemon)
+{
+	struct op_error *err = &daemon->options.cli.err;
+	const char *dir = daemon->options.session_dir;
+	char default_dir[PATH_MAX];
+	int rc = dir ? 0 : opdb_daemon_dir(default_dir, err);
+
+	if (rc == 0 && !daemon->foreground) {
+		rc = opd_detach_begin(&daemon->launcher, err);
+		if (daemon->launcher < 0)
+			return rc;
+	}
+	return rc ?: run(daemon, dir ?: default_dir);
+}
+
+int main(int argc, const char **argv)
+{
+	struct oprofiled daemon = { .launcher = -1, .signals.watch.fd = -1 };
+	int rc = collect_options_parse(&daemon.options, &description, argc, argv);
+
+	if (rc == 0 && !daemon.options.done)
+		rc = launch(&daemon);
+	opd_signals_close(&daemon.signals, &daemon.recorder.loop);
+	recorder_close(&daemon.recorder);
+
+	int status = collect_options_close(&daemon.options, rc);
+
+	op_drop_file(&daemon.options.cli.log.file);
+	op_drop_file(&daemon.terminal);
+	return status;
+}

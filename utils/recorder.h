@@ -1,0 +1,40 @@
+/*
+ * A collector with what every command puts around one: its loop, its locked session directory and
+ * its control socket.
+ */
+#ifndef UTILS_RECORDER_H
+#define UTILS_RECORDER_H
+
+#include "daemon/server.h"
+#include "utils/cli.h"
+
+struct recorder {
+	struct cli *cli; /* errors go to its err */
+	struct opd_loop loop;
+	struct opdb_session_dir dir;
+	struct opd_config config; /* complete it before recorder_open_collector() */
+	struct opd_collector *collector;
+	struct opd_server server;
+	bool is_new_dir; /* we made the directory, and have not yet had a use for it */
+
+	/* What recorder_finish() found. */
+	struct opd_totals totals;
+	uint64_t size;
+};
+
+/* Opens the loop and locks @dir. Close the recorder even after a failure. */
+int recorder_open(struct recorder *recorder, struct cli *cli, const struct op_settings *settings,
+		  const char *dir);
+int recorder_open_collector(struct recorder *recorder);
+
+/* Takes requests whenever the loop runs. "shutdown" ends the loop. @flags are OP_CONTROL_*. */
+int recorder_serve(struct recorder *recorder, unsigned int flags);
+int recorder_start(struct recorder *recorder);
+
+/* Stores everything and gives up the directory; only then does "shutdown" get its answer. */
+int recorder_finish(struct recorder *recorder);
+
+/* What has not been stored is lost, and a directory that was made in vain is removed. */
+void recorder_close(struct recorder *recorder);
+
+#endif
