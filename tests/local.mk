@@ -49,7 +49,9 @@ bench: check-stage
 LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))
 LINT_SHELL = $(filter %.sh quickstart .ci/run,$(LINT_FILES))
 LINT_C = $(filter %.c %.h %.cpp,$(LINT_FILES))
-TIDY = clang-tidy --quiet $(srcdir)/$* --
+# How far the analyzer follows each function's paths. Clang's own 225000 takes seven times as long.
+TIDY_NODES = 20000
+TIDY = clang-tidy --quiet $(srcdir)/$* -- -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
 # These are compiled alone, as a user's code would be.
 STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
