@@ -173,6 +173,8 @@ static int read_segments(struct opimg *image)
 			return -ENOMEM;
 		if (header.p_type == PT_GNU_EH_FRAME)
 			image->eh_frame_hdr = extent;
+		if (header.p_type == PT_DYNAMIC)
+			image->dynamic = extent;
 		if (header.p_type == PT_NOTE)
 			read_build_id(image, extent.offset, extent.size, header.p_align);
 	}

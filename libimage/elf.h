@@ -33,7 +33,7 @@ struct opimg {
 	bool is_64, big_endian;
 	OP_VEC(struct opimg_extent) segments; /* loadable ones, by offset, and apart */
 	OP_VEC(struct opimg_section) sections;
-	struct opimg_extent eh_frame_hdr;
+	struct opimg_extent eh_frame_hdr, dynamic;
 
 	char build_id[2 * OPIMG_MAX_BUILD_ID + 1];
 	char debug_link[NAME_MAX + 1];
@@ -56,6 +56,10 @@ struct opimg_extent opimg_extent_of(const struct opimg_section *section);
 
 /* From @address to the end of its segment; empty if it is in none. */
 struct opimg_extent opimg_extent_from(const struct opimg *image, uint64_t address);
+
+/* For a file without section headers. Both are empty if it has no dynamic symbols. */
+void opimg_find_dynamic_symbols(const struct opimg *image, struct opimg_extent *symbols,
+				struct opimg_extent *strings);
 
 /* An unsigned number of 1, 2, 4 or 8 bytes, in the image's byte order. */
 static inline uint64_t opimg_load(const struct opimg *image, const uint8_t *bytes, size_t width)

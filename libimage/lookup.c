@@ -34,9 +34,8 @@ static struct opimg_symtab *table_of(struct lookup *lookup, enum source source)
 	else if (source == DEBUG_DATA)
 		home = lookup->files[source] = opimg_unpack_debug_data(home);
 	if (home)
-		opimg_symtab_open(
-			&lookup->tables[source], home,
-			opimg_section_typed(home, source == DYNSYM ? SHT_DYNSYM : SHT_SYMTAB));
+		opimg_symtab_open(&lookup->tables[source], home,
+				  source == DYNSYM ? SHT_DYNSYM : SHT_SYMTAB);
 	return &lookup->tables[source];
 }
 

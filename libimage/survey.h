@@ -53,9 +53,8 @@ size_t opimg_survey_offer(struct opimg_survey *survey, uint64_t start, uint64_t 
 /* Ends a pass. */
 void opimg_survey_settle(struct opimg_survey *survey);
 
-/* Opens the table in @section, or an empty one for NULL. */
-void opimg_symtab_open(struct opimg_symtab *table, const struct opimg *image,
-		       const struct opimg_section *section);
+/* @type is SHT_SYMTAB or SHT_DYNSYM. A table that is missing is empty. */
+void opimg_symtab_open(struct opimg_symtab *table, const struct opimg *image, uint32_t type);
 bool opimg_symtab_get(struct opimg_symtab *table, uint64_t index, struct opimg_symbol *symbol);
 
 /* The name, without a version such as "@@GLIBC_2.34". */

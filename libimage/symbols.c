@@ -2,16 +2,18 @@
 #include "libimage/survey.h"
 #include "libop/text.h"
 
-void opimg_symtab_open(struct opimg_symtab *table, const struct opimg *image,
-		       const struct opimg_section *section)
+void opimg_symtab_open(struct opimg_symtab *table, const struct opimg *image, uint32_t type)
 {
-	table->image = section ? image : NULL;
-	if (!section)
-		return;
+	const struct opimg_section *section = opimg_section_typed(image, type);
+	struct opimg_extent strings = { 0 };
+
 	table->symbols = opimg_extent_of(section);
-	opimg_window_open(&table->strings, image,
-			  opimg_extent_of(opimg_section_at(image, section->header.sh_link)),
-			  OPIMG_RANDOM);
+	if (section)
+		strings = opimg_extent_of(opimg_section_at(image, section->header.sh_link));
+	else if (type == SHT_DYNSYM)
+		opimg_find_dynamic_symbols(image, &table->symbols, &strings);
+	table->image = table->symbols.size ? image : NULL;
+	opimg_window_open(&table->strings, image, strings, OPIMG_RANDOM);
 }
 
 static struct opimg_symbol decode(struct opimg_symtab *table, const uint8_t *entry)
