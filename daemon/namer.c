@@ -42,9 +42,8 @@ static bool is_in_kernel(const struct opd_binary *binary)
 
 static bool is_readable(const struct opd_binary *binary)
 {
-	if (binary->kind == OPDB_IMAGE_VDSO)
-		return strcmp(binary->path, "[vdso]") == 0;
-	return binary->kind == OPDB_IMAGE_FILE && binary->fd >= 0;
+	return binary->kind == OPDB_IMAGE_VDSO ||
+	       (binary->kind == OPDB_IMAGE_FILE && binary->fd >= 0);
 }
 
 int opd_namer_identify(struct opd_namer *namer, const struct opd_binary *binary,

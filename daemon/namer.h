@@ -11,22 +11,13 @@
 #include "libdb/data.h"
 #include "libop/log.h"
 
-/* An image, as far as naming it goes. */
+/* An image, as far as naming it goes. The vdso is our own: a 32-bit process has another. */
 struct opd_binary {
 	enum opdb_image_kind kind; /* a file, the kernel, a module or the vdso */
 	const char *path;	   /* as the profiled process sees it, or "[kernel]" and the like */
 	int fd;			   /* of a file, open for reading; otherwise -1 */
 	uint64_t base;		   /* the address of offset 0 in the kernel or a module */
 };
-
-/*
- * The path for a vdso that is mapped at @address. A 32-bit process has a different vdso, of which
- * we have no copy, so it is an image of its own and gets no names.
- */
-static inline const char *opd_vdso_path(uint64_t address)
-{
-	return (address > UINT32_MAX) == (sizeof(void *) == 8) ? "[vdso]" : "[vdso32]";
-}
 
 struct opd_identity {
 	char build_id[129]; /* in hex; "" if it has none */

@@ -30,7 +30,6 @@ static void forget_symbols(struct opd_kernel_namer *namer)
 	close_list(namer);
 	opd_ksyms_free(&namer->core);
 	opd_ksyms_free(&namer->loaded);
-	namer->reached = 0;
 	namer->core_is_whole = false;
 }
 
@@ -136,6 +135,14 @@ static uint32_t reach_of(const struct opd_kernel *layout, const struct opd_kalls
 	return (uint32_t)OP_MIN(module->end - line->address, OPD_KSYM_TO_NEXT - 1);
 }
 
+/* The core table is final below this address. */
+static uint64_t core_end(const struct opd_kernel_namer *namer)
+{
+	size_t count = namer->core.entries.count;
+
+	return count ? namer->core.entries.at[count - 1].address : 0;
+}
+
 static int add_line(struct opd_kernel_namer *namer, const struct opd_kallsyms_line *line)
 {
 	if (!line->address)
@@ -146,9 +153,8 @@ static int add_line(struct opd_kernel_namer *namer, const struct opd_kallsyms_li
 		namer->has_bpf |= strcmp(line->owner, "[bpf]") == 0;
 		return opd_ksyms_add(&namer->loaded, line, reach_of(&namer->layout, line));
 	}
-	if (namer->core_is_whole || line->address < namer->reached)
+	if (namer->core_is_whole || line->address < core_end(namer))
 		return 0;
-	namer->reached = line->address;
 	return opd_ksyms_add(&namer->core, line, OPD_KSYM_TO_NEXT);
 }
 
@@ -187,7 +193,7 @@ static int read_list(struct opd_kernel_namer *namer, uint64_t address, struct op
 			forget_symbols(namer);
 			return op_nomem(err);
 		}
-		if (namer->reached > address)
+		if (core_end(namer) > address)
 			return 0;
 	}
 	finish_list(namer);
@@ -197,7 +203,7 @@ static int read_list(struct opd_kernel_namer *namer, uint64_t address, struct op
 static bool is_in_core(const struct opd_kernel_namer *namer, uint64_t address)
 {
 	return namer->core.entries.count && address >= namer->core.entries.at[0].address &&
-	       address < namer->reached;
+	       address < core_end(namer);
 }
 
 /* Brings the table that would hold @address up to date. */
@@ -205,7 +211,7 @@ static int prepare(struct opd_kernel_namer *namer, uint64_t address, struct op_e
 {
 	struct opd_ksym found;
 
-	if (!namer->is_fresh && !namer->core_is_whole && namer->reached <= address &&
+	if (!namer->is_fresh && !namer->core_is_whole && core_end(namer) <= address &&
 	    read_list(namer, address, err) < 0)
 		return op_failure(err->code);
 	if (namer->is_fresh || is_in_core(namer, address) ||

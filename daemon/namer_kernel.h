@@ -14,7 +14,6 @@ struct opd_kernel_namer {
 
 	FILE *list; /* while it is partly read */
 	struct opd_ksyms core;
-	uint64_t reached; /* the address of the last of the kernel's own that was read */
 	bool core_is_whole;
 
 	struct opd_ksyms loaded; /* modules, BPF programs and trampolines */

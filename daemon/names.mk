@@ -16,3 +16,10 @@ libexec_opscope_opscope_inspect_SOURCES = \
 	daemon/jail.c daemon/jail.h \
 	daemon/message.c
 libexec_opscope_opscope_inspect_LDADD = $(IMAGE_LIBS) $(OP_LIBS)
+
+check_PROGRAMS += tests/unit/test_kernel tests/unit/test_namer
+tests_unit_test_kernel_SOURCES = tests/unit/test_kernel.c $(BINARY_TOOLS)
+tests_unit_test_kernel_LDADD = daemon/libdaemon.a $(LDADD)
+tests_unit_test_namer_SOURCES = tests/unit/test_namer.c $(BINARY_TOOLS)
+tests_unit_test_namer_LDADD = daemon/libdaemon.a $(LDADD)
+EXTRA_tests_unit_test_namer_DEPENDENCIES = libexec/opscope/opscope-inspect$(EXEEXT)
