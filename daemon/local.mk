@@ -31,4 +31,7 @@ daemon_libdaemon_a_SOURCES = \
 
 DAEMON_LIBS = daemon/libdaemon.a
 
+check_PROGRAMS += tests/unit/test_pipeline
+tests_unit_test_pipeline_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
+
 include daemon/names.mk

@@ -17,3 +17,6 @@ libdb_libdb_a_SOURCES = \
 	libdb/writer.c libdb/writer.h
 
 DB_LIBS = libdb/libdb.a $(ZSTD_LIBS)
+
+check_PROGRAMS += tests/unit/test_store
+tests_unit_test_store_LDADD = $(DB_LIBS) $(LDADD)
