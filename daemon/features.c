@@ -178,10 +178,18 @@ int opd_feature_resume(struct opd_feature *feature, struct op_error *err)
 	return 0;
 }
 
+static void tick(struct opd_feature *feature, uint64_t now)
+{
+	if (feature->code->trans.tick && opd_feature_is_active(feature))
+		opd_feature_check(
+			feature, feature->code->trans.tick(feature->state, now, &feature->failure));
+}
+
 void opd_feature_suspend(struct opd_feature *feature)
 {
 	if (feature->phase != OPD_FEATURE_RUNNING)
 		return;
+	tick(feature, op_now());
 	op_vec_each(observer, &feature->all->observers)
 		if (*observer == feature)
 			op_vec_remove(&feature->all->observers, observer);
@@ -273,13 +281,9 @@ void opd_features_task(struct opd_features *features, const struct opd_task_reco
 
 void opd_features_sync(struct opd_features *features, uint64_t now)
 {
-	op_vec_each(each, &features->loaded) {
-		struct opd_feature *feature = *each;
-
-		if (feature->code->trans.tick && opd_feature_is_active(feature))
-			opd_feature_check(feature, feature->code->trans.tick(feature->state, now,
-									     &feature->failure));
-		opd_sfiles_sync(feature);
+	op_vec_each(feature, &features->loaded) {
+		tick(*feature, now);
+		opd_sfiles_sync(*feature);
 	}
 }
 

@@ -73,6 +73,14 @@ static int add_numbered(const char *path, struct opd_pids *pids)
 	return 0;
 }
 
+int opd_list_threads(pid_t pid, struct opd_pids *tids)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	return add_numbered(path, tids);
+}
+
 static int add_members(int cgroup, struct opd_pids *pids)
 {
 	OP_AUTO_FREE char *text = NULL;
@@ -119,12 +127,8 @@ int opd_target_subjects(const struct opd_target *target, struct opd_pids *subjec
 		return op_vec_push(subjects, target->cgroup_fd);
 	if (opd_target_processes(target, &processes) < 0)
 		return -ENOMEM;
-	op_vec_each(pid, &processes) {
-		char path[64];
-
-		snprintf(path, sizeof(path), "/proc/%d/task", *pid);
-		if (add_numbered(path, subjects) < 0)
+	op_vec_each(pid, &processes)
+		if (opd_list_threads(*pid, subjects) < 0)
 			return -ENOMEM;
-	}
 	return 0;
 }

@@ -24,6 +24,7 @@ int opd_target_open(struct opd_target *target, const struct op_settings *setting
 void opd_target_close(struct opd_target *target);
 
 /* These add to the list, and return 0 or -ENOMEM. */
+int opd_list_threads(pid_t pid, struct opd_pids *tids);
 int opd_target_processes(const struct opd_target *target, struct opd_pids *pids);
 /* What to give perf_event_open as its pid, for one event each: threads, a descriptor or -1. */
 int opd_target_subjects(const struct opd_target *target, struct opd_pids *subjects);

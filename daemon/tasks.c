@@ -23,7 +23,7 @@ void opd_tasks_init(struct opd_tasks *tasks, struct opd_images *images)
 {
 	*tasks = (struct opd_tasks){
 		.images = images,
-		.threads = OP_MAP(struct opd_thread, is_named),
+		.threads = OP_MAP(struct opd_thread, era_tried),
 		.sees_all_pids = !images->is_live || opd_proc_sees_all_pids(),
 		.era = 1,
 		.reap_above = FEWEST_TO_REAP,
@@ -116,7 +116,7 @@ static int add_map(struct opd_tasks *tasks, struct opd_process *process,
 		set_app(process, map.image);
 	if (process->space && process->space->count >= OPD_MAX_MAPS) {
 		opd_space_release(op_take(&process->space));
-		process->era = 0;
+		process->scanned = 0;
 	}
 	return opd_space_map(&process->space, &map);
 }
@@ -146,20 +146,23 @@ static void scan_maps(struct opd_tasks *tasks, const struct opd_thread *thread, 
 	opd_proc_maps(thread->process->pid, thread->tid, add_scanned_map, &scan);
 }
 
-static void bring_up_to_date(struct opd_tasks *tasks, const struct opd_thread *thread,
-			     uint64_t time)
+/* A thread that has ended shows nothing, but another of the same process may. */
+static void bring_up_to_date(struct opd_tasks *tasks, struct opd_thread *thread, uint64_t time)
 {
 	struct opd_process *process = thread->process;
 	char path[PATH_MAX];
 
-	if (!can_scan(tasks, thread)) {
-		process->era = tasks->era;
+	if (process->era == tasks->era || thread->era_tried == tasks->era)
 		return;
-	}
+	thread->era_tried = tasks->era;
+	if (!can_scan(tasks, thread))
+		return;
 	if (opd_proc_program(thread->tid, path))
 		set_app(process, opd_images_label(tasks->images, path));
 	else if (opd_proc_is_kernel_thread(thread->tid))
 		set_app(process, tasks->images->fixed[OPD_IMAGE_KERNEL]);
+	else
+		return;
 	scan_maps(tasks, thread, time);
 	process->era = tasks->era;
 }
@@ -185,7 +188,7 @@ static struct opd_thread *get_thread(struct opd_tasks *tasks, uint32_t pid, uint
 {
 	struct opd_thread *thread = find_thread(tasks, pid, tid) ?: adopt_thread(tasks, pid, tid);
 
-	if (thread && thread->process->era != tasks->era)
+	if (thread)
 		bring_up_to_date(tasks, thread, time);
 	return thread;
 }
@@ -210,7 +213,7 @@ struct opd_thread *opd_tasks_first_thread(struct opd_tasks *tasks, uint32_t pid,
 {
 	struct opd_thread *thread = find_thread(tasks, pid, pid);
 
-	if (thread && thread->process->era != tasks->era)
+	if (thread)
 		bring_up_to_date(tasks, thread, time);
 	return thread;
 }
@@ -311,20 +314,33 @@ void opd_tasks_exit(struct opd_tasks *tasks, const struct opd_task_record *recor
 		thread->ended = record->time ?: 1;
 }
 
+static void scan_process(struct opd_tasks *tasks, uint32_t pid)
+{
+	const struct opd_thread *thread = get_thread(tasks, pid, pid, 0);
+	OP_AUTO_FREE struct opd_pids tids = { 0 };
+
+	if (!thread || thread->process->era == tasks->era)
+		return;
+	opd_list_threads((pid_t)pid, &tids);
+	if (tids.count > 1)
+		get_thread(tasks, pid, (uint32_t)tids.at[1], 0);
+}
+
 void opd_tasks_scan(struct opd_tasks *tasks, const struct opd_pids *pids)
 {
 	opd_tasks_doubt(tasks);
 	op_vec_each(pid, pids)
-		get_thread(tasks, (uint32_t)*pid, (uint32_t)*pid, 0);
+		scan_process(tasks, (uint32_t)*pid);
 }
 
 int opd_tasks_list(const struct opd_tasks *tasks, pid_t except, struct opd_pids *pids)
 {
 	op_table_each(const struct opd_thread, thread, &tasks->threads) {
+		const bool is_alive = !thread->ended || thread->process->refs > 1;
 		const pid_t pid = (pid_t)thread->tid;
 
-		if (thread->tid == thread->process->pid && pid > 0 && pid != except &&
-		    !thread->ended && op_vec_push(pids, pid) < 0)
+		if (thread->tid == thread->process->pid && pid > 0 && pid != except && is_alive &&
+		    op_vec_push(pids, pid) < 0)
 			return -ENOMEM;
 	}
 	return 0;

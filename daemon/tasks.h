@@ -28,6 +28,7 @@ struct opd_process {
 struct opd_thread {
 	uint32_t tid;
 
+	uint32_t era_tried; /* in which /proc was last asked about it */
 	bool is_named;
 	char name[OPD_THREAD_NAME_SIZE];
 	struct opd_process *process;

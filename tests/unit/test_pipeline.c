@@ -257,6 +257,19 @@ START_TEST(chains_become_callers)
 }
 END_TEST
 
+START_TEST(losses_are_counted_by_cause)
+{
+	begin();
+	SEND(PERF_RECORD_LOST, 0, NULL, 0, 3);
+	stream.tracks_tasks = false;
+	SEND(PERF_RECORD_LOST, 0, NULL, 0, 40);
+	SEND(PERF_RECORD_LOST_SAMPLES, 0, NULL, 2);
+	SEND(PERF_RECORD_THROTTLE, 0, NULL, 0, 0, 0);
+	SEND(PERF_RECORD_UNTHROTTLE, 0, NULL, 0, 0, 0);
+	expect("process records =3\nbuffer overflow =42\nthrottled =1\n");
+}
+END_TEST
+
 START_TEST(bad_records_are_counted)
 {
 	begin();
@@ -280,5 +293,6 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, time_in_exec_goes_to_the_new_program);
 	tcase_add_test(tests, weight_is_the_sum_of_periods);
 	tcase_add_test(tests, chains_become_callers);
+	tcase_add_test(tests, losses_are_counted_by_cause);
 	tcase_add_test(tests, bad_records_are_counted);
 }

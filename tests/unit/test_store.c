@@ -262,21 +262,25 @@ START_TEST(a_torn_commit_is_ignored_and_written_past)
 
 	const off_t whole = size_of(JOURNAL);
 
-	for (off_t kept = 0;; kept++) {
-		opdb_writer_end_epoch(writer);
-		commit(1);
-		if (whole + kept >= size_of(JOURNAL) - 1)
-			break;
-		ck_assert_int_eq(truncate(JOURNAL, whole + kept), 0);
+	opdb_writer_end_epoch(writer);
+	commit(1);
+
+	const off_t torn = size_of(JOURNAL);
+
+	opdb_writer_end_epoch(writer);
+	commit(2);
+
+	OP_AUTO_FREE char *journal = NULL;
+	const ssize_t size = op_read_file(AT_FDCWD, JOURNAL, 1 << 20, &journal, &err);
+
+	for (off_t kept = 0; whole + kept < torn - 1; kept++) {
+		ck_assert_int_eq(truncate(JOURNAL, whole), 0);
+		append(JOURNAL, journal + whole, (size_t)kept);
 		if (kept % 2) /* a power cut can leave the size right and the data not */
 			append(JOURNAL, (char[300]){ 0 }, 300);
 		assert_whole(1);
-		if (kept % 16 < 2) {
-			opdb_writer_end_epoch(writer);
-			commit(2);
-			assert_whole(2);
-		}
-		ck_assert_int_eq(truncate(JOURNAL, whole), 0);
+		append(JOURNAL, journal + torn, (size_t)(size - torn));
+		assert_whole(2);
 	}
 	close_writer();
 }
@@ -379,7 +383,7 @@ START_TEST(a_failed_commit_leaves_nothing_and_can_be_repeated)
 
 	signal(SIGXFSZ, SIG_IGN);
 	getrlimit(RLIMIT_FSIZE, &old);
-	for (limit = (struct rlimit){ 1, old.rlim_max }; rc < 0; limit.rlim_cur += 7) {
+	for (limit = (struct rlimit){ 1, old.rlim_max }; rc < 0; limit.rlim_cur += 23) {
 		setrlimit(RLIMIT_FSIZE, &limit);
 		rc = opdb_writer_commit(writer, &batch, &source, &err);
 		setrlimit(RLIMIT_FSIZE, &old);

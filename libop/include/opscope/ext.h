@@ -290,7 +290,7 @@ struct opd_ext_trans_handlers {
 			  struct op_error *err);
 	int (*task_exit)(void *state, uint32_t pid, uint32_t tid, uint64_t time,
 			 struct op_error *err);
-	/* Before each sync of the store. */
+	/* Before each sync of the store while attached, and once more before ext_detach. */
 	int (*tick)(void *state, uint64_t now, struct op_error *err);
 };
 
