@@ -168,10 +168,10 @@ START_TEST(a_debug_file_of_another_owner_is_not_lent)
 }
 END_TEST
 
-static void write_message(const char *path, uint32_t type, const char *body, uint32_t size)
+static void write_message(const char *path, uint32_t type, const char *body, size_t size)
 {
 	OP_AUTO_FILE FILE *file = fopen(path, "w");
-	uint32_t header[] = { type, size };
+	uint32_t header[] = { type, (uint32_t)size };
 
 	ck_assert(file && fwrite(header, sizeof(header), 1, file) == 1);
 	if (body)
@@ -232,7 +232,7 @@ END_TEST
 static const struct {
 	uint32_t type;
 	const char *body;
-	uint32_t size;
+	size_t size;
 } lies[] = {
 	{ OPD_INSPECT_LOOKUP, NULL, UINT32_MAX },
 	{ OPD_INSPECT_IDENTIFY, BODY("\0\0\0" FAR "\0\1x") },	      /* the wrong type */
