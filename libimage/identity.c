@@ -1,7 +1,7 @@
 /*
  * The digest is stored in sessions, so this recipe is a format: the 128-bit XXH3 of the whole
- * file if it is no larger than the budget, and otherwise of a budget's worth of 16 KiB pieces at
- * even distances, from its first byte to its last.
+ * file if it is no larger than all the pieces together, and otherwise of pieces at even distances,
+ * from its first byte to its last. Pieces are few because each may cost a disk a seek.
  */
 #include <inttypes.h>
 #define XXH_STATIC_LINKING_ONLY
@@ -9,35 +9,47 @@
 
 #include "libimage/elf.h"
 
-#define PIECE_SIZE 16384
+struct recipe {
+	uint64_t nr_pieces, piece_size;
+};
+
 /* Beside a build-id the digest is only a guard. Without one it is all that there is. */
-#define GUARD_BUDGET (UINT64_C(1) << 20)
-#define CONTENT_BUDGET (UINT64_C(64) << 20)
+static const struct recipe as_guard = { 64, 16 << 10 }, as_identity = { 256, 128 << 10 };
 
-static uint64_t piece_offset(uint64_t size, uint64_t budget, uint64_t piece)
+static bool hash_range(XXH3_state_t *state, const struct opimg *image, uint64_t offset,
+		       uint64_t size)
 {
-	uint64_t last = budget / PIECE_SIZE - 1;
+	uint8_t bytes[64 << 10];
 
-	if (size <= budget)
-		return piece * PIECE_SIZE;
-	return piece == last ? size - PIECE_SIZE : (size - PIECE_SIZE) / last * piece;
+	for (uint64_t done = 0, step; done < size; done += step) {
+		step = OP_MIN(sizeof(bytes), size - done);
+		if (opimg_read(image, bytes, step, offset + done) != step)
+			return false;
+		XXH3_128bits_update(state, bytes, step);
+	}
+	return true;
+}
+
+static bool hash_content(XXH3_state_t *state, const struct opimg *image, struct recipe recipe)
+{
+	if (image->size <= recipe.nr_pieces * recipe.piece_size)
+		return hash_range(state, image, 0, image->size);
+
+	uint64_t last = image->size - recipe.piece_size, distance = last / (recipe.nr_pieces - 1);
+
+	for (uint64_t i = 0; i < recipe.nr_pieces - 1; i++)
+		if (!hash_range(state, image, i * distance, recipe.piece_size))
+			return false;
+	return hash_range(state, image, last, recipe.piece_size);
 }
 
 int opimg_identify(const struct opimg *image, struct opimg_identity *identity, struct op_error *err)
 {
-	uint64_t budget = image->build_id[0] ? GUARD_BUDGET : CONTENT_BUDGET;
-	uint8_t bytes[PIECE_SIZE];
 	XXH3_state_t state;
 
 	XXH3_128bits_reset(&state);
-	for (uint64_t piece = 0; piece * PIECE_SIZE < OP_MIN(image->size, budget); piece++) {
-		uint64_t offset = piece_offset(image->size, budget, piece);
-		size_t size = OP_MIN(sizeof(bytes), image->size - offset);
-
-		if (opimg_read(image, bytes, size, offset) != size)
-			return op_fail(err, EIO, "it has shrunk or cannot be read");
-		XXH3_128bits_update(&state, bytes, size);
-	}
+	if (!hash_content(&state, image, image->build_id[0] ? as_guard : as_identity))
+		return op_fail(err, EIO, "it has shrunk or cannot be read");
 
 	XXH128_hash_t hash = XXH3_128bits_digest(&state);
 
