@@ -86,7 +86,7 @@ static int declare_table(struct opd_host *host, const struct opd_table *theirs,
 	OP_AUTO(op_buf_free) struct op_buf text = { 0 };
 	struct opd_table table;
 
-	if (op_adopt(&table, sizeof(table), theirs, "a table", err) < 0)
+	if (op_adopt(&table, sizeof(table), theirs, "table", err) < 0)
 		return op_failure(err->code);
 	if (!describe_table(&text, &table))
 		return op_fail(
@@ -135,7 +135,7 @@ static int add_source(struct opd_host *host, const struct opd_source *theirs, st
 		return fail_as_late("add_source", err);
 	if (feature->sources.count == MAX_SOURCES)
 		return op_fail(err, EINVAL, "a feature can have at most %d sources", MAX_SOURCES);
-	if (op_adopt(&source, sizeof(source), theirs, "a source", err) < 0 ||
+	if (op_adopt(&source, sizeof(source), theirs, "source", err) < 0 ||
 	    adopt_attr(&kept.attr, source.attr, err) < 0)
 		return op_failure(err->code);
 	if (source.flags & ~(unsigned int)(OPD_SOURCE_DATA_MAPS | OPD_SOURCE_NO_STACKS))
@@ -201,7 +201,7 @@ static void count_named(struct opd_host *host, const struct opd_named_count *the
 	struct opd_feature *feature = feature_of(host);
 	struct opd_named_count named;
 
-	if (adopt(feature, &named, sizeof(named), theirs, "a named count") &&
+	if (adopt(feature, &named, sizeof(named), theirs, "named count") &&
 	    event_of(feature, named.counter) != OPD_UNDECLARED)
 		opd_tally_named(feature->all->tally, &named, event_of(feature, named.counter));
 }
@@ -233,7 +233,7 @@ static void emit_span(struct opd_host *host, int table, const struct opd_span *t
 	union opd_value values[OPDB_MAX_FIELDS];
 	struct opd_span span;
 
-	if (!adopt(feature_of(host), &span, sizeof(span), theirs, "a span"))
+	if (!adopt(feature_of(host), &span, sizeof(span), theirs, "span"))
 		return;
 	values[0].u = span.start;
 	values[1].u = span.end;
