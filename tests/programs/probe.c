@@ -1,9 +1,10 @@
 /*
  * A plug-in that has every handler and calls every host function, on the anonymous pages of
- * pages.c. It writes a line to probe.trace for each call. Its argument names a handler that is to
+ * pages.c. It writes a line to $PROBE_TRACE for each call. Its argument names a handler that is to
  * fail. It aborts where the host breaks a promise of <opscope/ext.h>.
  */
 #include <assert.h>
+#include <inttypes.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ enum counter {
 	EVEN,
 	ODD,
 	GATHERED,
+	NAMED,
 	UNDECLARED,
 	NR_COUNTERS
 };
@@ -47,6 +49,16 @@ static int called(struct probe *probe, const char *handler, const char *about, s
 	if (err && strcmp(handler, probe->failing) == 0)
 		return op_fail(err, EIO, "%s failed on purpose", handler);
 	return 0;
+}
+
+/* Binaries can share a path, so an sfile is known by its address. */
+static int called_on(struct probe *probe, const char *handler, const struct sfile *sfile,
+		     struct op_error *err)
+{
+	char about[4200];
+
+	snprintf(about, sizeof(about), "%s %p", sfile->image, (const void *)sfile);
+	return called(probe, handler, about, err);
 }
 
 static int declare(struct probe *probe, struct opd_host *host, struct op_error *err)
@@ -87,10 +99,11 @@ static int declare(struct probe *probe, struct opd_host *host, struct op_error *
 static int probe_init(void **state, struct opd_host *host, const char *args, struct op_error *err)
 {
 	struct probe *probe = *state = calloc(1, sizeof(*probe));
+	const char *trace = getenv("PROBE_TRACE");
 	const struct opd_ext_request *request;
 
 	assert(probe && OPD_HAS(host, log));
-	*probe = (struct probe){ .host = host, .trace = fopen("probe.trace", "ae") };
+	*probe = (struct probe){ .host = host, .trace = fopen(trace ?: "/dev/null", "ae") };
 	assert(probe->trace);
 	snprintf(probe->failing, sizeof(probe->failing), "%s", args);
 	for (size_t i = 0; (request = host->request(host, i)); i++)
@@ -98,7 +111,7 @@ static int probe_init(void **state, struct opd_host *host, const char *args, str
 			(uintmax_t)request->count, request->is_rate, request->mask, request->kernel,
 			request->user);
 	host->log(host, "the probe has %d events", NR_COUNTERS);
-	return called(probe, "init", args, err) ?: declare(probe, host, err);
+	return called(probe, "init", "", err) ?: declare(probe, host, err);
 }
 
 static void probe_deinit(void *state)
@@ -132,7 +145,7 @@ static void probe_detach(void *state)
 
 static int probe_create(void *state, struct sfile *sfile, struct op_error *err)
 {
-	int rc = called(state, "create", sfile->image, err);
+	int rc = called_on(state, "create", sfile, err);
 
 	assert(!sfile->ext_files);
 	if (rc == 0)
@@ -142,7 +155,7 @@ static int probe_create(void *state, struct sfile *sfile, struct op_error *err)
 
 static int probe_dup(void *state, struct sfile *to, const struct sfile *from, struct op_error *err)
 {
-	int rc = called(state, "dup", to->image, err);
+	int rc = called_on(state, "dup", to, err);
 
 	assert(from->ext_files && !to->ext_files);
 	if (rc == 0)
@@ -153,7 +166,7 @@ static int probe_dup(void *state, struct sfile *to, const struct sfile *from, st
 static void probe_close(void *state, struct sfile *sfile)
 {
 	assert(sfile->ext_files);
-	called(state, "close", sfile->image, NULL);
+	called_on(state, "close", sfile, NULL);
 	free(sfile->ext_files);
 }
 
@@ -166,7 +179,7 @@ static int probe_sync(void *state, struct sfile *sfile, struct op_error *err)
 		host->count_at(host, sfile, gathered->offset, GATHERED, gathered->samples,
 			       gathered->samples * 10);
 	gathered->samples = 0;
-	return called(state, "sync", sfile->image, err);
+	return called_on(state, "sync", sfile, err);
 }
 
 static int probe_get(void *state, struct sfile *sfile, const struct transient *trans,
@@ -180,8 +193,7 @@ static int probe_get(void *state, struct sfile *sfile, const struct transient *t
 		gathered->samples++;
 		*counter = page % 2 ? ODD : EVEN;
 	}
-	return called(state, "get", sfile->image, err)
-		       ?: (page == DROPPED_PAGE ? OPD_DROP : OPD_KEEP);
+	return called_on(state, "get", sfile, err) ?: (page == DROPPED_PAGE ? OPD_DROP : OPD_KEEP);
 }
 
 static const struct opd_ext_event *probe_event(void *state, unsigned int counter)
@@ -190,6 +202,7 @@ static const struct opd_ext_event *probe_event(void *state, unsigned int counter
 		{ sizeof(events[0]), "probe-even", "bytes", "Even pages" },
 		{ sizeof(events[0]), "probe-odd", "bytes", "Odd pages" },
 		{ sizeof(events[0]), "probe-gathered", "events", "Counted at a sync" },
+		{ sizeof(events[0]), "probe-named", "ns", "Read from a file" },
 		{ sizeof(events[0]), "probe-undeclared", "events", "Never recorded" },
 	};
 
@@ -270,6 +283,37 @@ static int probe_tick(void *state, uint64_t now, struct op_error *err)
 	return called(probe, "tick", "", err);
 }
 
+static bool probe_recognise(const char *path, const void *head, size_t head_size)
+{
+	(void)path;
+	return head_size >= 6 && memcmp(head, "PROBE\n", 6) == 0;
+}
+
+/* After its first line, a file has lines of "CALLER LEAF SAMPLES". */
+static int probe_read(void *state, const char *path, struct op_error *err)
+{
+	struct opd_host *host = ((struct probe *)state)->host;
+	FILE *file = fopen(path, "re");
+	char line[128], caller[32], leaf[32];
+	const char *const symbols[] = { leaf, caller };
+	struct opd_named_count count = { sizeof(count),	     NAMED,
+					 .app = "/bin/game", .image = "/lib/engine.so",
+					 .symbols = symbols, .depth = 2 };
+	int rc = 0;
+
+	assert(file && fgets(line, sizeof(line), file));
+	while (rc == 0 && fgets(line, sizeof(line), file)) {
+		if (sscanf(line, "%31s %31s %" SCNu64, caller, leaf, &count.samples) != 3) {
+			rc = op_fail(err, EINVAL, "a line lacks a field");
+		} else {
+			count.weight = count.samples * 1000;
+			host->count_named(host, &count);
+		}
+	}
+	fclose(file);
+	return rc;
+}
+
 static int highest(void *arg, const union opd_value *values)
 {
 	union opd_value *row = arg;
@@ -307,11 +351,22 @@ static const struct opd_ext_trans_handlers trans = {
 	sizeof(trans),	  probe_decode,	   probe_sample, probe_observe,
 	probe_task_start, probe_task_exit, probe_tick,
 };
+static const struct opd_ext_import_handlers import = { sizeof(import), probe_recognise,
+						       probe_read };
 static const struct opd_ext_view view = { sizeof(view), "probe-summary", "Sums", view_summary };
 static const struct opd_ext_view *const views[] = { &view, NULL };
 static const struct opd_ext_handlers handlers = {
-	sizeof(handlers), probe_init,	probe_deinit, probe_help, probe_print_stats,
-	probe_attach,	  probe_detach, &sfile,	      &trans,	  .ext_views = views,
+	sizeof(handlers),
+	probe_init,
+	probe_deinit,
+	probe_help,
+	probe_print_stats,
+	probe_attach,
+	probe_detach,
+	&sfile,
+	&trans,
+	&import,
+	views,
 };
 
 const struct opd_ext_options opd_ext_feature = { sizeof(opd_ext_feature), "probe",
