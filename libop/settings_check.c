@@ -168,14 +168,14 @@ static int prepare_image(char **image, const struct op_log *log, struct op_error
 
 static int prepare_event(char **text, struct op_features *features, struct op_error *err)
 {
-	char five_fields[OP_EVENT_SPEC_SIZE];
+	char shortest[OP_EVENT_SPEC_SIZE];
 	struct op_event_spec spec;
 	struct op_event event;
 
 	if (op_event_parse(&spec, *text, err) < 0 ||
 	    op_event_resolve(&event, &spec, features, err) < 0)
 		return op_failure(err->code);
-	return replace(text, op_event_format(five_fields, &spec), err);
+	return replace(text, op_event_format(shortest, &spec), err);
 }
 
 static int check_feature(const char *spec, struct op_features *features, struct op_error *err)
@@ -188,29 +188,22 @@ static int check_feature(const char *spec, struct op_features *features, struct 
 	return rc < 0 ? rc : op_features_find(features, name, &feature, err);
 }
 
-static int drop_none_words(struct op_settings *settings, struct op_error *err)
+static void drop_none_words(struct op_settings *settings)
 {
 	for (const struct op_setting *row = op_setting_table; row->key; row++) {
 		const struct op_strings *list = op_setting_member(row, settings);
 
-		for (size_t i = 0; row->none && i < list->count; i++) {
-			if (strcasecmp(list->at[i], row->none) != 0)
-				continue;
-			if (list->count > 1)
-				return op_fail(err, EINVAL,
-					       "--%s=%s cannot be combined with others; name each",
-					       row->option, row->none);
+		if (row->none && list->count == 1 && strcasecmp(list->at[0], row->none) == 0)
 			op_settings_clear(settings, row);
-		}
 	}
-	return 0;
 }
 
 int op_settings_prepare(struct op_settings *settings, struct op_features *features,
 			const struct op_log *log, struct op_error *err)
 {
-	int rc = drop_none_words(settings, err) ?: prepare_target(settings, err);
+	int rc = prepare_target(settings, err);
 
+	drop_none_words(settings);
 	if (rc == 0 && settings->ext_path)
 		rc = prepare_ext_path(&settings->ext_path, err);
 	features->path = settings->ext_path;

@@ -241,7 +241,7 @@ int op_settings_parse(struct op_settings *settings, char *text, const char *name
 
 static void put_quoted(FILE *out, const char *value)
 {
-	if (!strpbrk(value, " \"'")) {
+	if (!strpbrk(value, " \"'#;")) {
 		fputs(value, out);
 		return;
 	}

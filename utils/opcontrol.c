@@ -176,14 +176,14 @@ static int run(struct opcontrol *control, char *default_dir)
 			       options->system_wide ? "system-wide" : needless->option,
 			       control->verb);
 	if (control->action <= OPT_SETUP && !options->settings.given) {
+		if (options->has_obsolete)
+			return 0;
 		/* OProfile remembered the folder. Succeeding would send the next call elsewhere. */
-		if (options->session_dir && !options->has_obsolete)
+		if (options->session_dir && !control->action)
 			return op_fail(err, EINVAL,
 				       "--session-dir is not remembered; give it with each action");
-		if (!options->has_obsolete)
-			return op_fail(err, EINVAL,
-				       "give an action or a setting; see 'opcontrol --help'");
-		return 0;
+		return op_fail(err, EINVAL, "give %sa setting; see 'opcontrol --help'",
+			       control->action ? "--setup " : "an action or ");
 	}
 	if (!options->session_dir && opdb_daemon_dir(default_dir, err) < 0)
 		return op_failure(err->code);

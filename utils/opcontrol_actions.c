@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "daemon/signals.h"
+#include "daemon/target.h"
 #include "libop/control.h"
 #include "libop/file.h"
 #include "libop/install.h"
@@ -14,12 +15,11 @@
 #include "utils/status.h"
 
 #define EXIT_PATIENCE_MS 10000
+#define DAEMONS_SETTINGS "the daemon's settings"
 #define AUTO_REPLY OP_AUTO(op_control_reply_free) struct op_control_reply
 #define AUTO_DIR OP_AUTO(opdb_dir_close) struct opdb_session_dir
-#define CLOSED_DIR                                        \
-	{                                                 \
-		.fd = -1, .samples_fd = -1, .lock_fd = -1 \
-	}
+
+static const struct opdb_session_dir closed_dir = { .fd = -1, .samples_fd = -1, .lock_fd = -1 };
 
 /* What a call gives when there is nobody to answer it, as against an answer of ESRCH. */
 #define NO_DAEMON 1
@@ -67,7 +67,7 @@ static int find_daemon(struct opcontrol *control, struct daemon *daemon)
 	daemon->is_running = true;
 	daemon->flags = reply.flags;
 	daemon->pid = reply.pid;
-	return op_settings_parse(&daemon->settings, reply.output, "the daemon's settings", &quiet,
+	return op_settings_parse(&daemon->settings, reply.output, DAEMONS_SETTINGS, &quiet,
 				 &control->options.cli.err);
 }
 
@@ -89,7 +89,7 @@ static int apply_options(struct opcontrol *control)
 static int save_settings(struct opcontrol *control)
 {
 	struct op_error *err = &control->options.cli.err;
-	AUTO_DIR dir = CLOSED_DIR;
+	AUTO_DIR dir = closed_dir;
 
 	return opdb_dir_open(&dir, control->dir, err)
 		       ?: op_settings_save(&control->settings, dir.path, err);
@@ -111,6 +111,13 @@ static void note_unapplied(struct opcontrol *control, const struct daemon *daemo
 			  option_of(row), daemon->flags & OP_CONTROL_MANAGED ? "stop" : "shutdown");
 }
 
+static int check_cgroup(struct opcontrol *control)
+{
+	OP_AUTO(opd_target_close) struct opd_target target = { .cgroup_fd = -1 };
+
+	return opd_target_open(&target, &control->settings, &control->options.cli.err);
+}
+
 int opcontrol_setup(struct opcontrol *control)
 {
 	OP_AUTO(free_daemon) struct daemon daemon = { 0 };
@@ -118,6 +125,7 @@ int opcontrol_setup(struct opcontrol *control)
 
 	rc = rc ?: load_saved(control);
 	rc = rc ?: apply_options(control);
+	rc = rc ?: check_cgroup(control);
 	rc = rc ?: save_settings(control);
 	if (rc == 0)
 		note_unapplied(control, &daemon);
@@ -229,19 +237,25 @@ static int restart(struct opcontrol *control, const struct daemon *daemon,
 	return rc < 0 ? rc : launch(control, &control->settings, paused);
 }
 
+/* A daemon that somebody else launched never read daemonrc, so its own settings stand. */
+static int adopt_settings(struct opcontrol *control, const struct daemon *daemon)
+{
+	struct cli *cli = &control->options.cli;
+	OP_AUTO_FREE char *text = NULL;
+
+	return op_settings_format(&daemon->settings, &text, &cli->err)
+		       ?: op_settings_parse(&control->settings, text, DAEMONS_SETTINGS, &cli->log,
+					    &cli->err);
+}
+
 static int start(struct opcontrol *control, bool paused)
 {
-	OP_AUTO(free_daemon) struct daemon daemon = { 0 }, twin = { 0 };
+	OP_AUTO(free_daemon) struct daemon daemon = { 0 };
 	int rc = find_daemon(control, &daemon);
 	bool is_foreign = daemon.is_running && !(daemon.flags & OP_CONTROL_MANAGED);
 
-	/* A daemon that somebody else launched never read daemonrc: its own settings stand. */
-	if (rc == 0 && is_foreign) {
-		rc = find_daemon(control, &twin);
-		op_settings_merge(&control->settings, &twin.settings);
-	} else if (rc == 0) {
-		rc = load_saved(control);
-	}
+	if (rc == 0)
+		rc = is_foreign ? adopt_settings(control, &daemon) : load_saved(control);
 	/* Its target may have ended since and left children, which is no reason to refuse. */
 	if (rc == 0 && daemon.is_running && !control->options.settings.given &&
 	    !op_settings_differ(&control->settings, &daemon.settings))
@@ -312,7 +326,7 @@ static int lock_dir(struct opcontrol *control, struct opdb_session_dir *dir)
 
 int opcontrol_reset(struct opcontrol *control)
 {
-	AUTO_DIR dir = CLOSED_DIR;
+	AUTO_DIR dir = closed_dir;
 	int rc = tell(control, "reset");
 
 	if (rc != NO_DAEMON)
@@ -325,7 +339,7 @@ int opcontrol_reset(struct opcontrol *control)
 int opcontrol_save(struct opcontrol *control)
 {
 	struct op_error *err = &control->options.cli.err;
-	AUTO_DIR dir = CLOSED_DIR;
+	AUTO_DIR dir = closed_dir;
 	int rc = tell(control, "save");
 
 	if (rc != NO_DAEMON)

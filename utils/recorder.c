@@ -144,8 +144,14 @@ int recorder_open(struct recorder *recorder, struct cli *cli, const struct op_se
 
 int recorder_open_collector(struct recorder *recorder)
 {
-	return opd_collector_open(&recorder->collector, &recorder->config, &recorder->loop,
-				  &recorder->cli->err);
+	const struct opd_config *config = &recorder->config;
+	struct op_error *err = &recorder->cli->err, cause;
+	int rc = opd_collector_open(&recorder->collector, config, &recorder->loop, err);
+
+	if (rc != -EACCES || config->offline || config->settings->pid || geteuid() == 0)
+		return rc;
+	cause = *err;
+	return op_fail(err, EACCES, "%s; or name a process of your own with --pid", cause.text);
 }
 
 int recorder_serve(struct recorder *recorder, unsigned int flags)

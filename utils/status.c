@@ -5,21 +5,35 @@
 
 #include "libop/text.h"
 
-static void print_events(FILE *out, const struct op_settings *settings,
-			 const struct opd_collector *collector)
+/* With all five fields, as OProfile's scripts expect. */
+static void print_event(FILE *out, size_t index, const struct op_event_spec *spec)
+{
+	fprintf(out, "Event %zu: %s:", index, spec->name);
+	if (spec->count)
+		fprintf(out, "%" PRIu64 "%s", spec->count, spec->is_rate ? "hz" : "");
+	fprintf(out, ":%s:%d:%d\n", *spec->mask ? spec->mask : "0", spec->kernel, spec->user);
+}
+
+static void print_open_events(FILE *out, const struct opd_collector *collector)
 {
 	const struct op_event_spec *spec;
-	char text[OP_EVENT_SPEC_SIZE];
-	size_t i;
 
-	if (collector) {
-		for (i = 0; (spec = opd_collector_event(collector, i)); i++)
-			fprintf(out, "Event %zu: %s\n", i, op_event_format(text, spec));
-		return;
+	for (size_t i = 0; (spec = opd_collector_event(collector, i)); i++)
+		print_event(out, i, spec);
+}
+
+static void print_saved_events(FILE *out, const struct op_strings *events)
+{
+	struct op_event_spec spec;
+	struct op_error err;
+
+	for (size_t i = 0; i < events->count; i++) {
+		if (op_event_parse(&spec, events->at[i], &err) == 0)
+			print_event(out, i, &spec);
+		else
+			fprintf(out, "Event %zu: %s\n", i, events->at[i]);
 	}
-	for (i = 0; i < settings->events.count; i++)
-		fprintf(out, "Event %zu: %s\n", i, settings->events.at[i]);
-	if (i == 0)
+	if (!events->count)
 		fputs("Event 0: default\n", out);
 }
 
@@ -75,7 +89,10 @@ void status_print(FILE *out, const char *dir, const struct op_settings *settings
 	fputs("Session-dir: ", out);
 	op_put_printable(out, dir);
 	fputc('\n', out);
-	print_events(out, settings, collector);
+	if (collector)
+		print_open_events(out, collector);
+	else
+		print_saved_events(out, &settings->events);
 	print_settings(out, settings);
 	if (collector) {
 		print_totals(out, &totals, size);
