@@ -28,3 +28,6 @@ utils_opimport_SOURCES = utils/opimport.c
 utils_opimport_LDADD = $(COLLECT_LIBS)
 utils_oprofiled_SOURCES = utils/oprofiled.c
 utils_oprofiled_LDADD = $(COLLECT_LIBS)
+
+check_PROGRAMS += tests/unit/test_control tests/unit/test_settings
+tests_unit_test_control_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
