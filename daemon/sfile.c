@@ -19,37 +19,44 @@ static int create(struct opd_feature *feature, struct sfile *sfile, const struct
 	return handlers->create ? handlers->create(feature->state, sfile, &feature->failure) : 0;
 }
 
+static int add_sfile(struct opd_feature *feature, struct opd_feature_sfile *entry,
+		     const struct sfile *callee)
+{
+	const enum opdb_image_kind kind = opd_image_kind(entry->image);
+	OP_AUTO_FREE struct own_sfile *own = malloc(sizeof(*own));
+
+	if (!own)
+		return op_nomem(&feature->failure);
+	own->image = entry->image;
+	own->sfile = (struct sfile){
+		.size = sizeof(own->sfile),
+		.image = entry->image->path,
+		.is_kernel = kind == OPDB_IMAGE_KERNEL || kind == OPDB_IMAGE_MODULE,
+	};
+
+	int rc = create(feature, &own->sfile, callee);
+
+	if (rc < 0)
+		return rc;
+	opd_image_hold(entry->image);
+	entry->sfile = &op_take(&own)->sfile;
+	return 0;
+}
+
 /* NULL if the feature has failed to make it. */
 static struct sfile *get_sfile(struct opd_feature *feature, struct opd_image *image,
 			       const struct sfile *callee)
 {
 	struct opd_feature_sfile *entry = op_table_get(&feature->sfiles, &image);
 
-	if (entry && entry->sfile)
+	if (!entry) {
+		opd_feature_check(feature, op_nomem(&feature->failure));
+		return NULL;
+	}
+	if (entry->sfile ||
+	    opd_feature_check(feature, add_sfile(feature, entry, callee)) == OPD_KEEP)
 		return entry->sfile;
-
-	const enum opdb_image_kind kind = opd_image_kind(image);
-	struct own_sfile *own = entry ? malloc(sizeof(*own)) : NULL;
-
-	if (own)
-		*own = (struct own_sfile){
-			.sfile = { .size = sizeof(own->sfile),
-				   .image = image->path,
-				   .is_kernel =
-					   kind == OPDB_IMAGE_KERNEL || kind == OPDB_IMAGE_MODULE },
-			.image = opd_image_hold(image),
-		};
-
-	int rc = own ? create(feature, &own->sfile, callee) : op_nomem(&feature->failure);
-
-	if (rc >= 0)
-		return entry->sfile = &own->sfile;
-	opd_feature_check(feature, rc);
-	if (entry)
-		op_table_remove(&feature->sfiles, entry);
-	if (own)
-		opd_image_release(image);
-	free(own);
+	op_table_remove(&feature->sfiles, entry);
 	return NULL;
 }
 

@@ -2,7 +2,7 @@
 #include "daemon/pipeline.h"
 #include "tests/unit/unit.h"
 
-#define BASE 0x400000
+#define BASE UINT64_C(0x400000)
 
 static const struct op_log quiet;
 static struct op_settings settings;
