@@ -43,6 +43,8 @@ static void gather(struct opd_syncer *syncer)
 	struct opd_pipeline *pipeline = &collector->pipeline;
 
 	opd_collector_drain(collector);
+	if (collector->sampling.live)
+		opd_live_check_timers(collector->sampling.live);
 
 	const uint64_t now = op_now();
 

@@ -3,6 +3,7 @@
 #include "daemon/cpus.h"
 #include "daemon/merge.h"
 #include "libdb/catalog.h"
+#include "libdb/data.h"
 #include "libop/text.h"
 
 #define TRACKING_RING ((size_t)128 << 10)
@@ -37,6 +38,29 @@ static void take_wakeups(const struct opd_watch *set)
 void opd_live_drain(struct opd_live *live)
 {
 	opd_merge_drain(&live->merge, &live->taps, live->config.sink);
+}
+
+/* A few per cent are let pass: ticks since the drain, and those that threads left unfinished. */
+static void check_timer(struct opd_port *port, uint64_t period, struct opd_sink *sink)
+{
+	const uint64_t due = opd_port_read(port).events / period;
+	const uint64_t known = port->nr_samples + port->lost_known + port->ticks_missed;
+
+	if (due <= known + due / 32 + 64)
+		return;
+	port->ticks_missed += due - known;
+	sink->lose(sink, &port->tap->stream, OPDB_LOST_TICKS, due - known);
+}
+
+void opd_live_check_timers(struct opd_live *live)
+{
+	op_vec_each(tap, &live->taps) {
+		const struct perf_event_attr *attr = &(*tap)->stream.attr;
+
+		if (opd_hasty_period(attr) && opd_sees_every_tick(attr))
+			op_vec_each(port, &(*tap)->ports)
+				check_timer(*port, opd_hasty_period(attr), live->config.sink);
+	}
 }
 
 static void on_samples(struct opd_watch *watch, uint32_t events)

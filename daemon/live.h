@@ -36,6 +36,8 @@ void opd_live_enable(struct opd_live *live, const struct opd_feature *feature, b
 void opd_live_remove(struct opd_live *live, const struct opd_feature *feature);
 
 void opd_live_drain(struct opd_live *live);
+/* After a drain: admits to the ticks that very fast timers have skipped. */
+void opd_live_check_timers(struct opd_live *live);
 
 /* Opens the streams on CPUs that have come up, and closes those that are dead. */
 void opd_live_follow_cpus(struct opd_live *live);

@@ -74,6 +74,7 @@ static void admit_loss(struct opd_port *port, uint64_t lost, uint64_t time, stru
 static void send_record(struct opd_port *port, const struct perf_event_header *record,
 			uint64_t time, struct opd_sink *sink)
 {
+	port->nr_samples += record->type == PERF_RECORD_SAMPLE;
 	if (record->type != PERF_RECORD_LOST) {
 		sink->record(sink, &port->tap->stream, record, port->cpu);
 		return;
@@ -150,6 +151,6 @@ bool opd_merge_drain(struct opd_merge *merge, const struct opd_taps *taps, struc
 	op_vec_each(tap, taps)
 		op_vec_each(port, &(*tap)->ports)
 			if ((*port)->was_crowded)
-				admit_loss(*port, opd_port_lost(*port), horizon, sink);
+				admit_loss(*port, opd_port_read(*port).lost, horizon, sink);
 	return has_tasks;
 }

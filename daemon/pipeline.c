@@ -241,12 +241,18 @@ static void handle_record(struct opd_sink *sink, const struct opd_stream *stream
 	}
 }
 
+static void handle_loss(struct opd_sink *sink, const struct opd_stream *stream, const char *cause,
+			uint64_t count)
+{
+	lose(op_container_of(sink, struct opd_pipeline, sink), stream, cause, count);
+}
+
 int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *settings,
 		      bool is_live, const struct op_log *log, struct op_error *err)
 {
 	int rc = opd_images_init(&pipeline->images, &settings->images, is_live, log, err);
 
-	pipeline->sink.record = handle_record;
+	pipeline->sink = (struct opd_sink){ handle_record, handle_loss };
 	pipeline->settings = settings;
 	pipeline->log = log;
 	opd_tasks_init(&pipeline->tasks, &pipeline->images);

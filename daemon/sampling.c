@@ -56,12 +56,6 @@ void opd_sampling_free(struct opd_sampling *sampling)
 	op_vec_free(&sampling->derived);
 }
 
-static bool is_clock(const struct perf_event_attr *attr)
-{
-	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
-						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 static void clamp_rate(const struct op_log *log, struct opd_stream *stream)
 {
 	struct perf_event_attr *attr = &stream->attr;
@@ -70,7 +64,7 @@ static void clamp_rate(const struct op_log *log, struct opd_stream *stream)
 		uint64_t limit =
 			(uint64_t)op_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
 
-		if (is_clock(attr))
+		if (opd_is_clock(attr))
 			limit = OP_MIN(limit, OP_SEC / SHORTEST_CLOCK_PERIOD);
 		if (attr->sample_freq <= limit)
 			return;
@@ -79,7 +73,7 @@ static void clamp_rate(const struct op_log *log, struct opd_stream *stream)
 			  "kernel.perf_event_max_sample_rate)",
 			  stream->name, limit, attr->sample_freq);
 		attr->sample_freq = limit;
-	} else if (is_clock(attr) && attr->sample_period < SHORTEST_CLOCK_PERIOD) {
+	} else if (opd_is_clock(attr) && attr->sample_period < SHORTEST_CLOCK_PERIOD) {
 		op_notice(log,
 			  "sampling %s every %d ns, not %llu: the kernel's timer goes no faster",
 			  stream->name, SHORTEST_CLOCK_PERIOD, attr->sample_period);
@@ -130,6 +124,10 @@ static int open_stream(struct opd_sampling *sampling, struct opd_stream *stream,
 	const struct opd_stream asked = *stream;
 	int rc = opd_live_add(sampling->live, stream, pmu, err);
 
+	if (rc == 0 && opd_hasty_period(&stream->attr) && !opd_sees_every_tick(&stream->attr))
+		op_notice(sampling->config->log,
+			  "above 10 kHz the timer can miss ticks unseen, so %s may be undercounted",
+			  stream->name);
 	if (rc < 0 || stream->attr.exclude_kernel == asked.attr.exclude_kernel)
 		return rc;
 	return tell_of_no_kernel(sampling, &asked, needs_kernel, err);

@@ -21,6 +21,34 @@ struct opd_sink {
 	/* @cpu stands unless the record names its own. */
 	void (*record)(struct opd_sink *sink, const struct opd_stream *stream,
 		       const struct perf_event_header *record, uint32_t cpu);
+	/* For a loss that no record tells of. */
+	void (*lose)(struct opd_sink *sink, const struct opd_stream *stream, const char *cause,
+		     uint64_t count);
 };
+
+static inline bool opd_is_clock(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+/*
+ * The period of a timer so fast that taking a sample may last until the next is due; else 0. The
+ * kernel skips such ticks without a word.
+ */
+static inline uint64_t opd_hasty_period(const struct perf_event_attr *attr)
+{
+	if (!opd_is_clock(attr) || !attr->sample_period)
+		return 0;
+
+	const uint64_t period = attr->freq ? OP_SEC / attr->sample_freq : attr->sample_period;
+
+	return period < OP_MSEC / 10 ? period : 0;
+}
+
+static inline bool opd_sees_every_tick(const struct perf_event_attr *attr)
+{
+	return !attr->exclude_kernel && !attr->exclude_user && !attr->exclude_idle;
+}
 
 #endif

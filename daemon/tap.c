@@ -198,17 +198,19 @@ void opd_tap_enable(struct opd_tap *tap, bool enable)
 	tap->enabled = enable;
 }
 
-uint64_t opd_port_lost(const struct opd_port *port)
+struct opd_port_reading opd_port_read(const struct opd_port *port)
 {
-	uint64_t lost = 0, values[8];
+	struct opd_port_reading sum = { 0 };
+	uint64_t values[8];
 
-	if (!(port->tap->stream.attr.read_format & OPD_FORMAT_LOST))
-		return 0;
 	op_vec_each(fd, &port->fds) {
 		ssize_t size = read(*fd, values, sizeof(values));
 
-		if (size >= (ssize_t)sizeof(*values))
-			lost += values[(size_t)size / sizeof(*values) - 1];
+		if (size < (ssize_t)sizeof(*values))
+			continue;
+		sum.events += values[0];
+		if (port->tap->stream.attr.read_format & OPD_FORMAT_LOST)
+			sum.lost += values[(size_t)size / sizeof(*values) - 1];
 	}
-	return lost;
+	return sum;
 }

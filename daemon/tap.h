@@ -18,6 +18,7 @@ struct opd_port {
 	/* Both count the same losses: the first as records tell of them, the second sooner. */
 	uint64_t lost_told, lost_known;
 	bool was_crowded;
+	uint64_t nr_samples, ticks_missed;
 };
 
 struct opd_tap {
@@ -42,7 +43,12 @@ void opd_tap_close(struct opd_tap *tap);
 
 void opd_tap_enable(struct opd_tap *tap, bool enable);
 
-/* The kernel's own count of the records that the port has lost; 0 before Linux 6.0. */
-uint64_t opd_port_lost(const struct opd_port *port);
+/* The kernel's own counts. */
+struct opd_port_reading {
+	uint64_t events;
+	uint64_t lost; /* records; 0 before Linux 6.0 */
+};
+
+struct opd_port_reading opd_port_read(const struct opd_port *port);
 
 #endif

@@ -21,6 +21,7 @@ static const struct cause {
 	const char *remedy;
 } causes[] = {
 	{ OPDB_LOST_OVERFLOW, SAMPLES_LOST, BIGGER_BUFFER },
+	{ OPDB_LOST_TICKS, SAMPLES_LOST, "the timer cannot keep up, so sample less often" },
 	{ OPDB_LOST_MEMORY, SAMPLES_LOST, "give the collector more memory, or separate by less" },
 	{ OPDB_LOST_WRITE, SAMPLES_LOST, "make room on the session's file system" },
 	{ OPDB_LOST_UNMAPPED, SAMPLES_UNPLACED,

@@ -6,7 +6,7 @@ import time
 import unittest
 
 from collecting import CLOCK, MS, CollectorCase, needs_mounts, steps, total
-from harness import SOURCE, shares
+from harness import SOURCE, needs_root, shares
 
 
 def losses(report):
@@ -42,13 +42,17 @@ class Losses(CollectorCase):
         self.assertGreater(losses(self.report())["process records"], 0)
         self.assert_spun(self.symbols(app=str(second))["in_thread"], 200)
 
-    def test_the_fastest_timer(self):
+    @needs_root
+    def test_the_fastest_timer_admits_what_it_misses(self):
         self.refused("operf", "-e", "cpu-clock:9999", "true", saying="minimum of 10000")
-        self.call("operf", "-e", "cpu-clock:10000", steps(), "spin:100")
+        self.call("operf", "-e", "cpu-clock:10000", steps(), "spin:200")
         report = self.report()
         event = report["events"][0]
         self.assertEqual(event["weight"], event["samples"] * 10000)
-        self.assertEqual("throttled" in self.call("opreport").stderr, "throttled" in losses(report))
+        if not losses(report)["throttled"]:
+            self.assertGreater(event["samples"] + event["lost"], 0.9 * 200 * 100)
+        self.assertEqual("warning" in self.call("opreport").stderr, bool(report["losses"]))
+        self.assertIn("can miss ticks", self.call("operf", "-e", "cpu-clock:10000::0:1", "true").stderr)
 
     def test_too_high_a_rate_is_clamped(self):
         result = self.call("operf", "-e", "page-faults:900000000hz", "true")
