@@ -8,6 +8,7 @@
 
 /* A session is renamed to this before it is removed, so that nobody sees half of it. */
 #define TRASH ".removing"
+#define DRAFT ".draft"
 #define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 int opdb_daemon_dir(char *path, struct op_error *err)
@@ -184,6 +185,39 @@ int opdb_dir_rotate(const struct opdb_session_dir *dir, struct op_error *err)
 	int rc = remove_session(dir, OPDB_PREVIOUS, err);
 
 	return rc < 0 ? rc : rename_current(dir, OPDB_PREVIOUS, err);
+}
+
+int opdb_draft_open(struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+		    struct op_error *err)
+{
+	*draft = *dir;
+	draft->samples_fd = -1;
+	if (op_remove_tree(dir->samples_fd, DRAFT) == 0 &&
+	    mkdirat(dir->samples_fd, DRAFT, 0700) == 0)
+		draft->samples_fd = openat(dir->samples_fd, DRAFT, DIR_FLAGS | O_NOFOLLOW);
+	return draft->samples_fd < 0 ? fail_to_use(dir->path, "/samples/" DRAFT, err) : 0;
+}
+
+int opdb_draft_publish(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+		       struct op_error *err)
+{
+	if (!has_session(draft, OPDB_CURRENT))
+		return 0;
+
+	int rc = opdb_dir_rotate(dir, err);
+
+	if (rc < 0)
+		return rc;
+	if (renameat(draft->samples_fd, OPDB_CURRENT, dir->samples_fd, OPDB_CURRENT) < 0)
+		return op_fail_errno(err, "cannot create %s/samples/%s", dir->path, OPDB_CURRENT);
+	fsync(dir->samples_fd);
+	return 0;
+}
+
+void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_dir *dir)
+{
+	op_close(&draft->samples_fd);
+	op_remove_tree(dir->samples_fd, DRAFT);
 }
 
 uint64_t opdb_dir_size(const struct opdb_session_dir *dir)

@@ -48,6 +48,16 @@ int opdb_dir_rotate(const struct opdb_session_dir *dir, struct op_error *err);
 /* Fails if that is bound to, and changes nothing. */
 int opdb_dir_check_rotate(const struct opdb_session_dir *dir, struct op_error *err);
 
+/*
+ * A draft is a hidden directory in which to write a session that is to become @dir's current one
+ * only once it is whole. Publishing rotates. Close the draft in any case, before @dir.
+ */
+int opdb_draft_open(struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+		    struct op_error *err);
+int opdb_draft_publish(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+		       struct op_error *err);
+void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_dir *dir);
+
 /* The bytes in the current session's files. */
 uint64_t opdb_dir_size(const struct opdb_session_dir *dir);
 

@@ -40,6 +40,41 @@ static const struct collect_command description = {
 	.takes_files = true,
 };
 
+/* Reads every file into @dir. Nothing is stored there unless all can be read. */
+static int read_files(struct opimport *opimport, const struct opdb_session_dir *dir)
+{
+	struct recorder *recorder = &opimport->recorder;
+	struct op_error *err = &opimport->options.cli.err;
+
+	recorder->config.offline = true;
+	recorder->config.dir = dir;
+
+	int rc = recorder_open_collector(recorder);
+
+	for (const char **file = opimport->options.operands; rc == 0 && *file; file++)
+		rc = opd_collector_import(recorder->collector, *file, err);
+	rc = rc ?: opd_collector_finish(recorder->collector, err);
+	if (rc == 0)
+		opd_collector_totals(recorder->collector, &recorder->totals);
+	opd_collector_free(op_take(&recorder->collector));
+	return rc;
+}
+
+/* The old session gives way only when the new one is whole and on the disk. */
+static int replace_session(struct opimport *opimport)
+{
+	const struct opdb_session_dir *dir = &opimport->recorder.dir;
+	struct op_error *err = &opimport->options.cli.err;
+	struct opdb_session_dir draft;
+	int rc = opdb_draft_open(&draft, dir, err);
+
+	rc = rc ?: opdb_dir_check_rotate(dir, err);
+	rc = rc ?: read_files(opimport, &draft);
+	rc = rc ?: opdb_draft_publish(&draft, dir, err);
+	opdb_draft_close(&draft, dir);
+	return rc;
+}
+
 static int import(struct opimport *opimport)
 {
 	struct collect_options *options = &opimport->options;
@@ -55,19 +90,12 @@ static int import(struct opimport *opimport)
 	rc = rc
 		     ?: recorder_open(recorder, cli, &options->settings,
 				      options->session_dir ?: OPDB_LOCAL_DIR);
-	if (rc == 0 && !opimport->append)
-		rc = opdb_dir_check_rotate(&recorder->dir, &cli->err);
-	recorder->config.offline = true;
-	rc = rc ?: recorder_open_collector(recorder);
-	for (const char **file = options->operands; rc == 0 && *file; file++)
-		rc = opd_collector_import(recorder->collector, *file, &cli->err);
-	/* Only now that every file has been read is the session touched. */
-	if (rc == 0 && !opimport->append)
-		rc = opdb_dir_rotate(&recorder->dir, &cli->err);
-	rc = rc ?: recorder_finish(recorder);
+	if (rc == 0)
+		rc = opimport->append ? read_files(opimport, &recorder->dir)
+				      : replace_session(opimport);
 	if (rc == 0)
 		status_summarise(&cli->log, options->session_dir, &recorder->totals,
-				 recorder->size);
+				 opdb_dir_size(&recorder->dir));
 	return rc;
 }
 

@@ -289,3 +289,6 @@ class Import(CommandCase):
             with self.subTest(file):
                 self.refused("opimport", tally_plugin(), "two", file, saying=saying)
                 self.assertEqual(self.sessions("oprofile_data"), before)
+        self.refused("opimport", tally_plugin(), "two", saying="File too large",
+                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16)))
+        self.assertEqual(self.sessions("oprofile_data"), before)
