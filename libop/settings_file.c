@@ -391,8 +391,11 @@ int op_settings_save(const struct op_settings *settings, const char *dir, struct
 
 	if (fd < 0)
 		return op_fail_errno(err, "cannot save the settings in %s", dir);
-	if (read_saved(path, dir, &old, err) < 0 || format_over(settings, old, &text, err) < 0)
-		return op_failure(err->code);
+
+	int rc = read_saved(path, dir, &old, err) ?: format_over(settings, old, &text, err);
+
+	if (!text)
+		return rc;
 	if (old && strcmp(old, text) == 0)
 		return 0;
 	if (op_replace_file(fd, OP_SETTINGS_FILE, text, strlen(text), err) < 0)

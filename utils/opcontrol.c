@@ -33,7 +33,7 @@ static int (*const actions[])(struct opcontrol *control) = {
 	[OPT_RESET] = opcontrol_reset,
 	[OPT_SAVE] = opcontrol_save,
 	[OPT_STATUS] = opcontrol_status,
-	[OPT_ATTACH] = opcontrol_request,
+	[OPT_ATTACH] = opcontrol_attach,
 	[OPT_DETACH] = opcontrol_request,
 	[OPT_LIST_EVENTS] = opcontrol_list_events,
 	[OPT_INIT] = opcontrol_init,
@@ -150,16 +150,15 @@ static const struct collect_command description = {
 	.handle = handle_option,
 };
 
-/* The first setting given that the action has no use for, or NULL. */
+/* The first setting given that the action has no use for, or NULL. Any can take --ext-path. */
 static const struct op_setting *needless_setting(const struct opcontrol *control)
 {
-	for (const struct op_setting *row = op_setting_table; row->key; row++) {
-		if (control->action == OPT_LIST_EVENTS && row == OP_SETTING(ext_path))
-			continue;
-		if (control->action > OPT_START_DAEMON &&
+	if (control->action <= OPT_START_DAEMON)
+		return NULL;
+	for (const struct op_setting *row = op_setting_table; row->key; row++)
+		if (row != OP_SETTING(ext_path) &&
 		    op_settings_given(&control->options.settings, row))
 			return row;
-	}
 	return NULL;
 }
 

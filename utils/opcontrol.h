@@ -20,6 +20,7 @@ int opcontrol_setup(struct opcontrol *control);
 int opcontrol_start(struct opcontrol *control);
 int opcontrol_start_daemon(struct opcontrol *control);
 int opcontrol_request(struct opcontrol *control);
+int opcontrol_attach(struct opcontrol *control);
 int opcontrol_stop(struct opcontrol *control);
 int opcontrol_shutdown(struct opcontrol *control);
 int opcontrol_reset(struct opcontrol *control);

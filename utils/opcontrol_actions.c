@@ -38,10 +38,11 @@ static void free_daemon(struct daemon *daemon)
 }
 
 /* Shows the daemon's notices as our own. The error is set for NO_DAEMON too. */
-static int call(struct opcontrol *control, const char *verb, struct op_control_reply *reply)
+static int call(struct opcontrol *control, const char *verb, const char *argument,
+		struct op_control_reply *reply)
 {
 	struct cli *cli = &control->options.cli;
-	int rc = op_control_call(control->dir, verb, control->argument ?: "", reply, &cli->err);
+	int rc = op_control_call(control->dir, verb, argument, reply, &cli->err);
 	struct op_lines lines = { .rest = reply->notices };
 
 	for (const char *line; lines.rest && (line = op_next_line(&lines));)
@@ -49,18 +50,18 @@ static int call(struct opcontrol *control, const char *verb, struct op_control_r
 	return rc == -ESRCH && !reply->error.code ? NO_DAEMON : rc;
 }
 
-static int tell(struct opcontrol *control, const char *verb)
+static int tell(struct opcontrol *control, const char *verb, const char *argument)
 {
 	AUTO_REPLY reply = { 0 };
 
-	return call(control, verb, &reply);
+	return call(control, verb, argument, &reply);
 }
 
 static int find_daemon(struct opcontrol *control, struct daemon *daemon)
 {
 	const struct op_log quiet = { 0 }; /* a newer daemon may have more settings */
 	AUTO_REPLY reply = { 0 };
-	int rc = call(control, "settings", &reply);
+	int rc = call(control, "settings", "", &reply);
 
 	if (rc != 0)
 		return rc == NO_DAEMON ? 0 : rc;
@@ -151,7 +152,7 @@ static int run_oprofiled(const char **argv, struct op_error *err)
 {
 	char path[PATH_MAX];
 	int status = 0;
-	pid_t pid;
+	pid_t pid = 0;
 
 	signal(SIGCHLD, SIG_DFL);
 	errno = -op_install_path(path, OP_DIR_BIN, argv[0])
@@ -190,7 +191,7 @@ static int end_daemon(struct opcontrol *control)
 {
 	AUTO_REPLY reply = { 0 };
 	struct op_error gone;
-	int rc = call(control, "shutdown", &reply);
+	int rc = call(control, "shutdown", "", &reply);
 
 	if (rc == 0 && (reply.flags & OP_CONTROL_DAEMON) && reply.pid) {
 		OP_AUTO_FD int process = opd_open_process(reply.pid, &gone);
@@ -209,7 +210,7 @@ static int resume(struct opcontrol *control, const struct daemon *daemon, bool p
 	if (control->options.verbose)
 		op_notice(log, "ignoring --verbose: it applies only when the daemon is launched");
 	if (!paused && !(daemon->flags & OP_CONTROL_SAMPLING))
-		return tell(control, "start") ? op_failure(control->options.cli.err.code) : 0;
+		return tell(control, "start", "") ? op_failure(control->options.cli.err.code) : 0;
 	op_notice(log, "the daemon is already %s, pid %d",
 		  daemon->flags & OP_CONTROL_SAMPLING ? "sampling" : "running", daemon->pid);
 	return 0;
@@ -293,9 +294,19 @@ int opcontrol_start_daemon(struct opcontrol *control)
 
 int opcontrol_request(struct opcontrol *control)
 {
-	int rc = tell(control, control->verb);
+	int rc = tell(control, control->verb, control->argument);
 
 	return rc == NO_DAEMON ? -ESRCH : rc;
+}
+
+/* --ext-path lets a daemon find a plug-in that it was not launched with. */
+int opcontrol_attach(struct opcontrol *control)
+{
+	int rc = apply_options(control);
+
+	if (rc == 0 && control->settings.ext_path)
+		rc = tell(control, "ext-path", control->settings.ext_path);
+	return rc < 0 ? rc : opcontrol_request(control);
 }
 
 /* To end what is not running is no failure. */
@@ -309,7 +320,7 @@ static int allow_no_daemon(struct opcontrol *control, int rc)
 
 int opcontrol_stop(struct opcontrol *control)
 {
-	return allow_no_daemon(control, tell(control, "stop"));
+	return allow_no_daemon(control, tell(control, "stop", ""));
 }
 
 int opcontrol_shutdown(struct opcontrol *control)
@@ -327,7 +338,7 @@ static int lock_dir(struct opcontrol *control, struct opdb_session_dir *dir)
 int opcontrol_reset(struct opcontrol *control)
 {
 	AUTO_DIR dir = closed_dir;
-	int rc = tell(control, "reset");
+	int rc = tell(control, "reset", "");
 
 	if (rc != NO_DAEMON)
 		return rc;
@@ -340,7 +351,7 @@ int opcontrol_save(struct opcontrol *control)
 {
 	struct op_error *err = &control->options.cli.err;
 	AUTO_DIR dir = closed_dir;
-	int rc = tell(control, "save");
+	int rc = tell(control, "save", control->argument);
 
 	if (rc != NO_DAEMON)
 		return rc;
@@ -365,7 +376,7 @@ int opcontrol_status(struct opcontrol *control)
 {
 	AUTO_REPLY reply = { 0 };
 	char real[PATH_MAX];
-	int rc = call(control, "status", &reply);
+	int rc = call(control, "status", "", &reply);
 
 	if (rc == 0) {
 		fputs(reply.output, stdout);

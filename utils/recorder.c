@@ -68,6 +68,20 @@ static int serve_stop(struct opd_call *call, struct op_error *err)
 	return submit(call, OPD_DUMP);
 }
 
+/* Plug-ins are looked for there first, until the next such request. */
+static int serve_ext_path(struct opd_call *call, struct op_error *err)
+{
+	struct recorder *recorder = recorder_of(call);
+	char *path;
+
+	if (asprintf(&path, "%s:%s", call->request.argument,
+		     recorder->config.settings->ext_path ?: "") < 0)
+		return op_nomem(err);
+	free(recorder->ext_path);
+	recorder->config.features->path = recorder->ext_path = path;
+	return 0;
+}
+
 static int serve_attach(struct opd_call *call, struct op_error *err)
 {
 	return opd_collector_attach(recorder_of(call)->collector, call->request.argument, err);
@@ -92,9 +106,10 @@ static const struct verb {
 } verbs[] = {
 	{ "settings", .serve = serve_settings }, { "status", .serve = serve_status },
 	{ "start", .serve = serve_start },	 { "stop", .serve = serve_stop },
-	{ "attach", .serve = serve_attach },	 { "detach", .serve = serve_detach },
-	{ "dump", .action = OPD_DUMP },		 { "reset", .action = OPD_RESET },
-	{ "save", .action = OPD_SAVE },		 { "shutdown", .serve = serve_shutdown },
+	{ "ext-path", .serve = serve_ext_path }, { "attach", .serve = serve_attach },
+	{ "detach", .serve = serve_detach },	 { "dump", .action = OPD_DUMP },
+	{ "reset", .action = OPD_RESET },	 { "save", .action = OPD_SAVE },
+	{ "shutdown", .serve = serve_shutdown },
 };
 
 static int dispatch(struct opd_call *call, struct op_error *err)
@@ -207,4 +222,6 @@ void recorder_close(struct recorder *recorder)
 		return;
 	release(recorder, &recorder->cli->err);
 	opd_loop_close(&recorder->loop);
+	recorder->config.features->path = recorder->config.settings->ext_path;
+	free(recorder->ext_path);
 }

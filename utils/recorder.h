@@ -15,6 +15,7 @@ struct recorder {
 	struct opd_config config; /* complete it before recorder_open_collector() */
 	struct opd_collector *collector;
 	struct opd_server server;
+	char *ext_path;	 /* the search path, once a client has added to it */
 	bool is_new_dir; /* we made the directory, and have not yet had a use for it */
 
 	/* What recorder_finish() found. */

@@ -197,6 +197,13 @@ class Actions(DaemonCase):
         self.assertIn("Feature tally:late: attached\n", self.status())
         self.assertIn("tallies", self.control("--list-events").stdout)
 
+    def test_a_plugin_can_be_attached_from_a_new_folder(self):
+        self.start()
+        self.control_refused("--attach=tally", saying="no feature 'tally'")
+        self.control("--attach=tally", tally_plugin())
+        self.assertIn("Feature tally: attached\n", self.status())
+        self.assertNotIn("EXT_", self.daemonrc())
+
     def test_the_daemon_outlives_its_target(self):
         self.start()
         self.spin(self.target)
