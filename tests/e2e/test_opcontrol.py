@@ -9,11 +9,11 @@ import signal
 import socket
 import threading
 
-from commands import TIMER, CommandCase, split, tally_plugin
+from collecting import CLOCK, CollectorCase, split, tally_plugin
 from harness import needs_root
 
 
-class DaemonCase(CommandCase):
+class DaemonCase(CollectorCase):
     unprivileged = False
 
     def setUp(self):
@@ -48,7 +48,7 @@ class DaemonCase(CommandCase):
         return self.refused("opcontrol", self.where, *arguments, saying=saying, **self.user)
 
     def start(self, *arguments):
-        return self.control("--start", self.pid, f"--event={TIMER}", *arguments)
+        return self.control("--start", self.pid, f"--event={CLOCK}", *arguments)
 
     def status(self):
         return self.control("--status").stdout
@@ -97,7 +97,7 @@ class LifeAsRoot(LifeAsAnOrdinaryUser):
 
 class Actions(DaemonCase):
     def test_sampling_is_turned_on_and_off(self):
-        self.control("--start-daemon", self.pid, "-e", TIMER)
+        self.control("--start-daemon", self.pid, "-e", CLOCK)
         pid = self.daemon_pid()
         self.spin(self.target)
         self.assertRegex(self.status(), f"(?s)^Daemon paused: pid {pid}\n.*\nSamples: 0\n")
@@ -113,7 +113,7 @@ class Actions(DaemonCase):
         self.assertFalse((self.session / "control").exists())
 
     def test_status_has_oprofiles_layout(self):
-        self.control(self.pid, "-e", f"{TIMER},page-faults:7:0:0:1", "-p", "kernel,thread", "-c", 8,
+        self.control(self.pid, "-e", f"{CLOCK},page-faults:7:0:0:1", "-p", "kernel,thread", "-c", 8,
                      "-i", split(), "--cpu-buffer-size", 2000, "--sync-interval=1.5")
         settings = (f"Session-dir: {self.session}\n"
                     "Event 0: cpu-clock:1000000:0:1:1\n"
@@ -256,7 +256,7 @@ class Actions(DaemonCase):
     @needs_root
     def test_the_whole_system(self):
         self.control(self.pid)
-        self.control("--start", "--system-wide", "-e", TIMER, f"--image={split()}")
+        self.control("--start", "--system-wide", "-e", CLOCK, f"--image={split()}")
         self.spin(self.target)
         self.assertIn("Target: whole system\n", self.status())
         self.control("--shutdown")
@@ -266,7 +266,7 @@ class Actions(DaemonCase):
 
 class Settings(DaemonCase):
     def test_each_setting_stays_until_it_is_given_again(self):
-        self.control("--setup", "-e", "page-faults:3", "-e", TIMER, "--separate=all", "--callgraph",
+        self.control("--setup", "-e", "page-faults:3", "-e", CLOCK, "--separate=all", "--callgraph",
                      "-x", "tally", tally_plugin(), "--image", split())
         self.control("--event=task-clock:2000000", "--separate=cpu")
         self.assertRegex(self.status(), "(?s)Event 0: task-clock:2000000:0:1:1\n"
@@ -336,7 +336,7 @@ class Settings(DaemonCase):
 
 class Oprofiled(DaemonCase):
     def foreground(self, *arguments):
-        daemon = self.piped("oprofiled", "--foreground", self.where, self.pid, "-e", TIMER,
+        daemon = self.piped("oprofiled", "--foreground", self.where, self.pid, "-e", CLOCK,
                             *arguments)
         self.read_until(daemon.stderr.fileno(), f"started, pid {daemon.pid}")
         return daemon

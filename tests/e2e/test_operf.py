@@ -8,7 +8,7 @@ import signal
 import sys
 import termios
 
-from commands import TIMER, CommandCase, split, tally_plugin
+from collecting import CLOCK, CollectorCase, split, tally_plugin
 from harness import needs_root
 
 SUMMARY = r"operf: (\d+) samples?, 0 lost, [\d.]+ k?B in (.+); next: (opreport .*)"
@@ -25,9 +25,9 @@ print("done", flush=True)
 """
 
 
-class Profile(CommandCase):
+class Profile(CollectorCase):
     def check_split(self, **user):
-        result = self.call("operf", "-e", TIMER, split(), 3, 2, **user)
+        result = self.call("operf", "-e", CLOCK, split(), 3, 2, **user)
         summary = re.fullmatch(SUMMARY, result.stderr.splitlines()[-1])
         self.assertEqual(summary.groups()[1:], ("oprofile_data", "opreport -l"))
         self.assertEqual(int(summary[1]), self.samples(**user))
@@ -133,7 +133,7 @@ class Profile(CommandCase):
                 self.assertEqual(os.listdir(self.dir), [])
 
 
-class Command(CommandCase):
+class Command(CollectorCase):
     def test_exit_status_and_death_are_passed_on(self):
         self.call("operf", "sh", "-c", "exit 42", status=42)
         for number in signal.SIGKILL, signal.SIGTERM, signal.SIGPIPE:
@@ -203,7 +203,7 @@ class Command(CommandCase):
                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16)))
 
 
-class Terminal(CommandCase):
+class Terminal(CollectorCase):
     def on_terminal(self, *command):
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
@@ -238,7 +238,7 @@ class Terminal(CommandCase):
         self.assertEqual(operf.wait(), 0)
 
 
-class Features(CommandCase):
+class Features(CollectorCase):
     def test_every_spelling_works_in_every_command(self):
         for command in "operf", "oprofiled", "opcontrol", "opimport":
             with self.subTest(command):
@@ -258,7 +258,7 @@ class Features(CommandCase):
         self.refused("operf", "--ext-val", "a", "true", saying="must follow its own --ext-opt")
 
 
-class Import(CommandCase):
+class Import(CollectorCase):
     def setUp(self):
         super().setUp()
         (self.dir / "one").write_text("tally\nalpha 3\nbeta 1\n")

@@ -6,9 +6,8 @@ import re
 import shutil
 import subprocess
 
+from collecting import CLOCK
 from harness import Case, build, needs
-
-CLOCK = "cpu-clock:1000000"
 
 
 class Reports(Case):
