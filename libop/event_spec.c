@@ -1,6 +1,7 @@
 /* The text of an event: NAME[:COUNT[:MASK[:KERNEL[:USER]]]]. An empty field is one left out. */
 #include "libop/event.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "libop/text.h"
@@ -34,6 +35,11 @@ static int parse_count(struct op_event_spec *spec, const char *field, struct op_
 	if (strcmp(field, "u") == 0 || strcmp(field, "k") == 0)
 		return op_fail(err, EINVAL, "for perf's modifier :%s, write %s:::%s", field,
 			       spec->name, field[0] == 'u' ? "0:1" : "1:0");
+	if (isalpha((unsigned char)field[0]) && strchr(field, '_'))
+		return op_fail(err, EINVAL,
+			       "'%s' is not a count; a mask comes after one, as in %s::%s, and "
+			       "perf's tracepoints are not among the events that 'ophelp' lists",
+			       field, spec->name, field);
 	op_copy_text(number, sizeof(number), field);
 	spec->is_rate = cut_suffix(number, "hz");
 

@@ -353,7 +353,14 @@ static int read_saved(char *path, const char *dir, char **text, struct op_error 
 		return op_fail_errno(err, "cannot use %s", dir);
 
 	int rc = op_read_text_file(AT_FDCWD, path, MAX_FILE_SIZE, text, err);
+	struct stat status;
 
+	if (rc == -EACCES && lstat(path, &status) == 0 && status.st_uid != geteuid())
+		return op_fail(
+			err, EACCES,
+			"cannot read %s, as another user saved it; run this as that user, or "
+			"remove it",
+			path);
 	return rc == -ENOENT ? 0 : rc;
 }
 

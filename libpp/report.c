@@ -1,6 +1,7 @@
 #include "libpp/report.h"
 
 #include "libpp/output.h"
+#include "libpp/sessions.h"
 #include "libpp/writers.h"
 
 /* A format writes either profiles or stacks. Only the shape that it takes is built. */
@@ -135,8 +136,10 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 	if (rc < 0)
 		return rc;
 	report.format = &formats[rc];
-	if (check_options(options, report.format, err) < 0 ||
-	    pp_select(&report.selection, options, err) < 0 ||
+	if (check_options(options, report.format, err) < 0)
+		return op_failure(err->code);
+	pp_sessions_note_hidden(&options->spec, log);
+	if (pp_select(&report.selection, options, err) < 0 ||
 	    pp_losses_sum(&report.losses, &report.selection, err) < 0)
 		return op_failure(err->code);
 	op_vec_each(path, &report.selection.sessions)

@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <sys/stat.h>
 
+#include "libdb/journal.h"
 #include "libdb/session.h"
+#include "libop/control.h"
 #include "libop/file.h"
 #include "libop/text.h"
 
@@ -68,12 +71,23 @@ static bool is_path(const char *name)
 
 static int not_found(const struct search *search, const char *name, struct op_error *err)
 {
+	const char *dir = search->spec->session_dir;
 	struct pp_mention others = { 0 };
 
 	if (is_path(name))
 		return op_fail(err, ENOENT,
 			       "%s is not a session; name a folder such as %s/samples/%s", name,
 			       OPDB_LOCAL_DIR, OPDB_CURRENT);
+	if (strcmp(name, OPDB_CURRENT) == 0 && has_entry(search->samples, "../" OP_CONTROL_SOCKET))
+		return op_fail(
+			err, ENOENT,
+			"no samples in %s/%s yet; 'opcontrol --dump' has a running collector "
+			"store them",
+			search->samples, name);
+	if (dir && has_entry(dir, OPDB_JOURNAL))
+		return op_fail(err, ENOENT,
+			       "%s is one session, not a session directory; write session:%s%s",
+			       dir, is_path(dir) ? "" : "./", dir);
 	op_vec_each(known, &search->known)
 		if (strcmp(*known, name) != 0)
 			pp_mention(&others, *known);
@@ -163,6 +177,35 @@ static int add_all(struct search *search, struct op_error *err)
 			       "fewer with session-exclude:",
 			       search->samples);
 	return 0;
+}
+
+/* When a session directory's current session was last stored, or 0. */
+static uint64_t stored_at(const char *dir)
+{
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (op_path(path, "%s/samples/%s/%s", dir, OPDB_CURRENT, OPDB_JOURNAL) < 0 ||
+	    stat(path, &status) < 0)
+		return 0;
+	return (uint64_t)status.st_mtim.tv_sec * OP_SEC + (uint64_t)status.st_mtim.tv_nsec;
+}
+
+void pp_sessions_note_hidden(const struct pp_spec *spec, const struct op_log *log)
+{
+	char dir[PATH_MAX];
+	struct op_error no_home;
+
+	if (spec->session_dir || pp_spec_has(spec, PP_TAG_ARCHIVE) ||
+	    pp_spec_has(spec, PP_TAG_SESSION) || opdb_daemon_dir(dir, &no_home) < 0)
+		return;
+
+	uint64_t local = stored_at(OPDB_LOCAL_DIR);
+
+	if (local && stored_at(dir) > local)
+		op_notice(log,
+			  "reading ./%s; for the daemon's newer samples, give --session-dir=%s",
+			  OPDB_LOCAL_DIR, dir);
 }
 
 int pp_sessions_open(struct opdb_reader *reader, const struct pp_spec *spec, struct pp_list *paths,

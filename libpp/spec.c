@@ -119,6 +119,9 @@ int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err)
 
 	if (tag < 0)
 		return op_fail_within(err, "%s", word);
+	if (strcmp(word, "{") == 0 || strcmp(word, "{}") == 0)
+		return op_fail(err, ENOTSUP,
+			       "profiles cannot be compared with { }; report each on its own");
 	if (tag == PP_TAG_ARCHIVE && pp_spec_has(spec, PP_TAG_ARCHIVE))
 		return op_fail(err, EINVAL, "%s: give one archive at a time", word);
 	if (tag == PP_TAG_ARCHIVE && *rest)

@@ -24,6 +24,20 @@ static void offer_options(struct op_nearest *nearest, const struct poptOption *o
 	}
 }
 
+/* @given is the argument as typed, and @word the same without dashes and value. */
+static const char *advice_on(const struct cli *cli, const char *given, const char *word)
+{
+	/* In a cluster or before a value, as in -lg and -F99; more letters are a long option. */
+	size_t letters = strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
+	bool is_short = given[1] != '-' && letters <= 3;
+
+	for (const struct cli_foreign *option = cli->foreign; option && option->name; option++)
+		if (is_short ? memchr(word, option->letter, letters) != NULL
+			     : strcmp(word, option->name) == 0)
+			return option->advice;
+	return NULL;
+}
+
 int cli_next_option(struct cli *cli, const struct poptOption *options, char **argument)
 {
 	int val = poptGetNextOpt(cli->popt);
@@ -38,8 +52,13 @@ int cli_next_option(struct cli *cli, const struct poptOption *options, char **ar
 
 	op_copy_text(word, sizeof(word), bad + strspn(bad, "-"));
 	word[strcspn(word, "=")] = '\0';
-	if (val == POPT_ERROR_BADOPT)
+	if (val == POPT_ERROR_BADOPT) {
+		const char *advice = advice_on(cli, bad, word);
+
+		if (advice)
+			return op_fail(&cli->err, EINVAL, "%s: %s", bad, advice);
 		offer_options(&nearest, options);
+	}
 	if (nearest.best[0])
 		return op_fail(&cli->err, EINVAL, "%s: %s; did you mean --%s?", bad,
 			       poptStrerror(val), nearest.best);

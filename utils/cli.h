@@ -7,11 +7,19 @@
 #include "libop/feature.h"
 #include "libop/log.h"
 
+/* An option that users bring from perf or OProfile, which is no typo for one of ours. */
+struct cli_foreign {
+	const char *name;
+	char letter;
+	const char *advice;
+};
+
 struct cli {
 	struct op_log log;	     /* to standard error */
 	struct op_features features; /* the built-ins; set its path from --ext-path */
 	struct op_error err;
 	poptContext popt;
+	const struct cli_foreign *foreign; /* optional; ends with an empty one */
 };
 
 /* @synopsis follows the command's name in --help. @flags are popt's. */

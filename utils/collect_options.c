@@ -5,7 +5,8 @@
 
 #define HIDDEN POPT_ARGFLAG_DOC_HIDDEN
 
-static const struct poptOption target_options[] = {
+static const struct poptOption sampling_options[] = {
+	{ "separate", 0, POPT_ARG_STRING, NULL, COLLECT_SEPARATE, COLLECT_SEPARATE_HELP, "LIST" },
 	{ "system-wide", 0, POPT_ARG_NONE, NULL, COLLECT_SYSTEM_WIDE, "profile every process",
 	  NULL },
 	POPT_TABLEEND,
@@ -102,7 +103,7 @@ static int build_table(struct collect_options *options, const struct collect_com
 	if (!command->takes_files) {
 		for (const struct op_setting *row = op_setting_table; row->key; row++)
 			rc = rc ?: add_setting(options, command, row);
-		rc = rc ?: add_options(options, target_options);
+		rc = rc ?: add_options(options, sampling_options);
 	}
 	rc = rc ?: add_options(options, shared_options);
 	return rc ?: op_vec_push(&options->table, (struct poptOption)POPT_TABLEEND);
@@ -164,6 +165,38 @@ static int take_ext_val(struct collect_options *options, const char *args)
 	return collect_options_set(options, OP_SETTING(features), spec);
 }
 
+static bool is_word(const char *list, size_t size, const char *word)
+{
+	return size == strlen(word) && strncasecmp(list, word, size) == 0;
+}
+
+static int take_separate(struct collect_options *options, const char *list)
+{
+	bool thread = false, cpu = false;
+
+	while (*(list += strspn(list, ", "))) {
+		size_t size = strcspn(list, ", ");
+		bool all = is_word(list, size, "all");
+		bool by_thread = all || is_word(list, size, "thread");
+		bool by_cpu = all || is_word(list, size, "cpu");
+
+		/* Libraries and the kernel are always kept apart by application. */
+		if (!by_thread && !by_cpu && !is_word(list, size, "none") &&
+		    !is_word(list, size, "lib") && !is_word(list, size, "library") &&
+		    !is_word(list, size, "kernel"))
+			return op_fail(
+				&options->cli.err, EINVAL,
+				"--separate: '%.*s' is none of none, library, kernel, thread, "
+				"cpu and all",
+				(int)size, list);
+		thread |= by_thread;
+		cpu |= by_cpu;
+		list += size;
+	}
+	return collect_options_set(options, OP_SETTING(separate_thread), thread ? "1" : "0")
+		       ?: collect_options_set(options, OP_SETTING(separate_cpu), cpu ? "1" : "0");
+}
+
 static int keep(struct collect_options *options, char **place, const char *text)
 {
 	free(*place);
@@ -215,6 +248,8 @@ static int take_shared(struct collect_options *options, int val, const char *arg
 	case COLLECT_SYSTEM_WIDE:
 		options->system_wide = true;
 		return 0;
+	case COLLECT_SEPARATE:
+		return take_separate(options, argument);
 	case COLLECT_VERBOSE:
 		return take_verbose(options, argument ?: "all");
 	case COLLECT_VERSION:
@@ -274,6 +309,18 @@ static int answer_on_features(struct collect_options *options)
 	return options->feature_help ? explain_feature(&options->cli, options->feature_help) : 0;
 }
 
+static int refuse_operand(struct collect_options *options, const char *word)
+{
+	struct cli *cli = &options->cli;
+
+	op_vec_each(option, &options->table)
+		if (option->longName && strcmp(option->longName, word) == 0)
+			return op_fail(&cli->err, EINVAL, "'%s' is not an option; write --%s", word,
+				       word);
+	return op_fail(&cli->err, EINVAL, "'%s' is not an option; see '%s --help'", word,
+		       cli->log.program);
+}
+
 static int check_target(struct collect_options *options)
 {
 	const struct op_settings *settings = &options->settings;
@@ -297,6 +344,7 @@ int collect_options_parse(struct collect_options *options, const struct collect_
 	number_obsolete(options);
 	cli_open(cli, command->name, argc, argv, rc < 0 ? shared_options : options->table.at,
 		 command->synopsis, command->runs_command ? POPT_CONTEXT_POSIXMEHARDER : 0);
+	cli->foreign = command->foreign;
 	if (rc < 0)
 		return op_nomem(&cli->err);
 	while (rc == 0 && !options->done) {
@@ -316,8 +364,7 @@ int collect_options_parse(struct collect_options *options, const struct collect_
 		return answer_on_features(options);
 	options->operands = poptGetArgs(cli->popt);
 	if (options->operands && !command->runs_command && !command->takes_files)
-		return op_fail(&cli->err, EINVAL, "'%s' is not an option; see '%s --help'",
-			       options->operands[0], command->name);
+		return refuse_operand(options, options->operands[0]);
 	return check_target(options);
 }
 

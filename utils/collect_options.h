@@ -10,6 +10,7 @@ enum {
 	COLLECT_SHARED = 0x100,
 	COLLECT_SESSION_DIR,
 	COLLECT_SYSTEM_WIDE,
+	COLLECT_SEPARATE,
 	COLLECT_VERBOSE,
 	COLLECT_VERSION,
 	COLLECT_HELP,
@@ -20,6 +21,8 @@ enum {
 	COLLECT_OBSOLETE = 0x200,
 	COLLECT_SETTINGS = 0x1000,
 };
+
+#define COLLECT_SEPARATE_HELP "keep samples apart by: none, thread, cpu, all"
 
 /* Gives a setting a short option or another name. Without a description it has the setting's. */
 #define COLLECT_SETTING(member) (COLLECT_SETTINGS + (int)offsetof(struct op_settings, member))
@@ -56,6 +59,7 @@ struct collect_command {
 	const char *name, *synopsis;
 	/* These come first, and hide the shared options of the same name. */
 	const struct poptOption *options;
+	const struct cli_foreign *foreign;
 	int (*handle)(struct collect_options *options, int val, const char *argument);
 	bool runs_command; /* options end at the first operand, and none has an optional argument */
 	bool takes_files;  /* nothing is sampled, so there are no options on how */

@@ -2,7 +2,6 @@
 #include "utils/opcontrol.h"
 
 #include "libdb/session.h"
-#include "libop/text.h"
 
 enum {
 	/* Settings may accompany the first three. */
@@ -20,7 +19,6 @@ enum {
 	OPT_LIST_EVENTS,
 	OPT_INIT,
 	OPT_DEINIT,
-	OPT_SEPARATE,
 };
 
 static int (*const actions[])(struct opcontrol *control) = {
@@ -64,8 +62,7 @@ static const struct poptOption own_options[] = {
 	{ "session-dir", 0, POPT_ARG_STRING, NULL, COLLECT_SESSION_DIR,
 	  "the daemon's folder (default for root " OPDB_SYSTEM_DIR ")", "DIR" },
 	{ "event", 'e', POPT_ARG_STRING, NULL, COLLECT_SETTING(events), NULL, NULL },
-	{ "separate", 'p', POPT_ARG_STRING, NULL, OPT_SEPARATE,
-	  "keep samples apart by: none, thread, cpu, all", "LIST" },
+	{ "separate", 'p', POPT_ARG_STRING, NULL, COLLECT_SEPARATE, COLLECT_SEPARATE_HELP, "LIST" },
 	{ "callgraph", 'c', OPTIONAL_STRING, NULL, COLLECT_SETTING(callgraph), NULL, NULL },
 	{ "image", 'i', POPT_ARG_STRING, NULL, COLLECT_SETTING(images), NULL, NULL },
 	{ "verbose", 'V', OPTIONAL_STRING, NULL, COLLECT_VERBOSE,
@@ -82,38 +79,6 @@ static const struct poptOption own_options[] = {
 	POPT_TABLEEND,
 };
 
-static bool is_word(const char *list, size_t size, const char *word)
-{
-	return size == strlen(word) && strncasecmp(list, word, size) == 0;
-}
-
-static int take_separate(struct collect_options *options, const char *list)
-{
-	bool thread = false, cpu = false;
-
-	while (*(list += strspn(list, ", "))) {
-		size_t size = strcspn(list, ", ");
-		bool all = is_word(list, size, "all");
-		bool by_thread = all || is_word(list, size, "thread");
-		bool by_cpu = all || is_word(list, size, "cpu");
-
-		/* Libraries and the kernel are always kept apart by application. */
-		if (!by_thread && !by_cpu && !is_word(list, size, "none") &&
-		    !is_word(list, size, "lib") && !is_word(list, size, "library") &&
-		    !is_word(list, size, "kernel"))
-			return op_fail(
-				&options->cli.err, EINVAL,
-				"--separate: '%.*s' is none of none, library, kernel, thread, "
-				"cpu and all",
-				(int)size, list);
-		thread |= by_thread;
-		cpu |= by_cpu;
-		list += size;
-	}
-	return collect_options_set(options, OP_SETTING(separate_thread), thread ? "1" : "0")
-		       ?: collect_options_set(options, OP_SETTING(separate_cpu), cpu ? "1" : "0");
-}
-
 static const char *name_of(int val)
 {
 	const struct poptOption *option = own_options;
@@ -127,8 +92,6 @@ static int handle_option(struct collect_options *options, int val, const char *a
 {
 	struct opcontrol *control = op_container_of(options, struct opcontrol, options);
 
-	if (val == OPT_SEPARATE)
-		return take_separate(options, argument);
 	/* --setup is only a marker beside an action that saves the settings anyway. */
 	if (val == OPT_SETUP && control->action && control->action <= OPT_START_DAEMON)
 		return 0;

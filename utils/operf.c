@@ -47,6 +47,14 @@ static const struct poptOption own_options[] = {
 	POPT_TABLEEND,
 };
 
+static const struct cli_foreign foreign_options[] = {
+	{ "freq", 'F', "the rate is part of the event; write -e default:999hz" },
+	{ "count", 0, "the count is part of the event; write -e default:1000000" },
+	{ "output", 'o', "a profile is a folder; name it with --session-dir" },
+	{ "all-cpus", 0, "write --system-wide" },
+	{ 0 },
+};
+
 static int handle_option(struct collect_options *options, int val, const char *argument)
 {
 	(void)argument;
@@ -58,6 +66,7 @@ static const struct collect_command description = {
 	.name = "operf",
 	.synopsis = "[OPTION...] (COMMAND [ARG...] | --pid=PID | --cgroup=PATH | --system-wide)",
 	.options = own_options,
+	.foreign = foreign_options,
 	.handle = handle_option,
 	.runs_command = true,
 };

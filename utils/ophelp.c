@@ -41,6 +41,11 @@ static const struct poptOption options[] = {
 	POPT_AUTOHELP POPT_TABLEEND
 };
 
+static const struct cli_foreign foreign_options[] = {
+	{ "cpu-type", 'c', "only this machine's events can be listed; leave it out" },
+	{ 0 },
+};
+
 struct request {
 	enum option action;
 	char *spec; /* the action's own argument */
@@ -196,6 +201,7 @@ int main(int argc, const char **argv)
 	struct cli cli;
 
 	cli_open(&cli, "ophelp", argc, argv, options, "[OPTION...] [EVENT]", 0);
+	cli.foreign = foreign_options;
 
 	int status = cli_close(&cli, read_options(&cli, &request) ?: run(&cli, &request));
 

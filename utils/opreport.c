@@ -49,6 +49,15 @@ static const struct poptOption option_table[] = {
 	POPT_AUTOHELP POPT_TABLEEND
 };
 
+static const struct cli_foreign foreign_options[] = {
+	{ "details", 'd', "there are no rows for single addresses; -l -w gives each symbol's" },
+	{ "debug-info", 'g', "there are no source lines; -l -w gives addresses for addr2line" },
+	{ "xml", 'X', "there is no XML report; use --format=json" },
+	{ "input", 0, "reports read a folder, not a file; name it with --session-dir" },
+	{ "stdio", 0, "reports always go to standard output; leave it out" },
+	{ 0 },
+};
+
 struct request {
 	struct cli cli;
 	struct pp_options options;
@@ -162,6 +171,7 @@ int main(int argc, const char **argv)
 	struct cli *cli = &request.cli;
 
 	cli_open(cli, "opreport", argc, argv, option_table, "[OPTION...] [PROFILE-SPEC...]", 0);
+	cli->foreign = foreign_options;
 
 	int rc = parse(&request);
 

@@ -290,7 +290,8 @@ class Settings(DaemonCase):
                 (("--start", "-x", "tally:refuse"), "^oprofiled: .*refusing, as asked"),
                 (("--dump", "--callgraph=3"), "--callgraph is a setting"),
                 (("--dump", "--stop"), "cannot be combined"),
-                (("start",), "'start' is not an option"),
+                (("start",), "'start' is not an option; write --start"),
+                (("begin",), "'begin' is not an option; see"),
                 (("--setup",), "give --setup a setting"),
                 ((), "not remembered")]:
             with self.subTest(arguments):
@@ -325,6 +326,17 @@ class Settings(DaemonCase):
     def test_root_does_not_run_another_users_plugins(self):
         self.call("opcontrol", self.where, tally_plugin(), "-x", "tally", unprivileged=True)
         self.control_refused("--start", self.pid, saying="another user can change it")
+
+    @needs_root
+    def test_settings_that_root_saved_are_not_a_dead_end(self):
+        self.call("opcontrol", self.where, "-e", CLOCK, unprivileged=True)
+        self.control("--separate=cpu")
+        self.refused("opcontrol", self.where, "--status", unprivileged=True,
+                     saying="daemonrc.*another user saved it.*remove it")
+
+    def test_a_report_before_the_first_dump_asks_for_one(self):
+        self.start("--sync-interval=1h")
+        self.refused("opreport", self.where, saying="'opcontrol --dump'")
 
     def test_obsolete_options_get_a_notice(self):
         self.assertIn("ignoring --init", self.control("--init").stderr)

@@ -48,6 +48,16 @@ class Profile(CollectorCase):
         self.assertRegex(status, r"Event 0: (cpu-clock|cycles):997hz:")
         self.finish(operf)
 
+    def test_perfs_options_get_advice_that_works(self):
+        for option in ("-F99", "--count=5"):
+            advice = self.refused("operf", option, "true", saying="part of the event").stderr
+            self.call("operf", *advice.split()[-2:], "true")
+        self.refused("operf", "-o", "perf.data", "true", saying="--session-dir")
+
+    def test_separate_is_spelt_as_for_the_daemon(self):
+        self.call("operf", "--separate=thread,cpu", split(), 0.1)
+        self.assertLessEqual({"tid", "cpu"}, self.report()["rows"][0].keys())
+
     def test_the_next_command_can_be_pasted(self):
         result = self.call("operf", "-d", "it's $here", split(), 0.1)
         command = re.fullmatch(SUMMARY, result.stderr.splitlines()[-1])[3]

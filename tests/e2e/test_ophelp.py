@@ -141,5 +141,7 @@ class Ophelp(Case):
         self.assertIn(f'CPU type "{self.answer("-r").strip()}"', self.answer())
         self.assertRegex(self.answer("--version"), r"^ophelp: opscope \d")
         self.refused("ophelp", "--xlm", saying="did you mean --xml")
+        self.refused("ophelp", "--cpu-type=i386/skylake", saying="only this machine's events")
+        self.refused("ophelp", "-e", "sched:sched_switch", saying="perf's tracepoints are not")
         self.refused("ophelp", "-d", "-r", saying="only one of")
         self.refused("ophelp", "cs", "faults", saying="'faults' is one word too many")

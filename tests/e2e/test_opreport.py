@@ -100,6 +100,23 @@ class Reports(Case):
         self.refused("opreport", "--session-dir=moved", "-o", "no/out", saying="cannot write no/out")
         self.refused("opreport", "--session-dir=moved", "--view=none", saying="no view 'none'")
 
+    def test_a_session_given_as_the_directory(self):
+        self.record(build("split.c"), 0.1)
+        result = self.refused("opreport", "--session-dir=oprofile_data/samples/current",
+                              saying="is one session")
+        self.assertEqual(self.lines(result.stderr.split()[-1]), self.lines())
+
+    def test_a_local_run_does_not_hide_the_daemons_samples_silently(self):
+        user = {"unprivileged": True, "env": {"XDG_STATE_HOME": str(self.dir)}}
+        for folder in ("opscope", "oprofile_data"):
+            self.call("operf", "-d", folder, "-e", CLOCK, build("split.c"), 0.1, **user)
+        self.assertNotIn("daemon", self.call("opreport", **user).stderr)
+        os.utime(self.dir / "oprofile_data/samples/current/journal", (1, 1))
+        self.assertIn(f"give --session-dir={self.dir}/opscope\n",
+                      self.call("opreport", **user).stderr)
+        self.assertNotIn("daemon",
+                         self.call("opreport", "--session-dir=oprofile_data", **user).stderr)
+
 
 class Mistakes(Case):
     def test_each_gets_one_line(self):
@@ -109,6 +126,11 @@ class Mistakes(Case):
             (["--session-dir=old"], "OProfile's sample files"),
             (["--session-dir="], "empty"),
             (["--symbls"], "did you mean --symbols"),
+            (["--details"], "no rows for single addresses"),
+            (["-lg"], "no source lines"),
+            (["-X"], "use --format=json"),
+            (["-debug"], "unknown option"),
+            (["-l", "{", "a", "}", "{", "b", "}"], "cannot be compared"),
             (["--format=jsno"], "did you mean 'json'"),
             (["-m", "thread-id"], "unknown --merge"),
             (["-D", "x"], "choose from normal, none, smart"),

@@ -69,6 +69,12 @@ class Quickstart(Tree):
     def test_a_failed_build_shows_its_cause(self):
         self.assertRegex(self.output(), r"no autotools here\nquickstart: 'autoreconf.* failed")
 
+    def test_a_build_folder_that_is_not_writable_installs_nothing(self):
+        (self.dir / "build-quickstart").mkdir(0o555)
+        errors = self.call("./quickstart", status=1, unprivileged=True,
+                           env={"PATH": str(self.dir / "mocks")}).stderr
+        self.assertRegex(errors, r"\Aquickstart: cannot write to .*build-quickstart; .*\n\Z")
+
     def test_a_mistyped_option_installs_nothing(self):
         self.assertRegex(self.output("--chek"), r"\Aquickstart: unknown option --chek.*\n\Z")
 
