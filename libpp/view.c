@@ -6,6 +6,8 @@
 #include "libpp/symbols.h"
 #include "libpp/tables.h"
 
+#define MORE_VIEWS "; a plug-in's own need it installed or on --ext-path"
+
 #define TABLE_PREFIX "table:"
 
 /* The host's side of struct opd_report. */
@@ -215,10 +217,12 @@ static int no_such_view(const struct pp_selection *selection, const struct op_fe
 			       "or give a plug-in's folder with --ext-path",
 			       name);
 	if (nearest.best[0])
-		return op_fail(err, ENOENT,
-			       "there is no view '%s'; did you mean '%s'? The views are %s", name,
-			       nearest.best, views.text);
-	return op_fail(err, ENOENT, "there is no view '%s'; the views are %s", name, views.text);
+		return op_fail(
+			err, ENOENT,
+			"there is no view '%s'; did you mean '%s'? The views are %s" MORE_VIEWS,
+			name, nearest.best, views.text);
+	return op_fail(err, ENOENT, "there is no view '%s'; the views are %s" MORE_VIEWS, name,
+		       views.text);
 }
 
 int pp_view_build(struct pp_view *view, struct pp_selection *selection,

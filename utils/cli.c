@@ -1,5 +1,7 @@
 #include "utils/cli.h"
 
+#include <sys/resource.h>
+
 #include "ext/builtin.h"
 #include "libop/text.h"
 
@@ -71,12 +73,25 @@ void cli_print_version(const struct cli *cli)
 	printf("%s: %s\n", cli->log.program, PACKAGE_STRING);
 }
 
+/* Any call may be the one that runs out of descriptors, so the limit is named here, once. */
+static void print_error(const struct cli *cli)
+{
+	struct rlimit limit;
+
+	if (cli->err.code == EMFILE && !strstr(cli->err.text, "RLIMIT_NOFILE") &&
+	    getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		op_notice(&cli->log, "%s; RLIMIT_NOFILE is %ju, raise it with 'ulimit -n'",
+			  cli->err.text, (uintmax_t)limit.rlim_cur);
+	else
+		op_notice(&cli->log, "%s", cli->err.text);
+}
+
 int cli_close(struct cli *cli, int result)
 {
 	if ((fflush(stdout) != 0 || ferror(stdout)) && result >= 0)
 		result = op_fail_errno(&cli->err, "cannot write to standard output");
 	if (result < 0)
-		op_notice(&cli->log, "%s", cli->err.text);
+		print_error(cli);
 	op_features_free(&cli->features);
 	poptFreeContext(cli->popt);
 	return result < 0 ? EXIT_FAILURE : result;

@@ -54,6 +54,11 @@ class Profile(CollectorCase):
             self.call("operf", *advice.split()[-2:], "true")
         self.refused("operf", "-o", "perf.data", "true", saying="--session-dir")
 
+    def test_running_out_of_descriptors_anywhere_names_the_limit(self):
+        for limit in range(7, 16, 2):
+            self.refused("prlimit", f"--nofile={limit}", "operf", "true",
+                         saying=f"RLIMIT_NOFILE is {limit}.*ulimit -n")
+
     def test_separate_is_spelt_as_for_the_daemon(self):
         self.call("operf", "--separate=thread,cpu", split(), 0.1)
         self.assertLessEqual({"tid", "cpu"}, self.report()["rows"][0].keys())
