@@ -33,7 +33,7 @@ static void suspend(struct opd_collector *collector, struct opd_feature *feature
 		return;
 	if (collector->sampling.live)
 		opd_live_enable(collector->sampling.live, feature, false);
-	opd_collector_drain(collector);
+	opd_collector_settle(collector);
 	opd_feature_suspend(feature);
 }
 

@@ -1,54 +1,148 @@
 #include "daemon/callers.h"
 
-static void truncate_here(struct opd_callers *callers)
+#include "libimage/walk.h"
+
+struct user_walk {
+	struct opimg_walk walk;
+	struct opd_callers *callers;
+	const struct opd_space *space;
+	const struct opd_map *map; /* of the last frame, and most likely of the next */
+	size_t first;		   /* how many frames, the sample's own too, are the kernel's */
+};
+
+/* One context's part of the kernel's chain. */
+struct chain {
+	const uint64_t *at;
+	size_t size;
+};
+
+static const enum opdb_cut cuts[] = {
+	[OPIMG_COPY_ENDED] = OPDB_CUT_COPY,	 [OPIMG_OTHER_STACK] = OPDB_CUT_SIGNAL_STACK,
+	[OPIMG_NO_WAY_UP] = OPDB_CUT_NO_RULES,	 [OPIMG_CHAIN_ENDED] = OPDB_CUT_CHAIN,
+	[OPIMG_NOT_CODE] = OPDB_CUT_NO_RULES,	 [OPIMG_TOO_DEEP] = OPDB_CUT_DEPTH,
+	[OPIMG_RULE_PENDING] = OPDB_CUT_BACKLOG,
+};
+
+static struct chain part_of(const struct opd_sample *sample, uint64_t context)
 {
-	callers->at[callers->depth++] =
-		(struct opd_place){ callers->images->fixed[OPD_IMAGE_TRUNCATED], 0 };
+	const uint64_t *at = sample->chain;
+	size_t first = 0, end;
+
+	while (first < sample->chain_size && at[first++] != context)
+		;
+	for (end = first; end < sample->chain_size && at[end] < (uint64_t)PERF_CONTEXT_MAX;)
+		end++;
+	return (struct chain){ first < end ? at + first : NULL, end - first };
 }
 
-/* False if the stack ends here, marked as cut. */
-static bool add_caller(struct opd_callers *callers, const struct opd_space *space, uint64_t context,
-		       uint64_t address, uint64_t time)
+static enum opimg_end visit(struct opimg_walk *walk, const struct opimg_visit *frame,
+			    const struct opimg_rule **rule)
 {
-	const struct opd_map *map =
-		context == (uint64_t)PERF_CONTEXT_USER ? opd_space_find(space, address) : NULL;
-	const bool has_room = callers->depth < callers->max_depth;
+	struct user_walk *user = op_container_of(walk, struct user_walk, walk);
+	struct opd_callers *callers = user->callers;
+	const size_t depth =
+		user->first + frame->depth; /* 0 is the sample itself, which is no caller */
+	const struct opd_map *map = user->map;
 
-	if (has_room && context == (uint64_t)PERF_CONTEXT_KERNEL) {
+	if (!map || frame->address - map->start >= map->end - map->start)
+		map = opd_space_find(user->space, frame->address);
+	if (!map || !map->executable)
+		return OPIMG_NOT_CODE;
+	if (depth > callers->max_depth)
+		return OPIMG_TOO_DEEP;
+	user->map = map;
+
+	struct opd_place place = opd_map_place(map, frame->address);
+
+	if (rule && !(*rule = opd_rules_find(callers->rules, place)))
+		callers->wanted = place;
+	/* Nothing called a handler: it returns to the very start of the trampoline. */
+	else if (rule && ((*rule)->flags & OPIMG_RULE_SIGNAL))
+		place.offset += frame->is_return;
+	if (depth)
+		callers->at[depth - 1] = (struct opd_caller){ place, frame->is_guess };
+	callers->depth = depth;
+	return rule && !*rule ? OPIMG_RULE_PENDING : OPIMG_GO_ON;
+}
+
+static enum opimg_end add_kernel_callers(struct opd_callers *callers, struct chain chain,
+					 uint64_t time)
+{
+	for (size_t i = 1; i < chain.size; i++) {
+		if (callers->depth == callers->max_depth)
+			return OPIMG_TOO_DEEP;
 		callers->at[callers->depth++] =
-			opd_images_kernel_place(callers->images, address, time);
-		return true;
+			(struct opd_caller){ opd_images_kernel_place(callers->rules->images,
+								     chain.at[i] - 1, time),
+					     false };
 	}
-	if (has_room && map && map->executable) {
-		callers->at[callers->depth++] = opd_map_place(map, address);
-		return true;
-	}
-	truncate_here(callers);
-	return false;
+	return OPIMG_GO_ON;
 }
 
-void opd_callers_from_chain(struct opd_callers *callers, const struct opd_sample *sample,
-			    const struct opd_space *space, size_t kernel_limit)
+static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *trace,
+			     const struct opimg_machine *machine)
 {
-	uint64_t context = 0;
-	size_t nr_frames = 0;
-	bool is_return = false; /* the first address of a context is where it was interrupted */
+	const struct opd_sample *sample = trace->sample;
+	struct opimg_regs regs;
+
+	opimg_regs_from_perf(&regs, machine, trace->attr->sample_regs_user, sample->regs);
+	if (!opimg_has_reg(&regs, machine->pc) || !opimg_has_reg(&regs, machine->sp))
+		return OPIMG_NO_WAY_UP;
+	user->walk.regs = &regs;
+	user->walk.stack = (struct opimg_stack){ machine, sample->stack, regs.value[machine->sp],
+						 sample->stack_size };
+
+	enum opimg_end end = opimg_walk_stack(&user->walk);
+
+	user->walk.regs = NULL;
+	return end;
+}
+
+static enum opimg_end walk_user_stack(struct user_walk *user, const struct opd_trace *trace)
+{
+	const struct opd_sample *sample = trace->sample;
+	const struct opimg_machine *machine = opimg_process_machine(
+		user->callers->machine, sample->regs_abi == PERF_SAMPLE_REGS_ABI_32);
+	const size_t limit = trace->attr->sample_max_stack;
+	const bool is_full = limit && user->first + user->walk.chain_size >= limit;
+
+	if (sample->regs && machine && (trace->attr->sample_type & PERF_SAMPLE_STACK_USER))
+		return unwind(user, trace, machine);
+
+	/* A kernel thread has no user stack, and neither has a process that is nearly gone. */
+	enum opimg_end end = user->walk.chain_size ? opimg_walk_chain(&user->walk) : OPIMG_WHOLE;
+
+	if (is_full && (end == OPIMG_CHAIN_ENDED || !user->walk.chain_size))
+		return OPIMG_TOO_DEEP;
+	/* Without the binary, only an address that is not code shows that the chain went wrong. */
+	if (end == OPIMG_CHAIN_ENDED && user->map && !opd_image_has_content(user->map->image) &&
+	    !user->callers->rules->images->is_live &&
+	    user->callers->depth + 1 == user->first + user->walk.chain_size)
+		return OPIMG_WHOLE;
+	return end;
+}
+
+bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace)
+{
+	const struct chain kernel = part_of(trace->sample, (uint64_t)PERF_CONTEXT_KERNEL);
+	const struct chain chain = part_of(trace->sample, (uint64_t)PERF_CONTEXT_USER);
+	struct user_walk user = {
+		.walk = { .visit = visit, .chain = chain.at, .chain_size = chain.size },
+		.callers = callers,
+		.space = trace->space,
+		.first = kernel.size,
+	};
 
 	callers->depth = 0;
-	for (size_t i = 0; i < sample->chain_size; i++) {
-		const uint64_t address = sample->chain[i];
 
-		if (address >= (uint64_t)PERF_CONTEXT_MAX) {
-			context = address;
-			is_return = false;
-			continue;
-		}
-		/* The very first is the sample's own. */
-		if (nr_frames++ &&
-		    !add_caller(callers, space, context, address - is_return, sample->time))
-			return;
-		is_return = true;
-	}
-	if (kernel_limit && nr_frames >= kernel_limit)
-		truncate_here(callers);
+	enum opimg_end end = add_kernel_callers(callers, kernel, trace->sample->time)
+				     ?: walk_user_stack(&user, trace);
+
+	if (end == OPIMG_NOT_CODE && !user.map && trace->is_in_exec)
+		end = OPIMG_WHOLE;
+	if (end != OPIMG_WHOLE)
+		callers->at[callers->depth++] = (struct opd_caller){
+			{ callers->rules->images->fixed[OPD_IMAGE_TRUNCATED], cuts[end] }, false
+		};
+	return end != OPIMG_RULE_PENDING;
 }

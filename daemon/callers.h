@@ -1,18 +1,29 @@
-/* A sample's call stack, as places. */
+/* A sample's call stack, as places: the kernel's part from its chain, and the user's unwound. */
 #ifndef DAEMON_CALLERS_H
 #define DAEMON_CALLERS_H
 
-#include "daemon/space.h"
+#include "daemon/rules.h"
+#include "daemon/tally.h"
 
 struct opd_callers {
-	struct opd_images *images;
+	struct opd_rules *rules;
+	unsigned int machine; /* of the kernel that takes the samples, as ELF numbers them */
 	size_t depth, max_depth;
-	struct opd_place at[OP_MAX_CALLGRAPH + 1]; /* innermost first; the last may be a marker */
+	struct opd_place wanted;
+	struct opd_caller at[OP_MAX_CALLGRAPH + 1]; /* innermost first; the last may be a marker */
 };
 
-/* Takes them from the chain that the kernel walked. It stops after @kernel_limit, if that is not 0.
+/* What the callers are found from. */
+struct opd_trace {
+	const struct perf_event_attr *attr;
+	const struct opd_sample *sample;
+	const struct opd_space *space;
+	bool is_in_exec; /* the registers may still be those of the program that has gone */
+};
+
+/*
+ * False if a rule is not known yet: @callers->wanted says which, and the stack is cut short there.
  */
-void opd_callers_from_chain(struct opd_callers *callers, const struct opd_sample *sample,
-			    const struct opd_space *space, size_t kernel_limit);
+bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace);
 
 #endif

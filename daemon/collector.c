@@ -12,6 +12,17 @@ void opd_collector_drain(struct opd_collector *collector)
 		opd_live_drain(collector->sampling.live);
 }
 
+static void keep_draining(void *collector)
+{
+	opd_collector_drain(collector);
+}
+
+void opd_collector_settle(struct opd_collector *collector)
+{
+	opd_collector_drain(collector);
+	opd_unwinder_settle(&collector->pipeline.unwinder, keep_draining, collector);
+}
+
 void opd_collector_scan(struct opd_collector *collector)
 {
 	OP_AUTO_FREE struct opd_pids pids = { 0 };
@@ -42,6 +53,8 @@ static void gather(struct opd_syncer *syncer)
 	struct opd_collector *collector = op_container_of(syncer, struct opd_collector, syncer);
 	struct opd_pipeline *pipeline = &collector->pipeline;
 
+	if (syncer->requests)
+		opd_collector_settle(collector);
 	opd_collector_drain(collector);
 	if (collector->sampling.live)
 		opd_live_check_timers(collector->sampling.live);
@@ -113,8 +126,8 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 	made->syncer.gather = gather;
 	made->syncer.stored = on_stored;
 	/* Whatever else needs a descriptor goes first: it is the events that can explain a lack. */
-	if (opd_pipeline_open(&made->pipeline, config->settings, !config->offline, config->log,
-			      err) < 0 ||
+	if (opd_pipeline_open(&made->pipeline, config->settings, !config->offline, loop,
+			      config->log, err) < 0 ||
 	    opd_syncer_open(&made->syncer, config, loop, err) < 0 ||
 	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 ||
 	    (!config->offline && open_live(made, err) < 0) ||
@@ -169,7 +182,7 @@ void opd_collector_stop(struct opd_collector *collector)
 	opd_suspend_features(collector);
 	if (collector->sampling.live)
 		opd_live_enable(collector->sampling.live, NULL, false);
-	opd_collector_drain(collector);
+	opd_collector_settle(collector);
 	collector->is_sampling = false;
 }
 

@@ -21,6 +21,8 @@ struct opd_collector {
 };
 
 void opd_collector_drain(struct opd_collector *collector);
+/* Drains, and waits for the samples whose stacks need new rules. */
+void opd_collector_settle(struct opd_collector *collector);
 /* Reads the target's processes, which may have changed while we were not looking. */
 void opd_collector_scan(struct opd_collector *collector);
 

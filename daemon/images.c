@@ -36,11 +36,24 @@ static void close_file(struct opd_image *image)
 	op_close(&image->file.fd);
 }
 
+void opd_image_forget_ranges(struct opd_image *image)
+{
+	image->owner->nr_ranges -= image->ranges.count;
+	op_vec_free(&image->ranges);
+}
+
+void opd_images_forget_ranges(struct opd_images *images)
+{
+	op_table_each(struct listing, listing, &images->listed)
+		opd_image_forget_ranges(listing->image);
+}
+
 void opd_image_release(struct opd_image *image)
 {
 	if (--image->refs || image->is_listed)
 		return;
 	close_file(image);
+	opd_image_forget_ranges(image);
 	free(image);
 }
 
@@ -80,6 +93,7 @@ static struct opd_image *get_image(struct opd_images *images, enum opdb_image_ki
 	memcpy(image->path, path, size);
 	image->owner = images;
 	image->key = key;
+	image->serial = ++images->last_serial;
 	image->is_listed = true;
 	image->is_wanted = is_wanted(images->filter, image->path);
 	image->file =
@@ -149,7 +163,7 @@ static bool look_at_file(struct opd_image *image, size_t max_open, struct opd_st
 	return true;
 }
 
-void opd_image_keep_open(struct opd_image *image)
+struct opd_image *opd_image_pin(struct opd_image *image)
 {
 	struct opd_images *images = image->owner;
 	struct opd_stamp stamp;
@@ -157,6 +171,14 @@ void opd_image_keep_open(struct opd_image *image)
 	if (opd_image_kind(image) == OPDB_IMAGE_FILE && images->is_live && image->file.fd < 0 &&
 	    look_at_file(image, images->max_open, &stamp) && !image->file.stamp.size)
 		image->file.stamp = stamp;
+	image->pins++;
+	return opd_image_hold(image);
+}
+
+void opd_image_unpin(struct opd_image *image)
+{
+	image->pins--;
+	opd_image_release(image);
 }
 
 static bool written_since(struct opd_stamp stamp, uint64_t time)
@@ -274,7 +296,7 @@ void opd_images_sweep(struct opd_images *images)
 		struct listing *listing = op_table_at(&images->listed, i);
 		struct opd_image *image = listing->image;
 
-		if (!image->parcels && (!image->refs || images->nr_open > images->max_open / 2))
+		if (!image->pins && (!image->refs || images->nr_open > images->max_open / 2))
 			close_file(image);
 		if (image->refs)
 			image->idle_sweeps = 0;

@@ -15,11 +15,18 @@ struct opd_image_key {
 	uint32_t kind, path_hash;
 };
 
+/* Offsets that share an unwind rule: see daemon/rules.h. */
+struct opd_rule_range {
+	uint64_t start;
+	uint32_t size, rule;
+};
+
 struct opd_image {
 	struct opd_images *owner;
 	struct opd_image_key key;
+	uint64_t serial; /* from 1, and never used again */
 	uint32_t refs;
-	uint32_t parcels; /* that hold it, and so may be using its descriptor */
+	uint32_t pins; /* holders on other threads, which may be using its descriptor */
 	uint32_t idle_sweeps;
 	bool is_listed; /* false once its file has been rewritten */
 	bool is_wanted; /* by the image filter */
@@ -29,6 +36,10 @@ struct opd_image {
 	uint64_t base;	  /* the address of offset 0, in the kernel or a module */
 
 	uint32_t parcel_serial, parcel_id; /* its id in the batch being filled */
+
+	OP_VEC(struct opd_rule_range) ranges;
+	uint32_t rules_era;
+	uint64_t ruleless_until; /* its rules could not be had, and are not asked for before this */
 
 	/* These two are the store's thread's. */
 	bool is_identified;
@@ -60,6 +71,8 @@ struct opd_images {
 	struct op_table listed;
 	struct opd_image *fixed[OPD_NR_FIXED_IMAGES];
 	size_t nr_open, max_open;
+	size_t nr_ranges; /* in all images */
+	uint64_t last_serial;
 
 	struct opd_kernel kernel;
 	uint64_t kernel_read; /* when, or 0 */
@@ -95,8 +108,20 @@ static inline struct opd_image *opd_image_hold(struct opd_image *image)
 
 void opd_image_release(struct opd_image *image);
 
-/* For an image that has been sampled: gets hold of its file, if there was no room before. */
-void opd_image_keep_open(struct opd_image *image);
+/* Holds it for another thread, and gets hold of its file if there was no room before. */
+struct opd_image *opd_image_pin(struct opd_image *image);
+void opd_image_unpin(struct opd_image *image);
+
+/* Whether there is an ELF file to read. */
+static inline bool opd_image_has_content(const struct opd_image *image)
+{
+	const enum opdb_image_kind kind = opd_image_kind(image);
+
+	return image->owner->is_live && (kind == OPDB_IMAGE_FILE || kind == OPDB_IMAGE_VDSO);
+}
+
+void opd_image_forget_ranges(struct opd_image *image);
+void opd_images_forget_ranges(struct opd_images *images);
 
 /* Closes the files that nobody maps, and in time forgets them. */
 void opd_images_sweep(struct opd_images *images);

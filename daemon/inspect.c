@@ -1,19 +1,23 @@
 /*
- * opscope-inspect: parses binaries for the daemon, without privileges. It keeps nothing from one
- * request to the next, so it is small when idle, holds no mount busy, and can be killed at will.
+ * opscope-inspect: parses binaries for the daemon, without privileges. It keeps nothing for more
+ * than a few seconds, so it is small when idle, holds no mount busy, and can be killed at will.
  */
 #include "daemon/inspect.h"
 
 #include <limits.h>
 #include <malloc.h>
+#include <poll.h>
 #include <sys/stat.h>
 
+#include "daemon/inspect_rules.h"
 #include "daemon/jail.h"
 #include "daemon/message.h"
 #include "libdb/data.h"
 #include "libimage/image.h"
 
 _Static_assert(OPIMG_MAX_NAME <= OPD_INSPECT_MAX_NAME, "every name must fit in a reply");
+
+#define TIDY_MS 1000
 
 /* Leaves room for the range that crosses the line, and for the debug link. */
 #define FULL_REPLY (OPD_MESSAGE_MAX_SIZE - (size_t)2 * OPD_INSPECT_MAX_NAME)
@@ -104,7 +108,21 @@ static int lookup(const struct opd_message *request, struct op_buf *out, struct 
 	return names.failed || out->failed ? op_nomem(err) : 0;
 }
 
-static int answer(const struct opd_message *request, struct op_buf *out, struct op_error *err)
+static int find_rules(struct opd_rule_desk *desk, const struct opd_message *request,
+		      struct op_buf *out, struct op_error *err)
+{
+	struct question question;
+	const struct opimg_search search = { .path = question.path,
+					     .roots = getenv("OPSCOPE_DEBUG_PATH") };
+
+	if (read_question(&question, request, err) < 0)
+		return op_failure(err->code);
+	return opd_rule_desk_answer(desk, request->nr_fds ? request->fds[0] : -1, &search,
+				    question.offsets, question.count, out, err);
+}
+
+static int answer(struct opd_rule_desk *desk, const struct opd_message *request, struct op_buf *out,
+		  struct op_error *err)
 {
 	switch (request->type) {
 	case OPD_INSPECT_HELLO:
@@ -113,13 +131,15 @@ static int answer(const struct opd_message *request, struct op_buf *out, struct 
 		return identify(request, out, err);
 	case OPD_INSPECT_LOOKUP:
 		return lookup(request, out, err);
+	case OPD_INSPECT_RULES:
+		return find_rules(desk, request, out, err);
 	default:
 		return op_fail(err, EPROTO, "the request is of an unknown type");
 	}
 }
 
 /* False when the daemon has gone. With @unfit, every request fails for that reason. */
-static bool serve(const struct op_error *unfit)
+static bool serve(struct opd_rule_desk *desk, const struct op_error *unfit)
 {
 	OP_AUTO(opd_message_free) struct opd_message request = { 0 };
 	OP_AUTO(opd_message_free) struct opd_message reply = { 0 };
@@ -128,7 +148,7 @@ static bool serve(const struct op_error *unfit)
 	if (opd_message_receive(&request, STDIN_FILENO, true) < 0)
 		return false;
 	reply.type = request.type;
-	if (unfit || answer(&request, &reply.body, &err) < 0) {
+	if (unfit || answer(desk, &request, &reply.body, &err) < 0) {
 		reply.type = OPD_INSPECT_FAILURE;
 		op_buf_clear(&reply.body);
 		op_put_text(&reply.body, unfit ? unfit->text : err.text);
@@ -138,8 +158,19 @@ static bool serve(const struct op_error *unfit)
 	return opd_message_send(&reply, STDIN_FILENO) == 0;
 }
 
+static void await_request(struct opd_rule_desk *desk)
+{
+	struct pollfd socket = { .fd = STDIN_FILENO, .events = POLLIN };
+
+	while (opd_rule_desk_tidy(desk))
+		if (poll(&socket, 1, TIDY_MS) != 0)
+			return;
+	malloc_trim(0);
+}
+
 int main(void)
 {
+	struct opd_rule_desk desk = { 0 };
 	struct op_error err;
 	struct stat st;
 
@@ -148,10 +179,12 @@ int main(void)
 		return EXIT_FAILURE;
 	}
 
+	opd_rule_desk_learn(&desk, __builtin_return_address(0));
+
 	bool jailed = opd_jail_enter(&err) == 0;
 
-	while (serve(jailed ? NULL : &err))
-		malloc_trim(0);
+	while (serve(&desk, jailed ? NULL : &err))
+		await_request(&desk);
 	/* LeakSanitizer would run at a normal exit, and it needs a thread that we may not make. */
 	_exit(EXIT_SUCCESS);
 }

@@ -8,6 +8,9 @@
  *   LOOKUP    request  text path, uint count, and for each offset: uint distance from the last
  *             reply    text debug link, then to the end, for each range:
  *                      uint kind, uint start, uint size, uint address, text name
+ *   RULES     request  as LOOKUP
+ *             reply    to the end, for each range: uint start, uint size, uint size of the rule,
+ *                      and the rule as in libimage/rule.h
  *   FAILURE   reply    text reason
  *
  * The binary is the request's first descriptor, or the vdso if it has none. Further descriptors
@@ -27,6 +30,7 @@ enum opd_inspect_type {
 	OPD_INSPECT_HELLO,
 	OPD_INSPECT_IDENTIFY,
 	OPD_INSPECT_LOOKUP,
+	OPD_INSPECT_RULES,
 };
 
 #endif

@@ -10,6 +10,9 @@
 #define PLAIN_RING ((size_t)256 << 10)
 #define LARGEST_RING ((size_t)1 << 30)
 #define DEFAULT_RING_SAMPLES 1024
+#define FEWEST_COPIES 30
+#define MOST_COPIES 480
+#define GUESSED_RATE 1000
 
 /* While processes keep coming, we look this often instead of waking for each. */
 #define TRACKING_PAUSE (20 * OP_MSEC)
@@ -130,13 +133,28 @@ static size_t usual_sample_size(const struct perf_event_attr *attr)
 		words += 32;
 	if (attr->sample_type & PERF_SAMPLE_RAW)
 		words += 8;
+	if (attr->sample_type & PERF_SAMPLE_STACK_USER)
+		words += attr->sample_stack_user / sizeof(uint64_t);
 	return words * sizeof(uint64_t);
+}
+
+/* Stack copies are large, so a ring of them holds only about a tenth of a second. */
+static size_t default_samples(const struct perf_event_attr *attr)
+{
+	uint64_t rate = attr->freq ? attr->sample_freq : GUESSED_RATE;
+
+	if (!(attr->sample_type & PERF_SAMPLE_STACK_USER))
+		return DEFAULT_RING_SAMPLES;
+	if (!attr->freq && opd_is_clock(attr) && attr->sample_period)
+		rate = OP_SEC / attr->sample_period;
+	return OP_MIN(OP_MAX(rate / 10, FEWEST_COPIES), MOST_COPIES);
 }
 
 static size_t choose_ring_size(const struct opd_live *live, const struct opd_stream *stream)
 {
 	const unsigned int samples = live->config.ring_samples;
-	size_t wanted = usual_sample_size(&stream->attr) * (samples ?: DEFAULT_RING_SAMPLES);
+	size_t wanted =
+		usual_sample_size(&stream->attr) * (samples ?: default_samples(&stream->attr));
 	size_t size = (size_t)getpagesize();
 
 	if (stream->tracks_tasks)

@@ -7,6 +7,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/cpus.c daemon/cpus.h \
 	daemon/facts.c daemon/facts.h \
 	daemon/features.c daemon/features.h \
+	daemon/fetcher.c daemon/fetcher.h \
 	daemon/host.c daemon/host.h \
 	daemon/images.c daemon/images.h \
 	daemon/live.c daemon/live.h \
@@ -17,6 +18,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/proc.c daemon/proc.h \
 	daemon/record.c daemon/record.h \
 	daemon/ring.c daemon/ring.h \
+	daemon/rules.c daemon/rules.h \
 	daemon/sampling.c daemon/sampling.h \
 	daemon/sfile.c daemon/sfile.h \
 	daemon/space.c daemon/space.h \
@@ -27,9 +29,11 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/tap.c daemon/tap.h \
 	daemon/target.c daemon/target.h \
 	daemon/tasks.c daemon/tasks.h \
+	daemon/unwinder.c daemon/unwinder.h \
 	daemon/worker.c daemon/worker.h
 
-DAEMON_LIBS = daemon/libdaemon.a
+# It takes from libimage only the walker, which parses nothing and needs no library.
+DAEMON_LIBS = daemon/libdaemon.a libimage/libimage.a
 
 check_PROGRAMS += tests/unit/test_pipeline
 tests_unit_test_pipeline_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)

@@ -37,6 +37,7 @@ struct exchange {
 void opd_file_namer_init(struct opd_file_namer *namer, const struct op_log *log)
 {
 	*namer = (struct opd_file_namer){ .log = log,
+					  .product = "names",
 					  .culprits = OP_SET(struct file_key),
 					  .timeout_ms = TIMEOUT_MS };
 	op_install_path(namer->program, OP_DIR_LIBEXEC, OPD_INSPECT_PROGRAM);
@@ -127,7 +128,8 @@ static int blame(struct exchange *exchange, const char *reason)
 	if (namer->culprits.count >= MAX_CULPRITS)
 		op_table_clear(&namer->culprits);
 	op_table_get(&namer->culprits, &exchange->key);
-	op_notice(namer->log, "%s is left without names: %s", exchange->binary->path, reason);
+	op_notice(namer->log, "%s is left without %s: %s", exchange->binary->path, namer->product,
+		  reason);
 	return UNANSWERABLE;
 }
 
@@ -347,4 +349,18 @@ int opd_file_lookup(struct opd_file_namer *namer, const struct opd_binary *binar
 			rc = opd_question_answer(question, &name);
 	}
 	return rc;
+}
+
+int opd_file_rules(struct opd_file_namer *namer, const struct opd_binary *binary,
+		   const uint64_t *offsets, size_t count, struct op_buf *rules,
+		   struct op_error *err)
+{
+	OP_AUTO(end_exchange) struct exchange exchange = { .namer = namer, .binary = binary };
+	int rc = begin_exchange(&exchange, OPD_INSPECT_RULES, err);
+
+	put_question(&exchange, &(struct opd_question){ .offsets = offsets, .count = count });
+	rc = rc ?: ask(&exchange, err);
+	if (rc == 0)
+		op_put_bytes(rules, exchange.reply.body.bytes, exchange.reply.body.size);
+	return rc < 0 ? rc : 0;
 }

@@ -10,6 +10,7 @@
 
 struct opd_file_namer {
 	const struct op_log *log;
+	const char *product; /* what a file that cannot be read is left without */
 	char program[PATH_MAX];
 	struct opd_child child;
 	bool cannot_start; /* and we have said so */
@@ -27,5 +28,11 @@ int opd_file_identify(struct opd_file_namer *namer, const struct opd_binary *bin
 		      struct opd_identity *identity, struct op_error *err);
 int opd_file_lookup(struct opd_file_namer *namer, const struct opd_binary *binary,
 		    struct opd_question *question, struct op_error *err);
+
+/* Adds a RULES reply about the first of @offsets, or more, to @rules; or nothing. It is unchecked.
+ */
+int opd_file_rules(struct opd_file_namer *namer, const struct opd_binary *binary,
+		   const uint64_t *offsets, size_t count, struct op_buf *rules,
+		   struct op_error *err);
 
 #endif

@@ -13,6 +13,7 @@ daemon_libdaemon_a_SOURCES += \
 pkglibexec_PROGRAMS += libexec/opscope/opscope-inspect
 libexec_opscope_opscope_inspect_SOURCES = \
 	daemon/inspect.c \
+	daemon/inspect_rules.c daemon/inspect_rules.h \
 	daemon/jail.c daemon/jail.h \
 	daemon/message.c
 libexec_opscope_opscope_inspect_LDADD = $(IMAGE_LIBS) $(OP_LIBS)

@@ -78,6 +78,12 @@ static void count_hit(struct opd_pipeline *pipeline, const struct opd_stream *st
 		lose(pipeline, stream, OPDB_LOST_FILTERED, 1);
 }
 
+static void on_unwound(struct opd_unwinder *unwinder, const struct opd_passage *passage)
+{
+	count_hit(op_container_of(unwinder, struct opd_pipeline, unwinder), passage->stream,
+		  passage->trans, passage->hit);
+}
+
 static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream *stream,
 			  const struct perf_event_header *record, const struct opd_sample *sample)
 {
@@ -100,7 +106,6 @@ static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream
 		.tid = sample->tid,
 		.cpu = sample->cpu,
 		.leaf = find_leaf(pipeline, thread, &trans, mode_of(record)),
-		.callers = pipeline->callers.at,
 	};
 
 	if (!hit.leaf.image->is_wanted && !hit.process->app->is_wanted) {
@@ -109,12 +114,21 @@ static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream
 	}
 	if (pipeline->settings->separate_thread)
 		hit.thread_name = opd_thread_name(&pipeline->tasks, thread);
-	if (sample->chain_size) {
-		opd_callers_from_chain(&pipeline->callers, sample, hit.process->space,
-				       stream->attr.sample_max_stack);
-		hit.depth = pipeline->callers.depth;
-	}
-	count_hit(pipeline, stream, &trans, &hit);
+	if (mode_of(record) == PERF_RECORD_MISC_USER)
+		hit.process->is_in_exec = false;
+
+	const struct opd_passage passage = {
+		.stream = stream,
+		.trace = { &stream->attr, sample, hit.process->space, hit.process->is_in_exec },
+		.trans = &trans,
+		.ext_size = stream->feature ? stream->feature->ext_size : 0,
+		.hit = &hit,
+	};
+
+	if (pipeline->settings->callgraph && (sample->chain_size || sample->regs))
+		opd_unwinder_submit(&pipeline->unwinder, &passage);
+	else
+		count_hit(pipeline, stream, &trans, &hit);
 }
 
 /* These three give 0, -ENOMEM or -EBADMSG. */
@@ -248,7 +262,8 @@ static void handle_loss(struct opd_sink *sink, const struct opd_stream *stream, 
 }
 
 int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *settings,
-		      bool is_live, const struct op_log *log, struct op_error *err)
+		      bool is_live, struct opd_loop *loop, const struct op_log *log,
+		      struct op_error *err)
 {
 	int rc = opd_images_init(&pipeline->images, &settings->images, is_live, log, err);
 
@@ -260,13 +275,15 @@ int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *s
 	pipeline->features = (struct opd_features){ .tally = &pipeline->tally,
 						    .tasks = &pipeline->tasks,
 						    .log = log };
-	pipeline->callers.images = &pipeline->images;
-	pipeline->callers.max_depth = OP_MIN(settings->callgraph, OP_MAX_CALLGRAPH);
-	return rc;
+	pipeline->unwinder.deliver = on_unwound;
+	return rc
+		       ?: opd_unwinder_open(&pipeline->unwinder, &pipeline->images,
+					    settings->callgraph, loop, err);
 }
 
 void opd_pipeline_close(struct opd_pipeline *pipeline)
 {
+	opd_unwinder_close(&pipeline->unwinder);
 	opd_features_free(&pipeline->features);
 	opd_tally_free(&pipeline->tally);
 	opd_tasks_free(&pipeline->tasks);

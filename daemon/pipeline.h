@@ -6,8 +6,8 @@
 #ifndef DAEMON_PIPELINE_H
 #define DAEMON_PIPELINE_H
 
-#include "daemon/callers.h"
 #include "daemon/features.h"
+#include "daemon/unwinder.h"
 
 /* It points into itself, so it must not move. */
 struct opd_pipeline {
@@ -19,12 +19,13 @@ struct opd_pipeline {
 	struct opd_tasks tasks;
 	struct opd_tally tally;
 	struct opd_features features;
-	struct opd_callers callers;
+	struct opd_unwinder unwinder;
 };
 
-/* @pipeline is zeroed. Close it even after a failure. */
+/* @pipeline is zeroed. Close it even after a failure. Without a @loop no rules are read. */
 int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *settings,
-		      bool is_live, const struct op_log *log, struct op_error *err);
+		      bool is_live, struct opd_loop *loop, const struct op_log *log,
+		      struct op_error *err);
 void opd_pipeline_close(struct opd_pipeline *pipeline);
 
 #endif

@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
+#include "libimage/machine.h"
 #include "libop/perf_open.h"
+
+#define LARGEST_STACK_COPY 65528U
 
 /* The kernel's timer goes no faster, and would still weigh each sample by what was asked. */
 #define SHORTEST_CLOCK_PERIOD 10000
@@ -81,15 +84,23 @@ static void clamp_rate(const struct op_log *log, struct opd_stream *stream)
 	}
 }
 
-static void ask_for_stacks(struct perf_event_attr *attr, unsigned int depth)
+/* The kernel's chain is taken even when we unwind: it can go on where the copy ends. */
+static void ask_for_stacks(struct perf_event_attr *attr, const struct op_settings *settings)
 {
 	const uint64_t limit =
 		(uint64_t)op_kernel_setting("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
+	const struct opimg_machine *machine = opimg_machine(opimg_native_machine());
+	const uint32_t size = settings->stack_size ?: OP_DEFAULT_STACK_SIZE;
 
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 	/* The sample's own address, its callers, and one more to show that there were more. */
-	attr->sample_max_stack = (uint16_t)OP_MIN(depth + 2, limit);
+	attr->sample_max_stack = (uint16_t)OP_MIN(settings->callgraph + 2, limit);
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
+	if (settings->unwind == OP_UNWIND_FP || !machine)
+		return;
+	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user |= opimg_perf_mask(machine);
+	attr->sample_stack_user = OP_MIN((size + 7) & ~7U, LARGEST_STACK_COPY);
 }
 
 static int tell_of_no_kernel(struct opd_sampling *sampling, const struct opd_stream *asked,
@@ -113,13 +124,13 @@ static int tell_of_no_kernel(struct opd_sampling *sampling, const struct opd_str
 static int open_stream(struct opd_sampling *sampling, struct opd_stream *stream, const char *pmu,
 		       bool wants_stacks, bool needs_kernel, struct op_error *err)
 {
-	const unsigned int depth = sampling->config->settings->callgraph;
+	const struct op_settings *settings = sampling->config->settings;
 
 	/* With a fixed period this field would make a software event sample every time. */
 	stream->attr.sample_type |= PERF_SAMPLE_IP | (stream->attr.freq ? PERF_SAMPLE_PERIOD : 0);
 	clamp_rate(sampling->config->log, stream);
-	if (depth && wants_stacks)
-		ask_for_stacks(&stream->attr, depth);
+	if (settings->callgraph && wants_stacks)
+		ask_for_stacks(&stream->attr, settings);
 
 	const struct opd_stream asked = *stream;
 	int rc = opd_live_add(sampling->live, stream, pmu, err);

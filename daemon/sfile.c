@@ -71,7 +71,7 @@ bool opd_sfiles_route(struct opd_feature *feature, const struct transient *trans
 	struct sfile *leaf = get_sfile(feature, hit->leaf.image, NULL), *callee = leaf;
 
 	for (size_t i = 0; callee && handlers->dup && i < hit->depth; i++) {
-		struct opd_image *image = hit->callers[i].image;
+		struct opd_image *image = hit->callers[i].place.image;
 
 		if (image != opd_sfile_image(callee) && opd_image_kind(image) != OPDB_IMAGE_MARKER)
 			callee = get_sfile(feature, image, callee);

@@ -11,12 +11,9 @@ void opd_parcel_init(struct opd_parcel *parcel)
 
 void opd_parcel_clear(struct opd_parcel *parcel)
 {
-	op_vec_each(held, &parcel->images) {
-		if (!held->image)
-			continue;
-		held->image->parcels--;
-		opd_image_release(held->image);
-	}
+	op_vec_each(held, &parcel->images)
+		if (held->image)
+			opd_image_unpin(held->image);
 	parcel->images.count = 0;
 	opdb_batch_clear(&parcel->batch);
 }
@@ -184,8 +181,7 @@ static int id_of_image(struct opd_tally *tally, struct opd_image *image)
 
 	if (id < 0)
 		return id;
-	opd_image_hold(image)->parcels++;
-	opd_image_keep_open(image);
+	opd_image_pin(image);
 	image->parcel_serial = tally->serial;
 	image->parcel_id = (uint32_t)id;
 	return id;
@@ -242,23 +238,30 @@ static int id_of_context(struct opd_tally *tally, const struct opd_hit *hit)
 	return id;
 }
 
-static int push_frame(struct opd_tally *tally, int parent, int image, uint64_t offset)
+static int push_frame(struct opd_tally *tally, int parent, int image, uint64_t offset,
+		      bool is_guess)
 {
-	const struct opdb_frame frame = { (uint32_t)parent, (uint32_t)image, offset };
+	const struct opdb_frame frame = { (uint32_t)parent, (uint32_t)image, offset,
+					  is_guess ? OPDB_FRAME_GUESSED : 0 };
 
 	return parent < 0 || image < 0 ? -ENOMEM
 				       : opdb_stack_push(&tally->parcel.batch.frames, &frame);
 }
 
+static bool is_same_caller(const struct opd_caller *a, const struct opd_caller *b)
+{
+	return a->place.offset == b->place.offset && a->place.image == b->place.image &&
+	       a->is_guess == b->is_guess;
+}
+
 /* One stack mostly begins as the last did, and that part needs no hashing. */
-static int id_of_stack(struct opd_tally *tally, const struct opd_place *callers, size_t depth)
+static int id_of_stack(struct opd_tally *tally, const struct opd_caller *callers, size_t depth)
 {
 	const struct opd_known_frame *known = tally->last_stack.at;
 	size_t shared = 0;
 
 	for (; depth && shared < tally->last_stack.count; depth--, shared++)
-		if (known[shared].place.offset != callers[depth - 1].offset ||
-		    known[shared].place.image != callers[depth - 1].image)
+		if (!is_same_caller(&known[shared].caller, &callers[depth - 1]))
 			break;
 
 	int stack = shared ? (int)known[shared - 1].stack : 0;
@@ -266,12 +269,13 @@ static int id_of_stack(struct opd_tally *tally, const struct opd_place *callers,
 	if (depth)
 		tally->last_stack.count = shared;
 	while (depth--) {
-		const struct opd_place place = callers[depth];
+		const struct opd_caller caller = callers[depth];
 
-		stack = push_frame(tally, stack, id_of_image(tally, place.image), place.offset);
+		stack = push_frame(tally, stack, id_of_image(tally, caller.place.image),
+				   caller.place.offset, caller.is_guess);
 		if (stack < 0 ||
 		    op_vec_push(&tally->last_stack,
-				(struct opd_known_frame){ place, (uint32_t)stack }) < 0)
+				(struct opd_known_frame){ caller, (uint32_t)stack }) < 0)
 			return -ENOMEM;
 	}
 	return stack;
@@ -356,7 +360,7 @@ static bool make_named_key(struct opd_tally *tally, const struct opd_named_count
 		if (!place_symbol(tally, image, named->symbols[i], &offset))
 			return false;
 		if (i)
-			stack = push_frame(tally, stack, image, offset);
+			stack = push_frame(tally, stack, image, offset, false);
 	}
 	return make_key(key, image, offset, id_of_app(tally, named->app ?: OPDB_UNKNOWN), stack);
 }

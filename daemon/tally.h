@@ -23,13 +23,18 @@ void opd_parcel_init(struct opd_parcel *parcel);
 void opd_parcel_clear(struct opd_parcel *parcel);
 void opd_parcel_free(struct opd_parcel *parcel);
 
+struct opd_caller {
+	struct opd_place place;
+	bool is_guess;
+};
+
 /* A sample whose code has been found. */
 struct opd_hit {
 	struct opd_process *process;
 	const char *thread_name; /* if threads are separated */
 	uint32_t tid, cpu;
 	struct opd_place leaf;
-	const struct opd_place *callers; /* innermost first */
+	const struct opd_caller *callers; /* innermost first */
 	size_t depth;
 
 	bool has_key; /* begin with false; the rest is the tally's */
@@ -42,7 +47,7 @@ struct opd_open_context {
 };
 
 struct opd_known_frame {
-	struct opd_place place;
+	struct opd_caller caller;
 	uint32_t stack;
 };
 

@@ -291,7 +291,7 @@ int opd_tasks_comm(struct opd_tasks *tasks, uint32_t pid, uint32_t tid, const ch
 	if (!thread)
 		return -ENOMEM;
 	if (is_exec) {
-		thread->process->awaits_app = true;
+		thread->process->awaits_app = thread->process->is_in_exec = true;
 		thread->process->era = tasks->era;
 	}
 	thread->is_named = true;

@@ -17,6 +17,7 @@ struct opd_process {
 	struct opd_space *space;
 	struct opd_image *app;
 	bool awaits_app; /* between an exec and the mapping of its program */
+	bool is_in_exec; /* no sample has yet shown that its exec returned */
 	bool is_replaced;
 	uint32_t era; /* see struct opd_tasks */
 	uint64_t scanned;

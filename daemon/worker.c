@@ -1,5 +1,6 @@
 #include "daemon/worker.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
@@ -22,6 +23,11 @@ static void join_job(struct opd_worker *worker)
 	TEMP_FAILURE_RETRY(sem_wait(&worker->finished));
 	eventfd_read(worker->watch.fd, &ignored);
 	worker->is_busy = false;
+}
+
+bool opd_worker_poll(const struct opd_worker *worker, int ms)
+{
+	return poll(&(struct pollfd){ .fd = worker->watch.fd, .events = POLLIN }, 1, ms) > 0;
 }
 
 void opd_worker_wait(struct opd_worker *worker)
@@ -58,7 +64,7 @@ int opd_worker_open(struct opd_worker *worker, struct opd_loop *loop, struct op_
 	OP_AUTO_FD int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
 	if (fd < 0)
-		return op_fail_errno(err, "cannot start the thread that writes samples");
+		return op_fail_errno(err, "cannot start a thread");
 	worker->watch = (struct opd_watch){ fd, on_finished };
 	sem_init(&worker->started, 0, 0);
 	sem_init(&worker->finished, 0, 0);
@@ -66,7 +72,7 @@ int opd_worker_open(struct opd_worker *worker, struct opd_loop *loop, struct op_
 		return op_failure(err->code);
 	errno = start_thread(worker);
 	if (errno)
-		return op_fail_errno(err, "cannot start the thread that writes samples");
+		return op_fail_errno(err, "cannot start a thread");
 	op_take_fd(&fd);
 	worker->loop = loop;
 	return 0;

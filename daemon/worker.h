@@ -26,6 +26,8 @@ int opd_worker_open(struct opd_worker *worker, struct opd_loop *loop, struct op_
 void opd_worker_close(struct opd_worker *worker);
 
 void opd_worker_start(struct opd_worker *worker);
+/* Whether the job is finished, after waiting at most @ms for that. */
+bool opd_worker_poll(const struct opd_worker *worker, int ms);
 /* Waits for the job, and calls @done. */
 void opd_worker_wait(struct opd_worker *worker);
 

@@ -96,6 +96,7 @@ static int add_frames(struct opdb_epoch *epoch, const struct opdb_batch *batch,
 			.parent = addition->stacks.at[theirs->parent],
 			.image = addition->ids.parts[OPDB_IMAGES].at[theirs->image],
 			.offset = theirs->offset,
+			.flags = theirs->flags,
 		};
 		const struct place place = { ours.image, theirs->image, ours.offset };
 		int stack = opdb_stack_push(&epoch->frames, &ours);

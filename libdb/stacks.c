@@ -4,6 +4,7 @@
  *	uint	own id less the parent's	a column of each
  *	uint	image
  *	uint	offset
+ *	uint	flags				may be left out
  */
 #include "libdb/stacks.h"
 
@@ -21,6 +22,8 @@ void opdb_stacks_encode(const struct op_table *frames, uint32_t first, struct op
 		op_put_uint(out, all[i].image);
 	for (uint32_t i = first; i < frames->count; i++)
 		op_put_uint(out, all[i].offset);
+	for (uint32_t i = first; i < frames->count; i++)
+		op_put_uint(out, all[i].flags);
 }
 
 /* Gives a cursor at the start of a column, and moves @in past it. */
@@ -58,6 +61,7 @@ int opdb_stacks_decode(struct op_table *frames, struct opdb_ids *stacks,
 			.parent = stacks->at[stacks->count - distance],
 			.image = opdb_translate(images, op_get_uint(&image_column)),
 			.offset = op_get_uint(&offset_column),
+			.flags = in->left ? op_get_uint(in) : 0,
 		};
 		int stack =
 			frame.image == OPDB_MISSING ? (int)lost : opdb_stack_push(frames, &frame);

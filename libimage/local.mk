@@ -1,18 +1,26 @@
 noinst_LIBRARIES += libimage/libimage.a
 libimage_libimage_a_SOURCES = \
+	libimage/cfi.c libimage/cfi.h \
 	libimage/debug.c libimage/debug.h \
+	libimage/draft.c libimage/draft.h \
 	libimage/dynamic.c \
 	libimage/elf.c libimage/elf.h \
+	libimage/expression.c \
 	libimage/frames.c \
 	libimage/identity.c \
 	libimage/image.h \
 	libimage/lookup.c \
+	libimage/machine.c libimage/machine.h \
 	libimage/plt.c \
+	libimage/rule.c libimage/rule.h \
+	libimage/step.c libimage/step.h \
 	libimage/survey.c libimage/survey.h \
 	libimage/symbols.c \
+	libimage/trampoline.c \
+	libimage/walk.c libimage/walk.h \
 	libimage/window.c
 
-IMAGE_LIBS = libimage/libimage.a $(ELF_LIBS) $(LZMA_LIBS) $(XXHASH_LIBS)
+IMAGE_LIBS = libimage/libimage.a $(DW_LIBS) $(ELF_LIBS) $(LZMA_LIBS) $(XXHASH_LIBS)
 
 BINARY_TOOLS = tests/unit/binaries.c tests/unit/binaries.h
 

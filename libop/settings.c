@@ -37,6 +37,12 @@ const struct op_setting op_setting_table[] = {
 	{ ROW(callgraph, NUMBER, "CALLGRAPH"), .option = "callgraph", .argument = "DEPTH",
 	  .help = "record call stacks", .implied = TEXT_OF(OP_MAX_CALLGRAPH),
 	  .most = OP_MAX_CALLGRAPH },
+	{ ROW(unwind, CHOICE, "UNWIND"), .option = "unwind", .argument = "dwarf|fp",
+	  .help = "find stacks by unwind rules (the default), or by frame pointers alone",
+	  .label = "Unwinding", .choices = (const char *const[]){ "dwarf", "fp", NULL } },
+	{ ROW(stack_size, SIZE, "STACK_SIZE"), .option = "stack-size", .argument = "BYTES",
+	  .help = "copy this much of the stack to unwind it (default 32k, at most 64k)",
+	  .label = "Stack size", .least = 64, .most = 64U << 10 },
 	{ ROW(cpu_buffer_size, NUMBER, "CPU_BUF_SIZE"), .option = "cpu-buffer-size",
 	  .argument = "N", .help = "make room for N samples in each CPU's buffer",
 	  .label = "CPU buffer size", .most = MAX_RING_SAMPLES },
@@ -104,6 +110,40 @@ static int set_number(unsigned int *number, const struct op_setting *row, const 
 			       row->most);
 	*number = (unsigned int)parsed;
 	return 0;
+}
+
+static int set_size(unsigned int *bytes, const struct op_setting *row, const char *value,
+		    struct op_error *err)
+{
+	static const char *const units[] = { "", "b", "k", "kb", "kib" };
+	char *unit;
+	const unsigned long amount = strtoul(value, &unit, 10);
+
+	unit += strspn(unit, " ");
+	for (size_t i = 0; i < OP_COUNT_OF(units) && amount <= row->most; i++) {
+		const unsigned long size = *units[i] == 'k' ? amount << 10 : amount;
+
+		if (strcasecmp(unit, units[i]) != 0 ||
+		    (*value && !isdigit((unsigned char)*value)) || (size && size < row->least) ||
+		    size > row->most)
+			continue;
+		*bytes = (unsigned int)size;
+		return 0;
+	}
+	return op_fail(err, EINVAL, "'%s' is not a size from %u to %uk, such as 8192 or 16k", value,
+		       row->least, row->most >> 10);
+}
+
+static int set_choice(unsigned int *choice, const struct op_setting *row, const char *value,
+		      struct op_error *err)
+{
+	for (unsigned int i = 0; row->choices[i]; i++) {
+		if (!*value || strcasecmp(value, row->choices[i]) == 0) {
+			*choice = i;
+			return 0;
+		}
+	}
+	return op_fail(err, EINVAL, "'%s' is not one of %s", value, row->argument);
 }
 
 /* In milliseconds, or negative. */
@@ -181,6 +221,10 @@ int op_settings_set(struct op_settings *settings, const struct op_setting *row, 
 		return set_flag(member, value, err);
 	case OP_SETTING_NUMBER:
 		return set_number(member, row, value, err);
+	case OP_SETTING_SIZE:
+		return set_size(member, row, value, err);
+	case OP_SETTING_CHOICE:
+		return set_choice(member, row, value, err);
 	case OP_SETTING_DURATION:
 		return set_duration(member, row, value, err);
 	case OP_SETTING_TEXT:
@@ -202,7 +246,11 @@ void op_settings_put_value(FILE *out, const struct op_settings *settings,
 		fprintf(out, "%d", *(const bool *)member);
 		break;
 	case OP_SETTING_NUMBER:
+	case OP_SETTING_SIZE:
 		fprintf(out, "%u", *number);
+		break;
+	case OP_SETTING_CHOICE:
+		fputs(row->choices[*number], out);
 		break;
 	case OP_SETTING_DURATION:
 		if (*number % 1000)
@@ -225,6 +273,8 @@ static size_t size_of(const struct op_setting *row)
 	static const size_t sizes[] = {
 		[OP_SETTING_FLAG] = sizeof(bool),
 		[OP_SETTING_NUMBER] = sizeof(unsigned int),
+		[OP_SETTING_SIZE] = sizeof(unsigned int),
+		[OP_SETTING_CHOICE] = sizeof(unsigned int),
 		[OP_SETTING_DURATION] = sizeof(unsigned int),
 		[OP_SETTING_TEXT] = sizeof(char *),
 		[OP_SETTING_LIST] = sizeof(struct op_strings),

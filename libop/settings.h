@@ -33,19 +33,29 @@ struct op_settings {
 
 	bool separate_thread, separate_cpu;
 	unsigned int callgraph;	       /* the deepest stack to keep; 0 for no stacks */
+	unsigned int unwind;	       /* enum op_unwind */
+	unsigned int stack_size;       /* bytes to copy; 0 for OP_DEFAULT_STACK_SIZE */
 	unsigned int cpu_buffer_size;  /* samples that a ring should hold; 0 to let us choose */
 	unsigned int sync_interval_ms; /* 0 for OP_DEFAULT_SYNC_MS */
 
 	uint64_t given; /* a bit for each row that was set, if only to its default */
 };
 
+enum op_unwind {
+	OP_UNWIND_DWARF,
+	OP_UNWIND_FP,
+};
+
 #define OP_DEFAULT_SYNC_MS 5000
+#define OP_DEFAULT_STACK_SIZE (32U << 10)
 #define OP_MAX_CALLGRAPH 4096
 #define OP_SETTINGS_FILE "daemonrc"
 
 enum op_setting_kind {
 	OP_SETTING_FLAG,     /* bool */
 	OP_SETTING_NUMBER,   /* unsigned int, or pid_t */
+	OP_SETTING_SIZE,     /* unsigned int of bytes, written "8192", "8k"... */
+	OP_SETTING_CHOICE,   /* unsigned int: an index in choices */
 	OP_SETTING_DURATION, /* unsigned int of milliseconds, written "5", "1.5s", "250ms"... */
 	OP_SETTING_TEXT,     /* char *, NULL if empty */
 	OP_SETTING_LIST,     /* struct op_strings */
@@ -64,6 +74,7 @@ struct op_setting {
 	unsigned int least, most;	  /* of a number other than 0, or of a list's length */
 	size_t (*span)(const char *list); /* the first item's length, if commas part the items */
 	const char *none;		  /* the word that stands for an empty list */
+	const char *const *choices;	  /* ends with NULL */
 };
 
 extern const struct op_setting op_setting_table[]; /* ends with a NULL key */

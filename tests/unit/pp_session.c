@@ -49,7 +49,7 @@ uint32_t image(const char *path)
 uint32_t call(uint32_t callers, const char *path, uint64_t offset)
 {
 	return id_of(opdb_stack_push(&batch.frames,
-				     &(struct opdb_frame){ callers, image(path), offset }));
+				     &(struct opdb_frame){ callers, image(path), offset, 0 }));
 }
 
 void name(const char *path, uint64_t offset, enum opdb_name_kind kind, const char *text)

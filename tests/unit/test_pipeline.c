@@ -12,7 +12,7 @@ static uint64_t clock_now;
 
 static void begin(void)
 {
-	assert_ok(opd_pipeline_open(&pipeline, &settings, false, &quiet, &err));
+	assert_ok(opd_pipeline_open(&pipeline, &settings, false, NULL, &quiet, &err));
 	stream = (struct opd_stream){
 		.name = "ticks",
 		.attr = { .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |

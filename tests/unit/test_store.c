@@ -79,10 +79,10 @@ static void fill_batch(struct opdb_batch *batch, uint64_t second)
 	const uint64_t row[] = { second * OP_SEC, text(batch, "tank"), (uint64_t)-5 };
 	uint32_t event = add(batch, OPDB_EVENTS, &clock), who = add(batch, OPDB_CONTEXTS, &context);
 	uint32_t in_app = add(batch, OPDB_IMAGES, &app), in_lib = add(batch, OPDB_IMAGES, &library);
-	uint32_t outer =
-		(uint32_t)opdb_stack_push(&batch->frames, &(struct opdb_frame){ 0, in_app, 0x110 });
+	uint32_t outer = (uint32_t)opdb_stack_push(&batch->frames,
+						   &(struct opdb_frame){ 0, in_app, 0x110, 0 });
 	uint32_t inner = (uint32_t)opdb_stack_push(&batch->frames,
-						   &(struct opdb_frame){ outer, in_app, 0x220 });
+						   &(struct opdb_frame){ outer, in_app, 0x220, 0 });
 
 	opdb_batch_count(batch,
 			 &(struct opdb_count){ in_app, event, who, outer, 0x230, 100, 100000 });

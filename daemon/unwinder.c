@@ -1,0 +1,194 @@
+#include "daemon/unwinder.h"
+
+#include "libop/text.h"
+
+#define MAX_PARKED_BYTES ((size_t)16 << 20)
+#define SETTLE_FOR (3 * OP_SEC)
+#define SETTLE_SLICE_MS 5
+
+/* Holds its process, its space and its leaf's image, and through those all that it points to. */
+struct opd_parked {
+	struct opd_passage passage;
+	uint64_t number;
+	size_t size;
+	struct opd_place wanted;
+
+	struct opd_space *space;
+	struct opd_stream stream;
+	struct opd_sample sample;
+	struct transient trans;
+	struct opd_hit hit;
+	char thread_name[OPD_THREAD_NAME_SIZE];
+	max_align_t copies[];
+};
+
+static void deliver(struct opd_unwinder *unwinder, const struct opd_passage *passage)
+{
+	passage->hit->callers = unwinder->callers.at;
+	passage->hit->depth = unwinder->callers.depth;
+	unwinder->deliver(unwinder, passage);
+}
+
+static size_t aligned(size_t size)
+{
+	return (size + sizeof(max_align_t) - 1) / sizeof(max_align_t) * sizeof(max_align_t);
+}
+
+static void *copy_to(char **room, const void *bytes, size_t size)
+{
+	void *copy = bytes ? memcpy(*room, bytes, size) : NULL;
+
+	*room += aligned(size);
+	return copy;
+}
+
+static struct opd_parked *make_copy(const struct opd_passage *passage)
+{
+	const struct opd_sample *sample = passage->trace.sample;
+	const size_t chain_size = sample->chain_size * sizeof(uint64_t);
+	const size_t regs_size =
+		(size_t)__builtin_popcountll(passage->stream->attr.sample_regs_user) *
+		sizeof(uint64_t);
+	const size_t size = sizeof(struct opd_parked) + aligned(chain_size) + aligned(regs_size) +
+			    aligned(passage->ext_size) + aligned(sample->stack_size);
+	struct opd_parked *parked = malloc(size);
+
+	if (!parked)
+		return NULL;
+
+	char *room = (char *)parked->copies;
+
+	*parked = (struct opd_parked){
+		.size = size,
+		.space = opd_space_hold(passage->hit->process->space),
+		.stream = *passage->stream,
+		.sample = *sample,
+		.trans = *passage->trans,
+		.hit = *passage->hit,
+	};
+	parked->sample.chain = copy_to(&room, sample->chain, chain_size);
+	parked->sample.regs = copy_to(&room, sample->regs, regs_size);
+	parked->trans.ext = copy_to(&room, passage->trans->ext, passage->ext_size);
+	parked->sample.stack = copy_to(&room, sample->stack, sample->stack_size);
+	op_copy_text(parked->thread_name, sizeof(parked->thread_name),
+		     passage->hit->thread_name ?: "");
+	parked->hit.thread_name = parked->thread_name;
+	opd_process_hold(parked->hit.process);
+	opd_image_hold(parked->hit.leaf.image);
+	parked->passage = (struct opd_passage){
+		.stream = &parked->stream,
+		.trace = { &parked->stream.attr, &parked->sample, parked->space,
+			   passage->trace.is_in_exec },
+		.trans = &parked->trans,
+		.hit = &parked->hit,
+	};
+	return parked;
+}
+
+static void release(struct opd_unwinder *unwinder, struct opd_parked *parked)
+{
+	unwinder->parked_bytes -= parked->size;
+	opd_image_release(parked->hit.leaf.image);
+	opd_process_release(parked->hit.process);
+	opd_space_release(parked->space);
+	free(parked);
+}
+
+/* Tries each again. Those numbered below @give_up go on whether or not they are finished. */
+static void retry_parked(struct opd_unwinder *unwinder, uint64_t give_up)
+{
+	size_t kept = 0;
+
+	op_vec_each(each, &unwinder->parked) {
+		struct opd_parked *parked = *each;
+
+		if (opd_callers_find(&unwinder->callers, &parked->passage.trace) ||
+		    parked->number < give_up) {
+			deliver(unwinder, &parked->passage);
+			release(unwinder, parked);
+		} else {
+			parked->wanted = unwinder->callers.wanted;
+			unwinder->parked.at[kept++] = parked;
+		}
+	}
+	unwinder->parked.count = kept;
+}
+
+static void start_round(struct opd_unwinder *unwinder)
+{
+	struct opd_fetcher *fetcher = &unwinder->fetcher;
+
+	if (fetcher->worker.is_busy || !unwinder->parked.count)
+		return;
+	fetcher->wanted.count = 0;
+	if (op_vec_reserve(&fetcher->wanted, unwinder->parked.count) == 0) {
+		op_vec_each(parked, &unwinder->parked)
+			fetcher->wanted.at[fetcher->wanted.count++] = (*parked)->wanted;
+		if (opd_fetcher_start(fetcher) == 0)
+			return;
+	}
+	retry_parked(unwinder, UINT64_MAX);
+}
+
+static void on_fetched(struct opd_fetcher *fetcher)
+{
+	struct opd_unwinder *unwinder = op_container_of(fetcher, struct opd_unwinder, fetcher);
+
+	retry_parked(unwinder, 0);
+	start_round(unwinder);
+}
+
+int opd_unwinder_open(struct opd_unwinder *unwinder, struct opd_images *images, unsigned int depth,
+		      struct opd_loop *loop, struct op_error *err)
+{
+	unwinder->callers.rules = unwinder->fetcher.rules = &unwinder->rules;
+	unwinder->callers.machine = opimg_native_machine();
+	unwinder->callers.max_depth = OP_MIN(depth, OP_MAX_CALLGRAPH);
+	unwinder->fetcher.fetched = on_fetched;
+	if (opd_rules_init(&unwinder->rules, images, err) < 0)
+		return op_failure(err->code);
+	return depth && loop ? opd_fetcher_open(&unwinder->fetcher, loop, images->log, err) : 0;
+}
+
+void opd_unwinder_close(struct opd_unwinder *unwinder)
+{
+	opd_fetcher_close(&unwinder->fetcher);
+	op_vec_each(parked, &unwinder->parked)
+		release(unwinder, *parked);
+	op_vec_free(&unwinder->parked);
+	opd_rules_free(&unwinder->rules);
+}
+
+static bool park(struct opd_unwinder *unwinder, const struct opd_passage *passage)
+{
+	struct opd_parked *parked = NULL;
+
+	if (!unwinder->fetcher.worker.loop || unwinder->parked_bytes > MAX_PARKED_BYTES ||
+	    op_vec_reserve(&unwinder->parked, 1) < 0 || !(parked = make_copy(passage)))
+		return false;
+	parked->number = unwinder->nr_ever_parked++;
+	parked->wanted = unwinder->callers.wanted;
+	unwinder->parked.at[unwinder->parked.count++] = parked;
+	unwinder->parked_bytes += parked->size;
+	start_round(unwinder);
+	return true;
+}
+
+void opd_unwinder_submit(struct opd_unwinder *unwinder, const struct opd_passage *passage)
+{
+	if (opd_callers_find(&unwinder->callers, &passage->trace) || !park(unwinder, passage))
+		deliver(unwinder, passage);
+}
+
+void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *arg), void *arg)
+{
+	const uint64_t end = unwinder->nr_ever_parked, deadline = op_now() + SETTLE_FOR;
+
+	while (unwinder->parked.count && unwinder->parked.at[0]->number < end) {
+		if (op_now() > deadline)
+			retry_parked(unwinder, end);
+		else if (opd_worker_poll(&unwinder->fetcher.worker, SETTLE_SLICE_MS))
+			opd_worker_wait(&unwinder->fetcher.worker);
+		meanwhile(arg);
+	}
+}

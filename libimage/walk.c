@@ -1,0 +1,162 @@
+#include "libimage/walk.h"
+
+/* A signal that lands further than this from the copy was taken on another stack. */
+#define NEARBY (UINT64_C(1) << 20)
+
+/* Where a walk has got to. */
+struct position {
+	struct opimg_regs regs;
+	struct opimg_visit frame;
+	const struct opimg_rule *rule;
+	bool came_by_record;
+};
+
+static void go_up(struct position *at, uint64_t pc)
+{
+	const unsigned int flags = at->rule->flags;
+
+	at->frame.depth++;
+	at->frame.is_return = !(flags & OPIMG_RULE_SIGNAL);
+	at->frame.address = pc - at->frame.is_return;
+	at->frame.is_guess = (flags & OPIMG_RULE_NONE) && !(flags & OPIMG_RULE_JIT);
+	at->came_by_record = flags & OPIMG_RULE_NONE;
+}
+
+/*
+ * The index in the chain of the return address in the record at @record, or 0. The kernel's walk is
+ * repeated on the copy, which settles it exactly, however much the program recurses.
+ */
+static size_t find_in_chain(const struct opimg_walk *walk, uint64_t record)
+{
+	const struct opimg_stack *stack = &walk->stack;
+	const struct opimg_machine *machine = stack->machine;
+	uint64_t fp = walk->regs->value[machine->fp], pc;
+
+	for (size_t i = 1; i < walk->chain_size; i++) {
+		if (fp == record)
+			return i;
+		if (!opimg_stack_read(stack, fp + machine->word, machine->word, &pc) ||
+		    (pc & machine->code_mask) != walk->chain[i] ||
+		    !opimg_stack_read(stack, fp, machine->word, &fp))
+			break;
+	}
+	return 0;
+}
+
+/* Each link is believed only if the function that should have made it does make one. */
+static enum opimg_end go_on_by_chain(struct opimg_walk *walk, struct position *at)
+{
+	const struct opimg_machine *machine = walk->stack.machine;
+	const uint64_t from_copy = at->regs.value[machine->sp] - walk->stack.start;
+	size_t next = opimg_has_reg(&at->regs, machine->fp)
+			      ? find_in_chain(walk, at->regs.value[machine->fp])
+			      : 0;
+
+	for (; next && next < walk->chain_size; next++) {
+		if (!(at->rule->flags & (OPIMG_RULE_RECORD | OPIMG_RULE_NONE)))
+			break;
+		go_up(at, walk->chain[next]);
+
+		enum opimg_end end = walk->visit(walk, &at->frame, &at->rule);
+
+		if (end == OPIMG_NOT_CODE)
+			break;
+		if (end != OPIMG_GO_ON)
+			return end;
+		if (at->rule->flags & OPIMG_RULE_ROOT)
+			return OPIMG_WHOLE;
+	}
+	if (at->rule->flags & OPIMG_RULE_START)
+		return OPIMG_WHOLE;
+	if (!at->frame.is_return && from_copy > walk->stack.size + NEARBY)
+		return OPIMG_OTHER_STACK;
+	return OPIMG_COPY_ENDED;
+}
+
+/* Only a signal can lead down the stack, and every step must lead somewhere. */
+static enum opimg_step step(struct position *at, const struct opimg_stack *stack, bool with_cold)
+{
+	const uint64_t *value = at->regs.value;
+	const uint64_t sp = value[stack->machine->sp], pc = value[stack->machine->pc];
+	enum opimg_step result =
+		at->rule->flags & OPIMG_RULE_NONE
+			? opimg_step_by_record(&at->regs, stack)
+			: opimg_step_by_rule(&at->regs, stack, at->rule, with_cold);
+
+	if (result != OPIMG_STEPPED || (at->rule->flags & OPIMG_RULE_SIGNAL) ||
+	    value[stack->machine->sp] > sp)
+		return result;
+	return value[stack->machine->sp] == sp && value[stack->machine->pc] != pc ? OPIMG_STEPPED
+										  : OPIMG_NONSENSE;
+}
+
+/* By convention the outermost record holds a frame pointer of 0. */
+static bool is_root(const struct position *at, const struct opimg_machine *machine)
+{
+	return (at->rule->flags & OPIMG_RULE_ROOT) ||
+	       ((at->rule->flags & OPIMG_RULE_NONE) && at->came_by_record &&
+		!at->regs.value[machine->fp]);
+}
+
+/* Gives OPIMG_GO_ON if it needs a register that it did not bother to restore. */
+static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold)
+{
+	const struct opimg_machine *machine = walk->stack.machine;
+	struct position at = {
+		*walk->regs, { .address = walk->regs->value[machine->pc] }, NULL, false
+	};
+
+	for (;;) {
+		enum opimg_end end = walk->visit(walk, &at.frame, &at.rule);
+
+		if (end != OPIMG_GO_ON)
+			return end;
+		if (is_root(&at, machine))
+			return OPIMG_WHOLE;
+
+		enum opimg_step result = step(&at, &walk->stack, with_cold);
+
+		if (result == OPIMG_OFF_COPY)
+			return go_on_by_chain(walk, &at);
+		if (result == OPIMG_LACKS_REGISTER && !with_cold)
+			return OPIMG_GO_ON;
+		if (result != OPIMG_STEPPED)
+			return at.rule->flags & OPIMG_RULE_START ? OPIMG_WHOLE : OPIMG_NO_WAY_UP;
+		/* Coroutines and some thread libraries mark their roots this way. */
+		if (!at.regs.value[machine->pc] && at.frame.is_return && !at.came_by_record &&
+		    !(at.rule->flags & (OPIMG_RULE_NONE | OPIMG_RULE_SIGNAL)))
+			return OPIMG_WHOLE;
+		go_up(&at, at.regs.value[machine->pc]);
+	}
+}
+
+enum opimg_end opimg_walk_stack(struct opimg_walk *walk)
+{
+	return walk_once(walk, false) ?: walk_once(walk, true);
+}
+
+static struct opimg_visit link_of(const struct opimg_walk *walk, size_t depth)
+{
+	return (struct opimg_visit){ depth, walk->chain[depth] - (depth > 0), depth > 0, false };
+}
+
+enum opimg_end opimg_walk_chain(struct opimg_walk *walk)
+{
+	enum opimg_end end = OPIMG_GO_ON;
+	const struct opimg_rule *rule;
+	struct opimg_visit frame;
+	size_t depth = 0;
+
+	while (end == OPIMG_GO_ON && depth < walk->chain_size) {
+		frame = link_of(walk, depth);
+		end = walk->visit(walk, &frame, NULL);
+		depth += end == OPIMG_GO_ON;
+	}
+	if (!depth || end == OPIMG_TOO_DEEP)
+		return end ?: OPIMG_CHAIN_ENDED;
+	frame = link_of(walk, depth - 1);
+	end = walk->visit(walk, &frame, &rule);
+	if (end != OPIMG_GO_ON)
+		return end;
+	return rule->flags & (OPIMG_RULE_ROOT | OPIMG_RULE_START) ? OPIMG_WHOLE : OPIMG_CHAIN_ENDED;
+}
