@@ -190,8 +190,12 @@ static int import_with(struct opd_collector *collector, const struct op_feature 
 		return op_failure(err->code);
 
 	struct opd_feature *feature = opd_features_find(features, code->name);
+
+	features->importing = &collector->syncer;
+
 	int rc = code->import.read(feature->state, path, &feature->failure);
 
+	features->importing = NULL;
 	if (rc >= 0 && !feature->has_failed) {
 		collector->syncer.may_write = true;
 		return 0;

@@ -1,10 +1,16 @@
 #include "daemon/collector.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
+
 #include "daemon/collector_state.h"
 #include "daemon/facts.h"
+#include "libop/perf_open.h"
 
 /* How often to look for threads whose exit was never reported. */
 #define TASK_CHECK_PERIOD (60 * OP_SEC)
+#define MANY_THREADS 100
+#define SPARE_FDS 8
 
 void opd_collector_drain(struct opd_collector *collector)
 {
@@ -48,6 +54,22 @@ static void on_drained(void *arg)
 	opd_syncer_watch_size(&collector->syncer);
 }
 
+/* An event that follows a process begins a whole period afresh in each new thread. */
+static void tell_of_brief_threads(struct opd_collector *collector)
+{
+	const uint64_t missed = collector->pipeline.tasks.nr_unsampled;
+
+	if (!collector->target.pid || !collector->sampling.events.count || missed < MANY_THREADS ||
+	    missed < collector->pipeline.tally.totals.samples / 10 ||
+	    collector->told_of_brief_threads)
+		return;
+	op_notice(collector->config.log,
+		  "%" PRIu64 " threads ended before their first sample, so the profile understates "
+		  "brief ones; sample more often, or use --cgroup or --system-wide",
+		  missed);
+	collector->told_of_brief_threads = true;
+}
+
 static void gather(struct opd_syncer *syncer)
 {
 	struct opd_collector *collector = op_container_of(syncer, struct opd_collector, syncer);
@@ -63,6 +85,7 @@ static void gather(struct opd_syncer *syncer)
 
 	opd_features_sync(&pipeline->features, now);
 	opd_detach_failed(collector);
+	tell_of_brief_threads(collector);
 	if (now - collector->tasks_checked > TASK_CHECK_PERIOD) {
 		opd_tasks_check(&pipeline->tasks, now);
 		collector->tasks_checked = now;
@@ -109,6 +132,23 @@ static int open_live(struct opd_collector *collector, struct op_error *err)
 	return opd_sampling_open_events(&collector->sampling, err);
 }
 
+/* Events that took the last descriptors would leave none to store their samples with. */
+static int open_sources(struct opd_collector *collector, struct op_error *err)
+{
+	int spare[SPARE_FDS], rc = 0;
+
+	for (size_t i = 0; i < SPARE_FDS; i++)
+		spare[i] = fcntl(collector->loop->fd, F_DUPFD_CLOEXEC, 0);
+	if (!collector->config.offline)
+		rc = open_live(collector, err);
+	rc = rc ?: opd_attach_configured(collector, err);
+	for (size_t i = 0; i < SPARE_FDS; i++)
+		op_close(&spare[i]);
+	if (rc == -EMFILE)
+		return op_perf_cause(&(struct op_perf_request){ 0 }, EMFILE, err);
+	return rc;
+}
+
 int opd_collector_open(struct opd_collector **collector, const struct opd_config *config,
 		       struct opd_loop *loop, struct op_error *err)
 {
@@ -119,7 +159,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 		return op_nomem(err);
 	made->config = *config;
 	made->loop = loop;
-	made->target.cgroup_fd = made->tick.watch.fd = -1;
+	made->target.cgroup_fd = made->target.proc_fd = made->tick.watch.fd = -1;
 	made->tasks_checked = op_now();
 	made->sampling.config = &made->config;
 	made->sampling.tally = made->syncer.tally = &made->pipeline.tally;
@@ -129,9 +169,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 	if (opd_pipeline_open(&made->pipeline, config->settings, !config->offline, loop,
 			      config->log, err) < 0 ||
 	    opd_syncer_open(&made->syncer, config, loop, err) < 0 ||
-	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 ||
-	    (!config->offline && open_live(made, err) < 0) ||
-	    opd_attach_configured(made, err) < 0) {
+	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 || open_sources(made, err) < 0) {
 		opd_collector_free(made);
 		return op_failure(err->code);
 	}
@@ -164,6 +202,8 @@ int opd_collector_start(struct opd_collector *collector, struct op_error *err)
 		opd_suspend_features(collector);
 		return op_failure(err->code);
 	}
+	if (collector->stopped && collector->target.pid)
+		opd_tasks_drop_newer(&collector->pipeline.tasks, collector->stopped);
 	if (live) {
 		opd_live_follow_cpus(live);
 		opd_live_enable(live, NULL, true);
@@ -184,6 +224,7 @@ void opd_collector_stop(struct opd_collector *collector)
 		opd_live_enable(collector->sampling.live, NULL, false);
 	opd_collector_settle(collector);
 	collector->is_sampling = false;
+	collector->stopped = op_clock(CLOCK_BOOTTIME);
 }
 
 int opd_collector_finish(struct opd_collector *collector, struct op_error *err)

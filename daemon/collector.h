@@ -59,7 +59,7 @@ void opd_collector_submit(struct opd_collector *collector, struct opd_request *r
 int opd_collector_attach(struct opd_collector *collector, const char *spec, struct op_error *err);
 int opd_collector_detach(struct opd_collector *collector, const char *name, struct op_error *err);
 
-/* Has the feature that recognises @path read it. Nothing is stored until the collector finishes. */
+/* Has the feature that recognises @path read it. Part of it may be stored even if that fails. */
 int opd_collector_import(struct opd_collector *collector, const char *path, struct op_error *err);
 
 struct opd_totals {

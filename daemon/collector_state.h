@@ -9,7 +9,8 @@
 struct opd_collector {
 	struct opd_config config;
 	struct opd_loop *loop;
-	bool is_sampling;
+	bool is_sampling, told_of_brief_threads;
+	uint64_t stopped; /* when sampling last was, by CLOCK_BOOTTIME */
 
 	struct opd_target target;
 	struct opd_sampling sampling; /* its live source is NULL when offline */

@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "libop/file.h"
 #include "libop/text.h"
 
 /* Only the first CPU's lines are read: the kernel interrupts each CPU that it describes. */
@@ -27,8 +28,13 @@ static int declare_cpu(struct opd_tally *tally)
 int opd_declare_facts(struct opd_tally *tally)
 {
 	struct utsname system;
+	char boot[64];
 
 	uname(&system);
+	/* Monotonic times can be compared only within one boot. */
+	if (op_read_line("/proc/sys/kernel/random/boot_id", boot, sizeof(boot)) == 0 &&
+	    opd_tally_fact(tally, "boot", boot) < 0)
+		return -ENOMEM;
 	if (declare_cpu(tally) < 0 || opd_tally_fact(tally, "kernel", system.release) < 0 ||
 	    opd_tally_fact(tally, "arch", system.machine) < 0 ||
 	    opd_tally_fact(tally, "host", system.nodename) < 0)

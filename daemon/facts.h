@@ -4,7 +4,8 @@
 
 #include "daemon/tally.h"
 
-/* Declares "cpu", "mhz", "kernel", "arch" and "host", where they are known. 0 or -ENOMEM. */
+/* Declares "cpu", "mhz", "kernel", "arch", "host" and "boot", where they are known. 0 or -ENOMEM.
+ */
 int opd_declare_facts(struct opd_tally *tally);
 
 #endif

@@ -70,6 +70,7 @@ struct opd_features {
 	OP_VEC(struct opd_feature *) loaded;
 	OP_VEC(struct opd_feature *) observers; /* those running that have an observe handler */
 	struct opd_hit *hit;			/* while a handler is being shown a sample */
+	struct opd_syncer *importing;		/* while a feature reads a file */
 	uint64_t time;				/* of the record being handled */
 };
 

@@ -1,11 +1,21 @@
 #include "daemon/host.h"
 
 #include "daemon/sfile.h"
+#include "daemon/syncer.h"
 #include "libop/text.h"
 
 #define MAX_COUNTERS 4096
 #define MAX_EXT_SIZE ((size_t)64 << 10)
 #define MAX_SOURCES 64
+
+/* A member added in the padding at a struct's end would leave its size as it was. */
+#define ENDS_WITH(type, member) \
+	(offsetof(type, member) + sizeof(__typeof__(((type *)0)->member)) == sizeof(type))
+
+_Static_assert(ENDS_WITH(struct opd_mapping, reserved) && ENDS_WITH(struct opd_source, reserved) &&
+		       ENDS_WITH(struct opd_table, deltas) && ENDS_WITH(struct transient, offset) &&
+		       ENDS_WITH(struct opd_span, correlation),
+	       "the extension interface can grow");
 
 static const struct opd_field span_fields[] = {
 	{ "start", OPD_UINT, "ns" }, { "end", OPD_UINT, "ns" },		{ "pid", OPD_UINT, NULL },
@@ -58,25 +68,37 @@ static int declare_transient(struct opd_host *host, size_t ext_size, struct op_e
 	return ext_size && !feature->ext ? op_nomem(err) : 0;
 }
 
-static bool describe_fields(struct op_buf *text, const struct opd_field *fields, size_t count)
+static bool is_new_name(const struct opd_field *fields, size_t count, const char *name)
 {
-	for (size_t i = 0; i < count; i++)
-		if (!opdb_fields_describe(text, &fields[i]))
+	for (size_t i = 0; name && i < count; i++)
+		if (strcmp(fields[i].name, name) == 0)
 			return false;
-	return true;
+	return name && *name != '@';
 }
 
 static bool describe_table(struct op_buf *text, const struct opd_table *table)
 {
-	if (!table->name || !*table->name || table->nr_fields > OPD_MAX_FIELDS)
+	const bool is_spans = table->kind == OPD_SPANS;
+	const struct opd_field *given = is_spans ? span_fields : gauge_fields;
+	const size_t nr_given = is_spans ? OP_COUNT_OF(span_fields) : OP_COUNT_OF(gauge_fields);
+
+	if (!table->name || !*table->name || table->nr_fields > OPD_MAX_FIELDS ||
+	    (!is_spans && table->kind != OPD_GAUGES))
 		return false;
-	if (table->kind == OPD_SPANS)
-		describe_fields(text, span_fields, OP_COUNT_OF(span_fields));
-	else if (table->kind == OPD_GAUGES)
-		describe_fields(text, gauge_fields, OP_COUNT_OF(gauge_fields));
-	else
-		return false;
-	return describe_fields(text, table->fields, table->nr_fields);
+	for (size_t i = 0; i < nr_given; i++)
+		opdb_fields_describe(text, &given[i], OPDB_LEVEL);
+	for (size_t i = 0; i < table->nr_fields; i++) {
+		const struct opd_field *field = &table->fields[i];
+		const enum opdb_role role = table->keys >> i & 1     ? OPDB_KEY
+					    : table->deltas >> i & 1 ? OPDB_DELTA
+								     : OPDB_LEVEL;
+
+		if (!is_new_name(given, nr_given, field->name) ||
+		    !is_new_name(table->fields, i, field->name) ||
+		    !opdb_fields_describe(text, field, role))
+			return false;
+	}
+	return true;
 }
 
 static int declare_table(struct opd_host *host, const struct opd_table *theirs,
@@ -89,11 +111,10 @@ static int declare_table(struct opd_host *host, const struct opd_table *theirs,
 	if (op_adopt(&table, sizeof(table), theirs, "table", err) < 0)
 		return op_failure(err->code);
 	if (!describe_table(&text, &table))
-		return op_fail(
-			err, EINVAL,
-			"a table needs a name, a kind, and at most %d fields, each with a type "
-			"and a name on one line",
-			OPD_MAX_FIELDS);
+		return op_fail(err, EINVAL,
+			       "a table needs a name, a kind, and at most %d fields, each with a "
+			       "type and a name of its own on one line",
+			       OPD_MAX_FIELDS);
 	op_put_bytes(&text, "", 1);
 	if (text.failed || op_vec_reserve(&feature->tables, 1) < 0)
 		return op_nomem(err);
@@ -196,6 +217,12 @@ static bool adopt(struct opd_feature *feature, void *ours, size_t size, const vo
 	       OPD_KEEP;
 }
 
+static void make_room(const struct opd_feature *feature)
+{
+	if (feature->all->importing)
+		opd_syncer_spill(feature->all->importing);
+}
+
 static void count_named(struct opd_host *host, const struct opd_named_count *theirs)
 {
 	struct opd_feature *feature = feature_of(host);
@@ -204,6 +231,7 @@ static void count_named(struct opd_host *host, const struct opd_named_count *the
 	if (adopt(feature, &named, sizeof(named), theirs, "named count") &&
 	    event_of(feature, named.counter) != OPD_UNDECLARED)
 		opd_tally_named(feature->all->tally, &named, event_of(feature, named.counter));
+	make_room(feature);
 }
 
 /* @values begins with the @given that the table's kind has, and has room for the rest. */
@@ -225,6 +253,7 @@ static void emit_row(struct opd_feature *feature, int number, enum opd_table_kin
 	for (size_t i = given; i < table->fields.count; i++)
 		values[i] = fields[i - given];
 	opd_tally_row(tally, table->id, &table->fields, values);
+	make_room(feature);
 }
 
 static void emit_span(struct opd_host *host, int table, const struct opd_span *theirs,

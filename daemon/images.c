@@ -29,7 +29,7 @@ static const struct {
 	[OPD_IMAGE_HYPERVISOR] = { OPDB_IMAGE_NONE, "[hypervisor]" },
 };
 
-static void close_file(struct opd_image *image)
+void opd_image_close_file(struct opd_image *image)
 {
 	if (image->file.fd >= 0)
 		image->owner->nr_open--;
@@ -52,7 +52,7 @@ void opd_image_release(struct opd_image *image)
 {
 	if (--image->refs || image->is_listed)
 		return;
-	close_file(image);
+	opd_image_close_file(image);
 	opd_image_forget_ranges(image);
 	free(image);
 }
@@ -74,14 +74,23 @@ static bool is_wanted(const struct op_strings *filter, const char *path)
 	return !filter->count;
 }
 
+/* /proc gives no generation, so one that is 0 matches any. */
+static bool is_same(struct opd_image *image, const char *path, size_t size, uint64_t generation)
+{
+	if (strncmp(image->path, path, size) != 0 || image->path[size])
+		return false;
+	if (!image->generation)
+		image->generation = generation;
+	return !generation || generation == image->generation;
+}
+
 static struct opd_image *get_image(struct opd_images *images, enum opdb_image_kind kind,
 				   const char *path, size_t size, struct opd_file_id file)
 {
-	const struct opd_image_key key = { file, kind, op_hash(path, size) };
+	const struct opd_image_key key = { file.device, file.inode, kind, op_hash(path, size) };
 	struct listing *listing = op_table_find(&images->listed, &key);
 
-	if (listing && strncmp(listing->image->path, path, size) == 0 &&
-	    !listing->image->path[size])
+	if (listing && is_same(listing->image, path, size, file.generation))
 		return listing->image;
 	if (listing)
 		unlist(images, listing);
@@ -93,11 +102,13 @@ static struct opd_image *get_image(struct opd_images *images, enum opdb_image_ki
 	memcpy(image->path, path, size);
 	image->owner = images;
 	image->key = key;
+	image->generation = file.generation;
 	image->serial = ++images->last_serial;
 	image->is_listed = true;
 	image->is_wanted = is_wanted(images->filter, image->path);
-	image->file =
-		(struct opd_mapped_file){ .path = image->path, .inode = file.inode, .fd = -1 };
+	image->file = (struct opd_mapped_file){
+		.path = image->path, .device = file.device, .inode = file.inode, .fd = -1
+	};
 	return listing->image = op_take(&image);
 }
 
@@ -297,7 +308,7 @@ void opd_images_sweep(struct opd_images *images)
 		struct opd_image *image = listing->image;
 
 		if (!image->pins && (!image->refs || images->nr_open > images->max_open / 2))
-			close_file(image);
+			opd_image_close_file(image);
 		if (image->refs)
 			image->idle_sweeps = 0;
 		else if (++image->idle_sweeps > MAX_IDLE_SWEEPS || ++nr_idle > MAX_IDLE_IMAGES)

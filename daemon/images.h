@@ -11,7 +11,7 @@
 #include "libop/settings.h"
 
 struct opd_image_key {
-	struct opd_file_id file; /* a module's inode is its address */
+	uint64_t device, inode; /* a module's inode is its address */
 	uint32_t kind, path_hash;
 };
 
@@ -25,8 +25,10 @@ struct opd_image {
 	struct opd_images *owner;
 	struct opd_image_key key;
 	uint64_t serial; /* from 1, and never used again */
+	uint64_t generation;
 	uint32_t refs;
-	uint32_t pins; /* holders on other threads, which may be using its descriptor */
+	uint32_t sfiles; /* of the refs, those that features hold for an sfile */
+	uint32_t pins;	 /* holders on other threads, which may be using its descriptor */
 	uint32_t idle_sweeps;
 	bool is_listed; /* false once its file has been rewritten */
 	bool is_wanted; /* by the image filter */
@@ -107,6 +109,8 @@ static inline struct opd_image *opd_image_hold(struct opd_image *image)
 }
 
 void opd_image_release(struct opd_image *image);
+/* No other thread may be using it. The file is looked for again if it is needed. */
+void opd_image_close_file(struct opd_image *image);
 
 /* Holds it for another thread, and gets hold of its file if there was no room before. */
 struct opd_image *opd_image_pin(struct opd_image *image);

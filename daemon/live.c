@@ -219,6 +219,7 @@ int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *p
 	struct perf_event_attr *attr = &stream->attr;
 	struct opd_tap *tap = NULL;
 
+	stream->time_shift = live->merge.clock_offset;
 	attr->size = sizeof(*attr);
 	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	attr->sample_id_all = attr->use_clockid = 1;

@@ -3,11 +3,17 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 #include "libop/file.h"
 
-/* Devices are not compared: overlayfs and btrfs give stat() other ones than they give mmap. */
+#define BCACHEFS_MAGIC 0xca451a4e
+
 bool opd_file_stamp(const struct opd_mapped_file *file, int fd, struct opd_stamp *stamp)
 {
 	const unsigned int wanted = STATX_TYPE | STATX_INO | STATX_MTIME | STATX_SIZE;
@@ -21,11 +27,41 @@ bool opd_file_stamp(const struct opd_mapped_file *file, int fd, struct opd_stamp
 	return true;
 }
 
-static int try_path(const struct opd_mapped_file *file, const char *path, struct opd_stamp *stamp)
+/* File systems with layers or subvolumes give stat() another device than they give mmap. */
+static bool is_on_device(int fd, uint64_t device)
 {
-	OP_AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
+	struct statfs fs;
+	struct statx st;
 
-	return fd >= 0 && opd_file_stamp(file, fd, stamp) ? op_take_fd(&fd) : -1;
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &st) == 0 &&
+	    makedev(st.stx_dev_major, st.stx_dev_minor) == device)
+		return true;
+	return fstatfs(fd, &fs) == 0 &&
+	       (fs.f_type == OVERLAYFS_SUPER_MAGIC || (uint32_t)fs.f_type == BTRFS_SUPER_MAGIC ||
+		(uint32_t)fs.f_type == BCACHEFS_MAGIC);
+}
+
+/* Gives @fd if it is the file; else closes it. */
+static int keep_if_right(const struct opd_mapped_file *file, int fd, struct opd_stamp *stamp)
+{
+	if (fd >= 0 && (!opd_file_stamp(file, fd, stamp) || !is_on_device(fd, file->device)))
+		op_close(&fd);
+	return fd;
+}
+
+/* The kernel's path for a file has no symbolic link in it, so one that is there now was planted. */
+static int try_path(const struct opd_mapped_file *file, const char *root_path,
+		    struct opd_stamp *stamp)
+{
+	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS };
+	OP_AUTO_FD int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	int fd = root < 0 ? -1 : (int)syscall(SYS_openat2, root, file->path, &how, sizeof(how));
+
+	if (fd < 0 && root >= 0 && (errno == ENOSYS || errno == EPERM))
+		fd = openat(root, file->path + strspn(file->path, "/"),
+			    O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	return keep_if_right(file, fd, stamp);
 }
 
 int opd_file_find(const struct opd_mapped_file *file, struct opd_stamp *stamp)
@@ -35,12 +71,12 @@ int opd_file_find(const struct opd_mapped_file *file, struct opd_stamp *stamp)
 
 	/* The surest way needs CAP_SYS_ADMIN, and all but the last need the process to be alive. */
 	op_path(path, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, file->tid, file->start, file->end);
-	fd = try_path(file, path, stamp);
-	if (fd < 0 && op_path(path, "/proc/%u/root%s", file->tid, file->path) == 0)
+	fd = keep_if_right(file, open(path, O_PATH | O_CLOEXEC), stamp);
+	if (fd < 0 && op_path(path, "/proc/%u/root", file->tid) == 0)
 		fd = try_path(file, path, stamp);
 	if (fd < 0 && op_path(path, "/proc/%u/exe", file->tid) == 0)
-		fd = try_path(file, path, stamp);
-	return fd < 0 ? try_path(file, file->path, stamp) : fd;
+		fd = keep_if_right(file, open(path, O_PATH | O_CLOEXEC), stamp);
+	return fd < 0 ? try_path(file, "/", stamp) : fd;
 }
 
 int opd_file_open(const struct opd_mapped_file *file, struct opd_stamp *stamp)

@@ -15,7 +15,7 @@ struct opd_stamp {
 
 struct opd_mapped_file {
 	const char *path; /* as the process sees it */
-	uint64_t inode;
+	uint64_t device, inode;
 	/* The latest mapping of it. */
 	uint32_t tid;
 	uint64_t start, end;

@@ -36,6 +36,7 @@ static struct transient make_transient(const struct opd_stream *stream,
 		.data_src = sample->data_src,
 		.raw = sample->raw,
 		.raw_size = sample->raw_size,
+		.attr = &stream->attr,
 	};
 }
 
@@ -63,6 +64,7 @@ static void count_hit(struct opd_pipeline *pipeline, const struct opd_stream *st
 {
 	trans->raw = NULL;
 	trans->raw_size = 0;
+	trans->attr = &stream->attr;
 	trans->event = stream->feature ? NULL : stream->name;
 	trans->app = hit->process->app->path;
 	trans->image = hit->leaf.image->path;
@@ -131,19 +133,27 @@ static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream
 		count_hit(pipeline, stream, &trans, &hit);
 }
 
-/* These three give 0, -ENOMEM or -EBADMSG. */
-static int handle_task(struct opd_pipeline *pipeline, const struct perf_event_header *header)
+/*
+ * These three give 0, -ENOMEM or -EBADMSG. They pass over pid 0, which stands for every task
+ * outside our pid namespace.
+ */
+static int handle_task(struct opd_pipeline *pipeline, const struct perf_event_header *header,
+		       uint64_t time)
 {
-	const struct opd_task_record *record = (const void *)header;
+	struct opd_task_record record;
 	int rc = 0;
 
-	if (header->size < sizeof(*record))
+	if (header->size < sizeof(record))
 		return -EBADMSG;
+	memcpy(&record, header, sizeof(record));
+	record.time = time ?: record.time;
+	if (!record.pid)
+		return 0;
 	if (header->type == PERF_RECORD_FORK)
-		rc = opd_tasks_fork(&pipeline->tasks, record);
+		rc = opd_tasks_fork(&pipeline->tasks, &record);
 	else
-		opd_tasks_exit(&pipeline->tasks, record);
-	opd_features_task(&pipeline->features, record);
+		opd_tasks_exit(&pipeline->tasks, &record);
+	opd_features_task(&pipeline->features, &record);
 	return rc;
 }
 
@@ -155,6 +165,8 @@ static int handle_comm(struct opd_pipeline *pipeline, const struct perf_event_he
 
 	if (!name)
 		return -EBADMSG;
+	if (!record->pid)
+		return 0;
 	return opd_tasks_comm(&pipeline->tasks, record->pid, record->tid, name,
 			      header->misc & PERF_RECORD_MISC_COMM_EXEC, time);
 }
@@ -168,7 +180,7 @@ static int handle_mmap(struct opd_pipeline *pipeline, const struct perf_event_he
 		return -EBADMSG;
 	op_debug(pipeline->log, OP_TOPIC_MODULE, "%u maps %s at %" PRIx64 "-%" PRIx64, mmap.pid,
 		 mmap.path, mmap.start, mmap.end);
-	return opd_tasks_mmap(&pipeline->tasks, &mmap, time);
+	return mmap.pid ? opd_tasks_mmap(&pipeline->tasks, &mmap, time) : 0;
 }
 
 static int handle_lost(struct opd_pipeline *pipeline, const struct opd_stream *stream,
@@ -191,7 +203,7 @@ static int handle_other(struct opd_pipeline *pipeline, const struct opd_stream *
 	switch (record->type) {
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		return stream->tracks_tasks ? handle_task(pipeline, record) : 0;
+		return stream->tracks_tasks ? handle_task(pipeline, record, time) : 0;
 	case PERF_RECORD_COMM:
 		return stream->tracks_tasks ? handle_comm(pipeline, record, time) : 0;
 	case PERF_RECORD_MMAP:
@@ -237,6 +249,7 @@ static void handle_record(struct opd_sink *sink, const struct opd_stream *stream
 	}
 	if (sample.cpu == OPD_NO_CPU)
 		sample.cpu = cpu;
+	sample.time += stream->time_shift;
 	pipeline->features.time = sample.time;
 	if (record->type == PERF_RECORD_SAMPLE) {
 		handle_sample(pipeline, stream, record, &sample);

@@ -1,5 +1,6 @@
 #include "daemon/proc.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -7,7 +8,8 @@
 #include "libop/file.h"
 
 #define KERNEL_THREAD_FLAG 0x00200000
-#define STAT_FIELDS_BEFORE_FLAGS 7 /* counting from the end of the name */
+#define STAT_FLAGS 9
+#define STAT_START_TIME 22
 #define FIRST_PID_NAMESPACE 0xeffffffc
 
 /* A newline is the one character that the kernel escapes here. */
@@ -89,17 +91,43 @@ bool opd_proc_name(uint32_t tid, char *name, size_t size)
 	return op_read_line(path, name, size) == 0;
 }
 
-bool opd_proc_is_kernel_thread(uint32_t tid)
+/* @field is numbered as in proc(5), where the name is the second. */
+static bool read_stat(uint32_t tid, int field, uint64_t *value)
 {
-	char path[64], line[512];
+	char path[64], line[1024];
 
 	snprintf(path, sizeof(path), "/proc/%u/stat", tid);
 
-	const char *at = op_read_line(path, line, sizeof(line)) == 0 ? strrchr(line, ')') : NULL;
+	OP_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const ssize_t size = fd < 0 ? -1 : read(fd, line, sizeof(line) - 1);
 
-	for (int i = 0; at && i < STAT_FIELDS_BEFORE_FLAGS; i++)
+	if (size < 0)
+		return false;
+	line[size] = '\0';
+
+	const char *at = strrchr(line, ')');
+
+	for (int i = 2; at && i < field; i++)
 		at = strchr(at + 1, ' ');
-	return at && (strtoul(at, NULL, 10) & KERNEL_THREAD_FLAG);
+	if (at)
+		*value = strtoull(at, NULL, 10);
+	return at;
+}
+
+bool opd_proc_is_kernel_thread(uint32_t tid)
+{
+	uint64_t flags;
+
+	return read_stat(tid, STAT_FLAGS, &flags) && (flags & KERNEL_THREAD_FLAG);
+}
+
+uint64_t opd_proc_birth(uint32_t tid)
+{
+	uint64_t ticks;
+
+	if (!read_stat(tid, STAT_START_TIME, &ticks))
+		return UINT64_MAX;
+	return ticks * (OP_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 bool opd_proc_sees_all_pids(void)

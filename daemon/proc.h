@@ -12,6 +12,8 @@ void opd_proc_maps(uint32_t pid, uint32_t tid,
 bool opd_proc_program(uint32_t tid, char *path);
 bool opd_proc_name(uint32_t tid, char *name, size_t size);
 bool opd_proc_is_kernel_thread(uint32_t tid);
+/* By CLOCK_BOOTTIME, rounded down to a tick. UINT64_MAX if there is no such thread. */
+uint64_t opd_proc_birth(uint32_t tid);
 
 /* Elsewhere, tasks of other namespaces have pid 0 too, and cannot be told from the idle ones. */
 bool opd_proc_sees_all_pids(void);

@@ -38,7 +38,7 @@ static int add_sfile(struct opd_feature *feature, struct opd_feature_sfile *entr
 
 	if (rc < 0)
 		return rc;
-	opd_image_hold(entry->image);
+	opd_image_hold(entry->image)->sfiles++;
 	entry->sfile = &op_take(&own)->sfile;
 	return 0;
 }
@@ -92,10 +92,11 @@ static void sync_and_close(struct opd_feature *feature, bool close_all)
 		if (handlers->sync && !feature->has_failed)
 			opd_feature_check(feature, handlers->sync(feature->state, entry->sfile,
 								  &feature->failure));
-		if (!close_all && entry->image->refs > 1)
+		if (!close_all && entry->image->refs > entry->image->sfiles)
 			continue;
 		if (handlers->close)
 			handlers->close(feature->state, entry->sfile);
+		entry->image->sfiles--;
 		opd_image_release(entry->image);
 		free(op_container_of(entry->sfile, struct own_sfile, sfile));
 		op_table_remove(&feature->sfiles, entry);

@@ -1,8 +1,13 @@
 #include "daemon/store.h"
 
+/* For one sync. Anyone can make a binary whose names are vast; what is left out is asked again. */
+#define MAX_IMAGE_NAME_BYTES ((size_t)4 << 20)
+#define MAX_NAME_BYTES ((size_t)32 << 20)
+
 struct found_names {
-	struct opdb_batch *batch;
+	struct opd_parcel *parcel;
 	uint32_t image;
+	size_t bytes;
 };
 
 int opd_store_open(struct opd_store *store, const struct opd_config *config, struct op_error *err)
@@ -117,11 +122,17 @@ static int identify_all(struct opd_store *store, struct opd_parcel *parcel)
 
 static int keep_name(void *arg, const struct opdb_name *found)
 {
-	const struct found_names *names = arg;
+	struct found_names *names = arg;
 	struct opdb_name name = *found;
+	const size_t size = strlen(name.text);
+
+	names->bytes += size;
+	names->parcel->name_bytes += size;
+	if (names->bytes > MAX_IMAGE_NAME_BYTES || names->parcel->name_bytes > MAX_NAME_BYTES)
+		return 1;
 
 	name.image = names->image;
-	return opdb_names_add(&names->batch->names, &name);
+	return opdb_names_add(&names->parcel->batch.names, &name);
 }
 
 static void find_names(void *arg, struct opdb_batch *batch, uint32_t image, const uint64_t *offsets,
@@ -130,9 +141,10 @@ static void find_names(void *arg, struct opdb_batch *batch, uint32_t image, cons
 	struct opd_store *store = arg;
 	const struct opd_parcel_image *held = &store->parcel->images.at[image];
 	OP_AUTO(close_binary) struct opd_binary binary = { .fd = -1 };
-	struct found_names names = { batch, image };
+	struct found_names names = { store->parcel, image, 0 };
 	struct op_error err;
 
+	(void)batch;
 	if (!has_names(store, held->image) || !held->image->is_identified)
 		return;
 	if (open_binary(store, held, &binary, &err) < 0 ||
@@ -150,6 +162,10 @@ int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct 
 		return op_nomem(err);
 	op_debug(&store->log, OP_TOPIC_SFILE, "storing %u counts in %zu images, and %u frames",
 		 parcel->batch.counts.count, parcel->images.count, parcel->batch.frames.count);
+	if (opdb_writer_commit(store->writer, &parcel->batch, &names, err) == 0)
+		return 0;
+	/* A failure ends the epoch. Trying again gathers the names that it had, for a later retry.
+	 */
 	return opdb_writer_commit(store->writer, &parcel->batch, &names, err);
 }
 

@@ -18,7 +18,7 @@ struct opd_store {
 int opd_store_open(struct opd_store *store, const struct opd_config *config, struct op_error *err);
 void opd_store_close(struct opd_store *store);
 
-/* After a failure nothing of @parcel is stored, and it can be offered again. */
+/* After a failure nothing of @parcel is stored, and it can be offered again without its images. */
 int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct op_error *err);
 
 /* Does what @request asks beyond a commit. */

@@ -42,6 +42,10 @@ static void start_job(struct opd_syncer *syncer)
 		syncer->has_parcel = syncer->may_write;
 		syncer->serving = request;
 		syncer->is_due = false;
+	} else {
+		syncer->gather(syncer);
+		opd_tally_close_files(syncer->tally);
+		syncer->stored(syncer);
 	}
 	opd_worker_start(&syncer->worker);
 }
@@ -66,10 +70,11 @@ static void done(struct opd_worker *worker)
 	tell_of_change(syncer);
 	if (syncer->has_parcel) {
 		syncer->is_due = false; /* the next tick is soon enough to try again */
+		opd_parcel_unpin(&syncer->parcel);
 	} else {
 		opd_parcel_clear(&syncer->parcel);
-		syncer->stored(syncer);
 	}
+	syncer->stored(syncer);
 	if (is_answered) {
 		const struct op_error err = syncer->err;
 
@@ -122,6 +127,22 @@ void opd_syncer_watch_size(struct opd_syncer *syncer)
 		syncer->tally->no_room = syncer->is_failing ? OPDB_LOST_WRITE : OPDB_LOST_MEMORY;
 	if (bytes > EARLY_SYNC_BYTES && !syncer->is_failing)
 		opd_syncer_sync(syncer);
+}
+
+void opd_syncer_spill(struct opd_syncer *syncer)
+{
+	if (opdb_batch_bytes(&syncer->tally->parcel.batch) <= EARLY_SYNC_BYTES)
+		return;
+	if (syncer->worker.is_busy)
+		opd_worker_wait(&syncer->worker);
+	if (syncer->has_parcel) {
+		opd_syncer_watch_size(syncer);
+		return;
+	}
+	opd_tally_take(syncer->tally, &syncer->parcel);
+	syncer->has_parcel = true;
+	syncer->serving = NULL;
+	opd_worker_start(&syncer->worker);
 }
 
 struct last_sync {

@@ -9,12 +9,17 @@ void opd_parcel_init(struct opd_parcel *parcel)
 	opdb_batch_init(&parcel->batch);
 }
 
-void opd_parcel_clear(struct opd_parcel *parcel)
+void opd_parcel_unpin(struct opd_parcel *parcel)
 {
 	op_vec_each(held, &parcel->images)
 		if (held->image)
-			opd_image_unpin(held->image);
-	parcel->images.count = 0;
+			opd_image_unpin(op_take(&held->image));
+}
+
+void opd_parcel_clear(struct opd_parcel *parcel)
+{
+	opd_parcel_unpin(parcel);
+	parcel->images.count = parcel->name_bytes = 0;
 	opdb_batch_clear(&parcel->batch);
 }
 
@@ -65,6 +70,13 @@ void opd_tally_free(struct opd_tally *tally)
 	opdb_translation_free(&tally->imported);
 	opdb_catalog_free(&tally->declared);
 	opd_parcel_free(&tally->parcel);
+}
+
+void opd_tally_close_files(struct opd_tally *tally)
+{
+	op_vec_each(held, &tally->parcel.images)
+		if (held->image && held->image->refs == 1 + held->image->sfiles)
+			opd_image_close_file(held->image);
 }
 
 void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)

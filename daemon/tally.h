@@ -17,9 +17,12 @@ struct opd_parcel_image {
 struct opd_parcel {
 	struct opdb_batch batch;
 	OP_VEC(struct opd_parcel_image) images; /* by id in the batch */
+	size_t name_bytes;			/* that the store has added */
 };
 
 void opd_parcel_init(struct opd_parcel *parcel);
+/* Lets go of its images, whose code can then no longer be named. */
+void opd_parcel_unpin(struct opd_parcel *parcel);
 void opd_parcel_clear(struct opd_parcel *parcel);
 void opd_parcel_free(struct opd_parcel *parcel);
 
@@ -91,6 +94,9 @@ void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *name
 void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,
 		   const union opd_value *values);
 void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count);
+
+/* Closes the files that nothing else needs: deleted ones may be what is filling the disk. */
+void opd_tally_close_files(struct opd_tally *tally);
 
 /* Swaps what has gathered with @parcel, which is empty. */
 void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel);

@@ -176,10 +176,11 @@ int opd_tap_open(struct opd_tap *tap, const struct opd_target *target, const str
 
 	for (int attempt = 1;; attempt++) {
 		OP_AUTO_FREE struct opd_pids subjects = { 0 };
-		int rc = opd_target_subjects(target, &subjects) < 0
-				 ? op_nomem(err)
-				 : open_ports(tap, target, cpus, &subjects, err);
+		const struct op_perf_request request = { .name = tap->stream.name };
+		int rc = opd_target_subjects(target, &subjects);
 
+		rc = rc < 0 ? op_perf_explain(&request, rc, err)
+			    : open_ports(tap, target, cpus, &subjects, err);
 		if (rc == 0 && (attempt == MAX_ATTEMPTS || !has_new_subjects(target, &subjects)))
 			break;
 		close_ports_from(tap, first);

@@ -44,7 +44,13 @@ static int open_cgroup(const char *name)
 int opd_target_open(struct opd_target *target, const struct op_settings *settings,
 		    struct op_error *err)
 {
-	*target = (struct opd_target){ .pid = settings->pid, .cgroup_fd = -1 };
+	char path[64];
+
+	*target = (struct opd_target){ .pid = settings->pid, .proc_fd = -1, .cgroup_fd = -1 };
+	snprintf(path, sizeof(path), "/proc/%d", target->pid);
+	if (target->pid && (target->proc_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 &&
+	    errno != ENOENT)
+		return op_fail_errno(err, "cannot open %s", path);
 	if (settings->pid || !settings->cgroup)
 		return 0;
 	target->cgroup_fd = open_cgroup(settings->cgroup);
@@ -59,6 +65,7 @@ int opd_target_open(struct opd_target *target, const struct op_settings *setting
 
 void opd_target_close(struct opd_target *target)
 {
+	op_close(&target->proc_fd);
 	op_close(&target->cgroup_fd);
 }
 
@@ -67,7 +74,9 @@ static int add_numbered(const char *path, struct opd_pids *pids)
 	OP_AUTO_DIR DIR *dir = op_open_dir(AT_FDCWD, path);
 	uint64_t pid;
 
-	for (const char *name; dir && (name = op_next_name(dir));)
+	if (!dir)
+		return errno == EMFILE || errno == ENFILE ? -errno : 0;
+	for (const char *name; (name = op_next_name(dir));)
 		if (op_parse_uint(name, &pid) && op_vec_push(pids, (pid_t)pid) < 0)
 			return -ENOMEM;
 	return 0;
@@ -114,7 +123,7 @@ int opd_target_processes(const struct opd_target *target, struct opd_pids *pids)
 		return add_cgroup(target->cgroup_fd, ".", 0, pids);
 	if (!target->pid)
 		return add_numbered("/proc", pids);
-	if (op_vec_push(pids, target->pid) < 0)
+	if (faccessat(target->proc_fd, "task", F_OK, 0) == 0 && op_vec_push(pids, target->pid) < 0)
 		return -ENOMEM;
 	return target->list_children ? target->list_children(target->arg, pids) : 0;
 }
@@ -125,10 +134,10 @@ int opd_target_subjects(const struct opd_target *target, struct opd_pids *subjec
 
 	if (!target->pid)
 		return op_vec_push(subjects, target->cgroup_fd);
-	if (opd_target_processes(target, &processes) < 0)
-		return -ENOMEM;
+
+	int rc = opd_target_processes(target, &processes);
+
 	op_vec_each(pid, &processes)
-		if (opd_list_threads(*pid, subjects) < 0)
-			return -ENOMEM;
-	return 0;
+		rc = rc ?: opd_list_threads(*pid, subjects);
+	return rc;
 }

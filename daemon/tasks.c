@@ -10,6 +10,7 @@
 #define AFTERLIFE (250 * OP_MSEC)
 #define RESCAN_PAUSE OP_SEC
 #define FEWEST_TO_REAP 1024
+#define FEWEST_TO_PRUNE 1024
 
 /* What the kernel gives as the pid of a task that has been waited for. */
 #define NO_PID UINT32_MAX
@@ -198,6 +199,8 @@ struct opd_thread *opd_tasks_sampled(struct opd_tasks *tasks, uint32_t pid, uint
 {
 	struct opd_thread *thread = get_thread(tasks, pid, tid, time);
 
+	if (thread)
+		thread->was_sampled = true;
 	if (!thread || !thread->ended || time <= thread->ended)
 		return thread;
 	if (!in_user) {
@@ -252,6 +255,7 @@ static struct opd_thread *fork_process(struct opd_tasks *tasks, uint32_t pid,
 		set_app(thread->process, parent->app);
 		thread->process->space = opd_space_hold(parent->space);
 		thread->process->era = parent->era;
+		thread->process->live_maps = parent->live_maps;
 	}
 	opd_process_release(parent);
 	return thread;
@@ -299,19 +303,43 @@ int opd_tasks_comm(struct opd_tasks *tasks, uint32_t pid, uint32_t tid, const ch
 	return 0;
 }
 
+/* The kernel never tells of an munmap, so only /proc can say which maps are dead. */
+static void prune_maps(struct opd_tasks *tasks, const struct opd_thread *thread, uint64_t time)
+{
+	struct opd_process *process = thread->process;
+	struct opd_space *old = op_take(&process->space);
+
+	scan_maps(tasks, thread, time);
+	if (process->space)
+		opd_space_release(old);
+	else
+		process->space = old;
+	process->live_maps = process->space->count;
+}
+
 int opd_tasks_mmap(struct opd_tasks *tasks, const struct opd_mmap *mmap, uint64_t time)
 {
 	const struct opd_thread *thread = get_thread(tasks, mmap->pid, mmap->tid, time);
 
-	return thread ? add_map(tasks, thread->process, mmap, time) : -ENOMEM;
+	if (!thread)
+		return -ENOMEM;
+
+	const struct opd_process *process = thread->process;
+
+	if (process->space && process->space->count > 2 * process->live_maps + FEWEST_TO_PRUNE &&
+	    can_scan(tasks, thread))
+		prune_maps(tasks, thread, time);
+	return add_map(tasks, thread->process, mmap, time);
 }
 
 void opd_tasks_exit(struct opd_tasks *tasks, const struct opd_task_record *record)
 {
 	struct opd_thread *thread = op_table_find(&tasks->threads, &record->tid);
 
-	if (thread)
-		thread->ended = record->time ?: 1;
+	if (!thread)
+		return;
+	thread->ended = record->time ?: 1;
+	tasks->nr_unsampled += !thread->was_sampled;
 }
 
 static void scan_process(struct opd_tasks *tasks, uint32_t pid)
@@ -372,4 +400,14 @@ void opd_tasks_check(struct opd_tasks *tasks, uint64_t now)
 	op_table_each(struct opd_thread, thread, &tasks->threads)
 		if (can_scan(tasks, thread) && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
 			thread->ended = now;
+}
+
+void opd_tasks_drop_newer(struct opd_tasks *tasks, uint64_t boottime)
+{
+	const uint64_t now = op_now();
+
+	op_table_each(struct opd_thread, thread, &tasks->threads)
+		if (can_scan(tasks, thread) && opd_proc_birth(thread->tid) > boottime)
+			thread->ended = now;
+	opd_tasks_reap(tasks, now + AFTERLIFE);
 }

@@ -21,6 +21,7 @@ struct opd_process {
 	bool is_replaced;
 	uint32_t era; /* see struct opd_tasks */
 	uint64_t scanned;
+	uint32_t live_maps; /* how many it had when the dead ones were last dropped */
 
 	uint32_t parcel_serial, parcel_context; /* its context in the batch being filled */
 };
@@ -30,7 +31,7 @@ struct opd_thread {
 	uint32_t tid;
 
 	uint32_t era_tried; /* in which /proc was last asked about it */
-	bool is_named;
+	bool is_named, was_sampled;
 	char name[OPD_THREAD_NAME_SIZE];
 	struct opd_process *process;
 	uint64_t ended; /* 0 while it lives; then the time of its exit or of its last sample */
@@ -43,6 +44,7 @@ struct opd_tasks {
 	uint32_t era; /* goes up when records are missed; a process of an earlier one is read again
 		       */
 	uint32_t reap_above;
+	uint64_t nr_unsampled; /* threads that ended without a sample */
 };
 
 void opd_tasks_init(struct opd_tasks *tasks, struct opd_images *images);
@@ -80,6 +82,8 @@ int opd_tasks_list(const struct opd_tasks *tasks, pid_t except, struct opd_pids 
 
 /* Forgets the threads that ended a while before @now. */
 void opd_tasks_reap(struct opd_tasks *tasks, uint64_t now);
+/* Ends the threads that are gone, or whose ids belong to ones born after @boottime. */
+void opd_tasks_drop_newer(struct opd_tasks *tasks, uint64_t boottime);
 /* Finds the threads whose exit we missed. It costs a system call for each. */
 void opd_tasks_check(struct opd_tasks *tasks, uint64_t now);
 

@@ -21,6 +21,18 @@ static int fail_to_write(const struct opdb_appender *appender, const char *name,
 				       : "");
 }
 
+/* Root's samples show the whole machine, and whoever owns a file can read what is added to it. */
+static int check_owner(const struct opdb_appender *appender, const struct stat *st,
+		       const char *name, struct op_error *err)
+{
+	if (st->st_uid == geteuid() || geteuid() != 0)
+		return 0;
+	return op_fail(err, EPERM,
+		       "%s/samples/%s/%s belongs to user %u; reset the session, or choose another "
+		       "--session-dir",
+		       appender->dir->path, OPDB_CURRENT, name, st->st_uid);
+}
+
 static int open_session(struct opdb_appender *appender)
 {
 	int samples = appender->dir->samples_fd;
@@ -37,24 +49,33 @@ static int open_session(struct opdb_appender *appender)
 int opdb_append(struct opdb_appender *appender, const char *name, const struct op_buf *block,
 		uint64_t *offset, struct op_error *err)
 {
-	struct stat st;
+	struct stat st = { 0 };
 
 	if (appender->files.count - appender->nr_flushed >= MAX_OPEN_FILES &&
 	    opdb_appender_flush(appender, err) < 0)
 		return op_failure(err->code);
 	if (op_vec_reserve(&appender->files, 1) < 0)
 		return op_nomem(err);
-	if (appender->fd < 0 && open_session(appender) < 0)
+	if (appender->fd < 0 && (open_session(appender) < 0 || fstat(appender->fd, &st) < 0))
 		return fail_to_write(appender, "", err);
+	if (!appender->files.count && check_owner(appender, &st, "", err) < 0)
+		return -EPERM;
 
 	OP_AUTO_FD int fd = openat(appender->fd, name, APPEND_FLAGS | O_CREAT, 0600);
 
+	if (fd < 0 && errno == EMFILE) {
+		if (opdb_appender_flush(appender, err) < 0)
+			return op_failure(err->code);
+		fd = openat(appender->fd, name, APPEND_FLAGS | O_CREAT, 0600);
+	}
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return fail_to_write(appender, name, err);
 	if (!S_ISREG(st.st_mode)) {
 		errno = EINVAL;
 		return fail_to_write(appender, name, err);
 	}
+	if (check_owner(appender, &st, name, err) < 0)
+		return -EPERM;
 
 	struct opdb_appended *file = &appender->files.at[appender->files.count++];
 
@@ -77,9 +98,30 @@ int opdb_appender_flush(struct opdb_appender *appender, struct op_error *err)
 		op_close(&file->fd);
 	}
 	/* Some file systems cannot flush a folder, and say EINVAL. */
-	if (appender->made_file && fsync(appender->fd) < 0 && errno != EINVAL)
+	if (appender->made_file && appender->fd >= 0 && fsync(appender->fd) < 0 && errno != EINVAL)
 		return fail_to_write(appender, "", err);
-	appender->made_file = false;
+	if (appender->fd >= 0)
+		appender->made_file = false;
+	return 0;
+}
+
+bool opdb_appender_touched(const struct opdb_appender *appender, const char *name)
+{
+	op_vec_each(file, &appender->files)
+		if (strcmp(file->name, name) == 0)
+			return true;
+	return false;
+}
+
+int opdb_appender_cut(struct opdb_appender *appender, const char *name, uint64_t size,
+		      struct op_error *err)
+{
+	OP_AUTO_FD int fd =
+		open_session(appender) < 0 ? -1 : openat(appender->fd, name, APPEND_FLAGS);
+
+	op_close(&appender->fd);
+	if (fd < 0 || ftruncate(fd, (off_t)size) < 0 || fdatasync(fd) < 0)
+		return fail_to_write(appender, name, err);
 	return 0;
 }
 

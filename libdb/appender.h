@@ -21,7 +21,7 @@ struct opdb_appender {
 	int fd; /* of the current session, from the first append until kept or undone */
 	OP_VEC(struct opdb_appended) files;
 	size_t nr_flushed;
-	bool made_file;
+	bool made_file; /* so the folder is to be flushed too */
 };
 
 /* @name must last until the append is kept or undone. *offset is where @block went. */
@@ -30,6 +30,12 @@ int opdb_append(struct opdb_appender *appender, const char *name, const struct o
 
 /* Waits until all that was appended would survive a power cut. */
 int opdb_appender_flush(struct opdb_appender *appender, struct op_error *err);
+
+bool opdb_appender_touched(const struct opdb_appender *appender, const char *name);
+
+/* Cuts a file back to @size, durably. */
+int opdb_appender_cut(struct opdb_appender *appender, const char *name, uint64_t size,
+		      struct op_error *err);
 
 /* One of these ends each round of appends. Undoing gives the space back. */
 void opdb_appender_keep(struct opdb_appender *appender);

@@ -1,8 +1,7 @@
 #include "libdb/batch.h"
 
-/* An entry's share of its table's index, and a guess at a string's length. */
+/* An entry's share of its table's index. */
 #define SLOT_BYTES 16
-#define STRING_BYTES 64
 
 void opdb_batch_init(struct opdb_batch *batch)
 {
@@ -43,8 +42,8 @@ size_t opdb_batch_bytes(const struct opdb_batch *batch)
 {
 	return batch->frames.count * (sizeof(struct opdb_frame) + SLOT_BYTES) +
 	       batch->counts.count * (sizeof(struct opdb_count) + SLOT_BYTES) +
-	       batch->names.count * (sizeof(struct opdb_name) + STRING_BYTES) +
-	       batch->catalog.strings.texts.count * STRING_BYTES +
+	       batch->names.count * sizeof(struct opdb_name) + batch->names.texts.bytes +
+	       batch->catalog.strings.texts.count * SLOT_BYTES + batch->catalog.strings.bytes +
 	       batch->nr_cells * sizeof(uint64_t);
 }
 

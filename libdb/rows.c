@@ -30,7 +30,8 @@ void opdb_fields_free(struct opdb_fields *fields)
 	fields->count = 0;
 }
 
-bool opdb_fields_describe(struct op_buf *description, const struct opd_field *field)
+bool opdb_fields_describe(struct op_buf *description, const struct opd_field *field,
+			  enum opdb_role role)
 {
 	const char *unit = field->unit ? field->unit : "";
 	const char type[] = { '\t', (char)('0' + field->type), '\t' };
@@ -41,6 +42,8 @@ bool opdb_fields_describe(struct op_buf *description, const struct opd_field *fi
 	op_put_bytes(description, field->name, strlen(field->name));
 	op_put_bytes(description, type, sizeof(type));
 	op_put_bytes(description, unit, strlen(unit));
+	if (role != OPDB_LEVEL)
+		op_put_bytes(description, (const char[]){ '\t', (char)role }, 2);
 	op_put_bytes(description, "\n", 1);
 	return true;
 }

@@ -2,8 +2,8 @@
  * Rows of spans and gauges.
  *
  * A table's fields are one string in the catalog: a line "NAME\tTYPE\tUNIT\n" for each, TYPE being
- * the digit of an enum opd_type. A row is one 64-bit cell for each field; a text cell holds a
- * string id.
+ * the digit of an enum opd_type. A key or a delta has a tab and its role's letter after its unit. A
+ * row is one 64-bit cell for each field; a text cell holds a string id.
  */
 #ifndef LIBDB_ROWS_H
 #define LIBDB_ROWS_H
@@ -14,6 +14,12 @@
 
 /* A feature's fields, and the five that spans begin with. */
 #define OPDB_MAX_FIELDS (OPD_MAX_FIELDS + 5)
+
+enum opdb_role {
+	OPDB_LEVEL,
+	OPDB_KEY = 'k',
+	OPDB_DELTA = 'd',
+};
 
 struct opdb_fields {
 	struct opd_field at[OPDB_MAX_FIELDS];
@@ -26,7 +32,8 @@ int opdb_fields_parse(struct opdb_fields *fields, const char *description);
 void opdb_fields_free(struct opdb_fields *fields);
 
 /* Appends a field's line. False if its name, type or unit cannot be stored. */
-bool opdb_fields_describe(struct op_buf *description, const struct opd_field *field);
+bool opdb_fields_describe(struct op_buf *description, const struct opd_field *field,
+			  enum opdb_role role);
 
 struct opdb_cells {
 	uint64_t *at;

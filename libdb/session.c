@@ -90,9 +90,9 @@ int opdb_dir_lock(struct opdb_session_dir *dir, struct op_error *err)
 
 		if (fd < 0 || fstat(fd, &st) < 0)
 			return fail_to_use(dir->path, "/lock", err);
-		if (!S_ISREG(st.st_mode))
-			return op_fail(err, EINVAL, "%s/lock is not a regular file; remove it",
-				       dir->path);
+		if (!S_ISREG(st.st_mode) || st.st_nlink > 1)
+			return op_fail(err, EINVAL,
+				       "%s/lock is a link or a special file; remove it", dir->path);
 		if (flock(fd, LOCK_EX | LOCK_NB) < 0)
 			return errno == EWOULDBLOCK ? fail_as_taken(dir, fd, err)
 						    : fail_to_use(dir->path, "/lock", err);

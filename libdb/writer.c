@@ -1,6 +1,8 @@
 #include "libdb/writer.h"
 
 #include <ctype.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -17,6 +19,8 @@ struct opdb_writer {
 	struct opdb_epoch epoch;
 	struct opdb_codec codec;
 	struct op_buf payload;
+	struct stat journal;  /* as it should be; zeroed if there is none */
+	bool may_have_debris; /* the last commit failed while the journal was being written */
 
 	/* Of the commit being written. */
 	const struct opdb_window *window;
@@ -220,14 +224,46 @@ static int write_batch(struct opdb_writer *writer, struct opdb_batch *batch,
 	return write_commit(writer, &addition.losses, err);
 }
 
+static struct stat look_at_journal(const struct opdb_writer *writer)
+{
+	struct stat st;
+
+	if (fstatat(writer->appender.dir->samples_fd, OPDB_CURRENT "/" OPDB_JOURNAL, &st,
+		    AT_SYMLINK_NOFOLLOW) < 0)
+		return (struct stat){ 0 };
+	return st;
+}
+
+/*
+ * If somebody has removed or changed the journal, the epoch's catalog went with it. And what a
+ * failed commit may have left there must go before its batch is stored again.
+ */
+static int check_journal(struct opdb_writer *writer, struct op_error *err)
+{
+	const struct stat now = look_at_journal(writer), *then = &writer->journal;
+
+	if (writer->may_have_debris && now.st_size > then->st_size &&
+	    (now.st_ino == then->st_ino || !then->st_ino))
+		return opdb_appender_cut(&writer->appender, OPDB_JOURNAL, (uint64_t)then->st_size,
+					 err);
+	if (now.st_ino != then->st_ino || now.st_size != then->st_size)
+		opdb_writer_end_epoch(writer);
+	writer->journal = now;
+	return 0;
+}
+
 int opdb_writer_commit(struct opdb_writer *writer, struct opdb_batch *batch,
 		       const struct opdb_name_source *names, struct op_error *err)
 {
 	struct opdb_epoch *epoch = &writer->epoch;
 
+	if (check_journal(writer, err) < 0)
+		return op_failure(err->code);
 	if (opdb_epoch_is_spent(epoch, batch->window.end))
 		opdb_writer_end_epoch(writer);
 	if (!epoch->head.sequence) {
+		/* A run that was killed may have made files and not flushed their names. */
+		writer->appender.made_file = true;
 		epoch->began = batch->window.end;
 		/* It need only differ from its neighbours'. */
 		epoch->head.epoch = (uint32_t)op_clock(CLOCK_REALTIME);
@@ -238,8 +274,10 @@ int opdb_writer_commit(struct opdb_writer *writer, struct opdb_batch *batch,
 
 	int rc = write_batch(writer, batch, names, err);
 
+	writer->may_have_debris = rc < 0 && opdb_appender_touched(&writer->appender, OPDB_JOURNAL);
 	if (rc == 0) {
 		opdb_appender_keep(&writer->appender);
+		writer->journal = look_at_journal(writer);
 		return 0;
 	}
 	opdb_appender_undo(&writer->appender);

@@ -162,7 +162,10 @@ static void draft_rule(struct opimg_cfi *cfi, uint64_t address, struct opimg_dra
 	    opimg_draft_signal_return(draft, cfi->image, address) ||
 	    opimg_draft_from_cfi(draft, separate_debug_frame(cfi), address))
 		return;
-	draft->flags = is_entry_code(cfi, address) ? OPIMG_RULE_ROOT : OPIMG_RULE_NONE;
+	if (is_entry_code(cfi, address))
+		draft->flags = OPIMG_RULE_ROOT;
+	else if (!opimg_draft_edge(draft, cfi->image, address))
+		draft->flags = OPIMG_RULE_NONE;
 }
 
 void opimg_cfi_find(struct opimg_cfi *cfi, uint64_t offset, struct opimg_row *row)

@@ -23,6 +23,7 @@ bool opimg_draft_from_cfi(struct opimg_draft *draft, Dwarf_CFI *cfi, uint64_t ad
 bool opimg_draft_signal_return(struct opimg_draft *draft, const struct opimg *image,
 			       uint64_t address);
 bool opimg_draft_stub(struct opimg_draft *draft, const struct opimg *image, uint64_t address);
+bool opimg_draft_edge(struct opimg_draft *draft, const struct opimg *image, uint64_t address);
 
 void opimg_draft_finish(const struct opimg_draft *draft, union opimg_rule_room *room);
 

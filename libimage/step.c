@@ -118,3 +118,17 @@ enum opimg_step opimg_step_by_record(struct opimg_regs *regs, const struct opimg
 		regs->known |= bit(machine->sp);
 	return OPIMG_STEPPED;
 }
+
+enum opimg_step opimg_step_as_leaf(struct opimg_regs *regs, const struct opimg_stack *stack)
+{
+	const struct opimg_machine *machine = stack->machine;
+	uint64_t pc = regs->value[machine->link];
+
+	if (machine->link == machine->pc) {
+		if (!opimg_stack_read(stack, regs->value[machine->sp], machine->word, &pc))
+			return OPIMG_OFF_COPY;
+		regs->value[machine->sp] += machine->word;
+	}
+	regs->value[machine->pc] = pc & machine->code_mask;
+	return OPIMG_STEPPED;
+}

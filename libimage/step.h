@@ -42,6 +42,8 @@ static inline bool opimg_has_reg(const struct opimg_regs *regs, unsigned int reg
 enum opimg_step opimg_step_by_rule(struct opimg_regs *regs, const struct opimg_stack *stack,
 				   const struct opimg_rule *rule, bool with_cold);
 enum opimg_step opimg_step_by_record(struct opimg_regs *regs, const struct opimg_stack *stack);
+/* As if the function had done nothing to the stack since it was called. */
+enum opimg_step opimg_step_as_leaf(struct opimg_regs *regs, const struct opimg_stack *stack);
 
 enum opimg_step opimg_evaluate(const struct opimg_op *ops, size_t nr_ops,
 			       const struct opimg_regs *regs, const struct opimg_stack *stack,

@@ -1,4 +1,4 @@
-/* Rules for code that often comes without any: signal returns and PLT stubs. */
+/* Rules for code that often comes without any: signal returns, PLT stubs, prologues. */
 #include "libimage/draft.h"
 #include "libimage/elf.h"
 
@@ -95,20 +95,55 @@ static int words_pushed(const struct opimg *image, const struct opimg_section *p
 	return has_code(image, address, "\xe9", 1) || has_code(image, address, "\xf2\xe9", 2);
 }
 
-bool opimg_draft_stub(struct opimg_draft *draft, const struct opimg *image, uint64_t address)
+/* The state just after a call, but for @pushed words that say nothing. */
+static void as_called(struct opimg_draft *draft, int pushed)
 {
 	const struct opimg_machine *machine = draft->machine;
-	const struct opimg_section *plt = find_plt(image, address);
 
-	if (!plt)
-		return false;
 	draft->cfa = (struct opimg_recovery){ .how = OPIMG_IS_REGISTER, .base = machine->sp };
 	if (machine->link != machine->pc) {
 		draft->pc = (struct opimg_recovery){ machine->pc, OPIMG_IS_REGISTER, machine->link,
 						     0, 0 };
-		return true;
+		return;
 	}
-	draft->cfa.operand = (1 + words_pushed(image, plt, address)) * machine->word;
+	draft->cfa.operand = (1 + pushed) * machine->word;
 	draft->pc = (struct opimg_recovery){ machine->pc, OPIMG_AT_CFA, 0, 0, -machine->word };
+}
+
+bool opimg_draft_stub(struct opimg_draft *draft, const struct opimg *image, uint64_t address)
+{
+	const struct opimg_section *plt = find_plt(image, address);
+
+	if (plt)
+		as_called(draft, words_pushed(image, plt, address));
+	return plt;
+}
+
+static bool starts_section(const struct opimg *image, const char *name, uint64_t address)
+{
+	const struct opimg_section *section = opimg_section_named(image, name);
+
+	return section && section->header.sh_addr == address;
+}
+
+/*
+ * Where a function has not yet set its frame pointer up, following it would skip the caller. Page
+ * faults make first instructions far more often sampled than their share.
+ */
+bool opimg_draft_edge(struct opimg_draft *draft, const struct opimg *image, uint64_t address)
+{
+	static const char prologue[] = "\x55\x48\x89\xe5"; /* push %rbp; mov %rsp, %rbp */
+	static const char landing[] = "\xf3\x0f\x1e\xfa";  /* endbr64 */
+	const bool is_x86_64 = image->machine == EM_X86_64;
+
+	if (is_x86_64 && has_code(image, address - 1, prologue, 4))
+		as_called(draft, 1);
+	else if (starts_section(image, ".init", address) ||
+		 starts_section(image, ".fini", address) ||
+		 (is_x86_64 &&
+		  (has_code(image, address, prologue, 4) || has_code(image, address, landing, 4))))
+		as_called(draft, 0);
+	else
+		return false;
 	return true;
 }

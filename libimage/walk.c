@@ -19,7 +19,6 @@ static void go_up(struct position *at, uint64_t pc)
 	at->frame.is_return = !(flags & OPIMG_RULE_SIGNAL);
 	at->frame.address = pc - at->frame.is_return;
 	at->frame.is_guess = (flags & OPIMG_RULE_NONE) && !(flags & OPIMG_RULE_JIT);
-	at->came_by_record = flags & OPIMG_RULE_NONE;
 }
 
 /*
@@ -83,6 +82,10 @@ static enum opimg_step step(struct position *at, const struct opimg_stack *stack
 			? opimg_step_by_record(&at->regs, stack)
 			: opimg_step_by_rule(&at->regs, stack, at->rule, with_cold);
 
+	at->came_by_record = result == OPIMG_STEPPED && (at->rule->flags & OPIMG_RULE_NONE);
+	/* Hand-written leaves are the commonest code to have neither rules nor a frame pointer. */
+	if (result == OPIMG_NONSENSE && (at->rule->flags & OPIMG_RULE_NONE) && !at->frame.is_return)
+		result = opimg_step_as_leaf(&at->regs, stack);
 	if (result != OPIMG_STEPPED || (at->rule->flags & OPIMG_RULE_SIGNAL) ||
 	    value[stack->machine->sp] > sp)
 		return result;
@@ -123,7 +126,7 @@ static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold)
 		if (result != OPIMG_STEPPED)
 			return at.rule->flags & OPIMG_RULE_START ? OPIMG_WHOLE : OPIMG_NO_WAY_UP;
 		/* Coroutines and some thread libraries mark their roots this way. */
-		if (!at.regs.value[machine->pc] && at.frame.is_return && !at.came_by_record &&
+		if (!at.regs.value[machine->pc] && at.frame.is_return && !at.frame.is_guess &&
 		    !(at.rule->flags & (OPIMG_RULE_NONE | OPIMG_RULE_SIGNAL)))
 			return OPIMG_WHOLE;
 		go_up(&at, at.regs.value[machine->pc]);

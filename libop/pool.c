@@ -26,6 +26,7 @@ static const char *keep(struct op_pool *pool, const char *text, size_t size)
 
 	copy[size] = '\0';
 	chunk->used += size + 1;
+	pool->bytes += size + 1;
 	return copy;
 }
 
@@ -68,7 +69,7 @@ void op_pool_clear(struct op_pool *pool)
 		pool->chunks = chunk->next;
 		free(chunk);
 	}
-	pool->texts.count = 0;
+	pool->texts.count = pool->bytes = 0;
 	op_index_clear(&pool->index);
 }
 

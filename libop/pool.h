@@ -12,6 +12,7 @@ struct op_pool {
 	OP_VEC(const char *) texts; /* of ids 1 and up */
 	struct op_pool_chunk *chunks;
 	struct op_index index;
+	size_t bytes; /* of text */
 };
 
 /* These give the id, or -ENOMEM. @size bytes of @text must hold no NUL. */

@@ -365,6 +365,11 @@ int collect_options_parse(struct collect_options *options, const struct collect_
 	options->operands = poptGetArgs(cli->popt);
 	if (options->operands && !command->runs_command && !command->takes_files)
 		return refuse_operand(options, options->operands[0]);
+	/* Nobody says how to find stacks without wanting them. */
+	if (command->runs_command && !options->settings.callgraph &&
+	    (op_settings_given(&options->settings, OP_SETTING(unwind)) ||
+	     options->settings.stack_size))
+		options->settings.callgraph = OP_MAX_CALLGRAPH;
 	return check_target(options);
 }
 

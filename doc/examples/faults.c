@@ -108,7 +108,13 @@ static int faults_init(void **state, struct opd_host *host, const char *args, st
 	static const struct opd_field fields[] = { { "kind", OPD_TEXT, NULL },
 						   { "faults", OPD_UINT, NULL } };
 	static const struct opd_table table = {
-		sizeof(table), OPD_GAUGES, "fault-totals", "Page faults so far", fields, 2,
+		.size = sizeof(table),
+		.kind = OPD_GAUGES,
+		.name = "fault-totals",
+		.description = "Page faults so far",
+		.fields = fields,
+		.nr_fields = 2,
+		.keys = 1 << 0,
 	};
 	struct faults *faults = *state = calloc(1, sizeof(*faults));
 	uint64_t period = 0;

@@ -114,6 +114,20 @@ class Crashes(CollectorCase):
         self.assert_spun(symbols["in_main"], 200)
         self.assert_spun(symbols["in_thread"], 200)
 
+    @needs_mounts
+    def test_a_full_disk_is_not_kept_full_by_a_deleted_binary(self):
+        (self.dir / "small").mkdir()
+        self.call("unshare", "--mount", "sh", "-ec", f"""
+            mount -t tmpfs -o size=1m none small
+            control() {{ opcontrol --session-dir=small/data "$@"; }}
+            trap 'control --shutdown' EXIT
+            control --start --pid=$$ --event={CLOCK} --sync-interval=50ms
+            cat {steps()} /dev/zero >small/app || true
+            chmod +x small/app; small/app spin:200
+            control --dump && exit 9
+            rm small/app
+            until control --dump; do sleep 0.05; done""")
+
 
 class Formats(CollectorCase):
     def test_version_1_opens_whole(self):

@@ -27,6 +27,16 @@ class Limits(CollectorCase):
         self.refused("prlimit", f"--nofile={limit}", "operf", *events, "true",
                      saying=f"RLIMIT_NOFILE is {limit}.*ulimit -n")
 
+    def test_whatever_the_limit_it_refuses_or_works(self):
+        for limit in range(20, 40 + 2 * os.cpu_count()):
+            result = self.call("prlimit", f"--nofile={limit}", "operf", "-e", CLOCK, steps(), "spin:20",
+                               status=None)
+            if result.returncode:
+                self.assertIn(f"RLIMIT_NOFILE is {limit}", result.stderr)
+            else:
+                self.assertIn("in_main", self.symbols(), limit)
+        self.assertEqual(result.returncode, 0)
+
     def test_more_binaries_than_descriptors(self):
         for number in range(120):
             (self.dir / f"app{number}").write_bytes(steps().read_bytes())

@@ -178,7 +178,7 @@ class Interface(Case):
         self.check_lifetimes()
 
     def test_a_callers_binary_is_a_copy(self):
-        self.profile("-g", "-x", "probe")
+        self.profile("-g", "--unwind=fp", "-x", "probe")
         self.assertRegex("\n".join(self.trace()), rf"\ncreate {self.pages} .*\ndup .*libc")
         folded = self.call("opreport", "--format=folded", "event:probe-odd").stdout
         self.assertRegex(folded, rf"\Apages;.*;touch_anon {149 * 4096}\n\Z")
@@ -222,6 +222,13 @@ class Interface(Case):
                          ["game;main;draw 5000", "game;main;think 1000"])
         self.assertEqual(self.calls("init", "attach", "deinit"), ["init", "deinit"] * 2)
 
+    def test_a_large_import_is_stored_as_it_goes(self):
+        (self.dir / "large").write_text("PROBE\n" + "".join(f"main f{i} 1\n" for i in range(100000)))
+        log = self.call("opimport", "--verbose", self.path, "large").stderr
+        self.assertGreater(log.count("storing"), 1)
+        report = self.report("-l", "event:probe-named")
+        self.assertEqual(len({row["symbol"] for row in report["rows"]}), 100000)
+
     def test_two_features_run_at_once(self):
         self.profile("-x", "probe", "-x", "faults")
         self.assertEqual(self.touched("samples"), {**ROUND, **self.COUNTS})
@@ -231,7 +238,7 @@ class Interface(Case):
                         "create dup get sync").split():
             with self.subTest(handler):
                 (self.dir / "probe.trace").write_text("")
-                result = self.profile("-g", "-e", "page-faults:1:0:0:1", "-x", f"probe:{handler}",
+                result = self.profile("-g", "--unwind=fp", "-e", "page-faults:1:0:0:1", "-x", f"probe:{handler}",
                                       "-x", "faults")
                 self.assertEqual(len(re.findall(f"probe.*{handler} failed on purpose",
                                                 result.stderr)), 1, result.stderr)

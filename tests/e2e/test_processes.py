@@ -3,7 +3,7 @@ import os
 import re
 import shutil
 
-from collecting import CLOCK, CPUS, CollectorCase, needs_two_cpus, steps, total
+from collecting import CLOCK, CPUS, CollectorCase, needs_mounts, needs_two_cpus, steps, total
 from harness import WORKLOADS, build, needs, needs_root
 
 
@@ -69,6 +69,34 @@ class Following(CollectorCase):
         images, apps = total(rows, "image"), total(rows, "app")
         self.assertGreater(images[str(steps())], 2000)
         self.assertLess(images["[unknown]"] + apps["[unknown]"], 0.005 * sum(images.values()))
+
+    def test_threads_too_brief_to_sample_are_admitted(self):
+        result = self.call("operf", "-e", "cpu-clock:10hz", steps(), "brief:150")
+        self.assertRegex(result.stderr, r"1\d\d threads ended before their first sample")
+
+    def test_dead_mappings_are_dropped_and_live_ones_kept(self):
+        self.call("operf", "-e", CLOCK, steps(), "churn:5000", "spin:200")
+        self.assert_spun(self.symbols(image=str(steps()))["in_main"], 200)
+
+    @needs_root
+    def test_in_a_time_namespace(self):
+        shift = "unshare", "--time", "--fork", "--monotonic=100000"
+        if self.call(*shift, "true", status=None).returncode:
+            self.skipTest("needs time namespaces")
+        self.call(*shift, "operf", "-e", CLOCK, shutil.copy(steps(), self.dir / "new"), "spin:200")
+        self.assert_spun(self.symbols()["in_main"], 200)
+
+    @needs_mounts
+    def test_a_file_that_only_shares_the_path_and_inode_lends_no_names(self):
+        """The program is gone, with its mount, before the stopped collector sees it."""
+        (self.dir / "mount").mkdir()
+        self.call("unshare", "--mount", "sh", "-ec", f"""
+            mount -t tmpfs none mount; cp {build("split.c")} mount/app
+            operf -e {CLOCK} sh -c 'kill -STOP $PPID
+                unshare --mount sh -c "mount -t tmpfs none mount; cp {steps()} mount/app
+                                       mount/app spin:100"
+                kill -CONT $PPID'""")
+        self.assertEqual(list(self.symbols(image=str(self.dir / "mount/app"))), [None])
 
     def test_anonymous_code(self):
         self.call("operf", "-e", CLOCK, steps(), "anon:200")

@@ -69,11 +69,10 @@ static int declare(struct probe *probe, struct opd_host *host, struct op_error *
 		{ "label", OPD_TEXT, NULL },
 		{ "share", OPD_REAL, NULL },
 	};
-	const struct opd_table spans = {
-		sizeof(spans), OPD_SPANS, "probe-lives", "Tasks", NULL, 0
-	};
+	const struct opd_table spans = { sizeof(spans), OPD_SPANS, "probe-lives", "Tasks",
+					 .nr_fields = 0 };
 	const struct opd_table gauges = { sizeof(gauges), OPD_GAUGES, "probe-levels",
-					  "Levels",	  fields,     4 };
+					  "Levels",	  fields,     .nr_fields = 4 };
 	const struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = PERF_TYPE_SOFTWARE,

@@ -6,6 +6,7 @@
  *	exec:PATH	become PATH, with the steps that are left
  *	leave		go on in a new thread, and end this one
  *	cpu:N		move to a CPU
+ *	churn:N		map and unmap code at N addresses
  *	faults		take 9 page faults in bursts for each 1 taken slowly
  *	say  wait	write a line; read one
  */
@@ -108,6 +109,17 @@ static void take_faults(void)
 	}
 }
 
+static void churn_maps(long count)
+{
+	for (long i = 0; i < count; i++) {
+		munmap(mmap((char *)0x100000000 + i * 8192, 4096, PROT_EXEC,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		       4096);
+		if (i % 128 == 0)
+			usleep(5000);
+	}
+}
+
 static void move_to(long cpu)
 {
 	cpu_set_t set;
@@ -148,6 +160,8 @@ static void *run(void *arg)
 			pthread_exit(NULL);
 		} else if (strcmp(name, "cpu") == 0) {
 			move_to(number);
+		} else if (strcmp(name, "churn") == 0) {
+			churn_maps(number);
 		} else if (strcmp(name, "faults") == 0) {
 			take_faults();
 		} else if (strcmp(name, "say") == 0) {

@@ -228,6 +228,15 @@ START_TEST(time_in_exec_goes_to_the_new_program)
 }
 END_TEST
 
+START_TEST(tasks_outside_our_namespace_are_no_program)
+{
+	begin();
+	run(0, "/outside", BASE);
+	sample(0, BASE);
+	expect("[idle]: [unknown]+0 =1/1\nno mapping =1\n");
+}
+END_TEST
+
 START_TEST(weight_is_the_sum_of_periods)
 {
 	begin();
@@ -252,8 +261,8 @@ START_TEST(chains_become_callers)
 	SEND(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, NULL, BASE, pair(7, 7), 9, 1, 6, user, BASE,
 	     BASE + 2, BASE + 3, BASE + 4, BASE + 5);
 	expect("/app: [kernel]+10 [kernel]+20 /app+30 /app+40 =1/1\n"
-	       "/app: /app+0 /app+40 [truncated]+0 =1/1\n"
-	       "/app: /app+0 /app+1 /app+2 /app+3 [truncated]+0 =1/1\n");
+	       "/app: /app+0 /app+40 [truncated]+4 =1/1\n"
+	       "/app: /app+0 /app+1 /app+2 /app+3 [truncated]+5 =1/1\n");
 }
 END_TEST
 
@@ -291,6 +300,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_synthetic_fork_wipes_nothing);
 	tcase_add_test(tests, a_fork_copies_and_a_map_splits);
 	tcase_add_test(tests, time_in_exec_goes_to_the_new_program);
+	tcase_add_test(tests, tasks_outside_our_namespace_are_no_program);
 	tcase_add_test(tests, weight_is_the_sum_of_periods);
 	tcase_add_test(tests, chains_become_callers);
 	tcase_add_test(tests, losses_are_counted_by_cause);

@@ -125,9 +125,11 @@ static const char *const awkward[] = { "a b", "a # b", "#a",  ";a",	  "'a'",   "
 
 START_TEST(every_setting_comes_back_as_it_was_saved)
 {
-	static const char *const values[] = {
-		[OP_SETTING_FLAG] = "1", [OP_SETTING_NUMBER] = "77", [OP_SETTING_DURATION] = "1.25s"
-	};
+	static const char *const values[] = { [OP_SETTING_FLAG] = "1",
+					      [OP_SETTING_NUMBER] = "77",
+					      [OP_SETTING_SIZE] = "8 KiB",
+					      [OP_SETTING_CHOICE] = "FP",
+					      [OP_SETTING_DURATION] = "1.25s" };
 	AUTO_SETTINGS saved = { 0 }, loaded = { 0 };
 
 	for (const struct op_setting *row = op_setting_table; row->key; row++) {

@@ -398,6 +398,33 @@ START_TEST(a_failed_commit_leaves_nothing_and_can_be_repeated)
 }
 END_TEST
 
+START_TEST(a_session_removed_under_the_writer_begins_again)
+{
+	open_writer();
+	commit(0);
+	ck_assert_int_eq(op_remove_tree(AT_FDCWD, SESSION), 0);
+	commit(1);
+	assert_whole(1);
+	close_writer();
+}
+END_TEST
+
+START_TEST(root_adds_nothing_to_the_files_of_others)
+{
+	OP_AUTO(opdb_batch_free) struct opdb_batch batch;
+
+	fill_batch(&batch, 1);
+	if (geteuid() != 0)
+		skip_test("needs root");
+	open_writer();
+	commit(0);
+	ck_assert_int_eq(chown(_i ? SESSION : JOURNAL, 65534, 65534), 0);
+	assert_fails(opdb_writer_commit(writer, &batch, NULL, &err), "belongs to user 65534");
+	assert_whole(1);
+	close_writer();
+}
+END_TEST
+
 START_TEST(planted_links_and_fifos_are_refused)
 {
 	OP_AUTO(opdb_batch_free) struct opdb_batch batch;
@@ -450,6 +477,8 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, unknown_blocks_are_skipped);
 	tcase_add_test(tests, forged_commits_do_no_harm);
 	tcase_add_test(tests, a_failed_commit_leaves_nothing_and_can_be_repeated);
+	tcase_add_test(tests, a_session_removed_under_the_writer_begins_again);
+	tcase_add_loop_test(tests, root_adds_nothing_to_the_files_of_others, 0, 2);
 	tcase_add_test(tests, planted_links_and_fifos_are_refused);
 	tcase_add_test(tests, sessions_are_locked_saved_and_reset);
 }

@@ -79,6 +79,8 @@ struct transient {
 	uint64_t addr, phys_addr, latency, data_src; /* PERF_SAMPLE_ADDR, _PHYS_ADDR, _WEIGHT... */
 	const void *raw;			     /* PERF_SAMPLE_RAW; in decode only */
 	uint32_t raw_size;
+	/* The event as it was really opened, which gives the layout of its records. */
+	const struct perf_event_attr *attr;
 
 	/* Known once decode has returned. */
 	const char *event; /* the name of an ordinary event, else NULL */
@@ -99,6 +101,7 @@ struct opd_mapping {
 	uint64_t start, end, file_offset;
 	const char *name; /* a path, "[heap]", "[stack]" and the like, or "" if anonymous */
 	bool executable;
+	uint8_t reserved[7];
 };
 
 /* A count whose code is known by name alone, such as one read from another tool's file. */
@@ -136,7 +139,7 @@ union opd_value {
 
 /* Used in arrays, so it cannot grow and has no size. */
 struct opd_field {
-	const char *name;
+	const char *name; /* differs from the table's others; those that begin with '@' are ours */
 	enum opd_type type;
 	const char *unit; /* may be NULL */
 };
@@ -150,6 +153,10 @@ struct opd_table {
 	const char *description;
 	const struct opd_field *fields; /* those after the ones that the kind gives */
 	size_t nr_fields;
+	/* For gauges, a bit for each of @fields. Any other field is a level, as it stands at the
+	 * time. */
+	uint64_t keys;	 /* those that say what a row is about */
+	uint64_t deltas; /* those that give the change since the last row with the same keys */
 };
 
 struct opd_span {
@@ -177,6 +184,7 @@ struct opd_source {
 	const struct perf_event_attr *attr;
 	const char *pmu; /* if set, attr's type and the CPUs to use come from this PMU in sysfs */
 	unsigned int flags;
+	unsigned int reserved;
 };
 
 /* Each feature has its own, which lasts until ext_deinit returns. */
@@ -286,6 +294,8 @@ struct opd_ext_trans_handlers {
 	int (*sample)(void *state, const struct transient *trans, struct op_error *err);
 	/* Each sample of an ordinary event. OPD_DROP keeps it out of the profile. */
 	int (*observe)(void *state, const struct transient *trans, struct op_error *err);
+	/* Threads that begin or end while it is attached. An exec is neither; a set-id one may end
+	 * it. */
 	int (*task_start)(void *state, uint32_t pid, uint32_t tid, uint64_t time,
 			  struct op_error *err);
 	int (*task_exit)(void *state, uint32_t pid, uint32_t tid, uint64_t time,
@@ -298,7 +308,10 @@ struct opd_ext_import_handlers {
 	size_t size;
 	/* @head is the file's first bytes, up to 4096; there are none for a folder. */
 	bool (*recognise)(const char *path, const void *head, size_t head_size);
-	/* Runs after ext_init, may block, and records through the host. Sources are not opened. */
+	/*
+	 * Runs after ext_init, may block, and records through the host. Sources are not opened.
+	 * @path is never a pipe.
+	 */
 	int (*read)(void *state, const char *path, struct op_error *err);
 };
 
