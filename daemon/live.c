@@ -246,7 +246,7 @@ int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *p
 static int open_tracking(struct opd_live *live, struct op_error *err)
 {
 	struct opd_stream stream = {
-		.name = "dummy (to follow processes)",
+		.name = "process records",
 		.attr = { .type = PERF_TYPE_SOFTWARE,
 			  .config = PERF_COUNT_SW_DUMMY,
 			  .sample_period = 1,

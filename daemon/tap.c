@@ -63,6 +63,16 @@ static bool ask_for_less(struct perf_event_attr *attr, int code)
 	return false;
 }
 
+/* Nobody asked for the stream that follows processes, so its name would only puzzle. */
+static int explain(const struct opd_tap *tap, const struct op_perf_request *request, int code,
+		   struct op_error *err)
+{
+	if (!tap->stream.tracks_tasks)
+		return op_perf_explain(request, code, err);
+	op_perf_cause(request, code, err);
+	return op_fail_within(err, "cannot profile");
+}
+
 static int open_event(struct opd_port *port, const struct opd_target *target, pid_t subject,
 		      struct op_error *err)
 {
@@ -85,7 +95,7 @@ static int open_event(struct opd_port *port, const struct opd_target *target, pi
 	request.attr.wakeup_watermark = tap->stream.tracks_tasks ? 1 : (uint32_t)tap->ring_size / 4;
 	while ((fd = op_perf_open(&request)) < 0)
 		if (!is_first || !ask_for_less(&request.attr, -fd))
-			return op_perf_explain(&request, -fd, err);
+			return explain(tap, &request, -fd, err);
 	tap->stream.attr = request.attr;
 	return fd;
 }
@@ -179,7 +189,7 @@ int opd_tap_open(struct opd_tap *tap, const struct opd_target *target, const str
 		const struct op_perf_request request = { .name = tap->stream.name };
 		int rc = opd_target_subjects(target, &subjects);
 
-		rc = rc < 0 ? op_perf_explain(&request, rc, err)
+		rc = rc < 0 ? explain(tap, &request, rc, err)
 			    : open_ports(tap, target, cpus, &subjects, err);
 		if (rc == 0 && (attempt == MAX_ATTEMPTS || !has_new_subjects(target, &subjects)))
 			break;
