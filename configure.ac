@@ -37,6 +37,15 @@ AS_IF([test -n "$missing"],
 	[AC_MSG_ERROR([libraries are missing; on Debian and Ubuntu they are in:$missing])])
 AC_SEARCH_LIBS([dlopen], [dl])
 
+dnl Only its header is needed here: the library is loaded at run time.
+AC_ARG_WITH([debuginfod], [AS_HELP_STRING([--without-debuginfod], [never fetch debug files])])
+have_debuginfod=no
+AS_IF([test "$with_debuginfod" != no], [AC_CHECK_HEADER([elfutils/debuginfod.h], [
+	have_debuginfod=yes
+	AC_DEFINE([HAVE_DEBUGINFOD], [1], [Define if libdebuginfod's header is there.])])])
+AS_IF([test "$with_debuginfod$have_debuginfod" = yesno],
+	[AC_MSG_ERROR([--with-debuginfod needs libdebuginfod (package libdebuginfod-dev)])])
+
 PKG_CHECK_MODULES([CHECK], [check >= 0.11], [have_check=yes], [have_check=no])
 AC_PATH_PROG([PYTHON], [python3], [no])
 AS_IF([test "$PYTHON" = no], [can_test=no], [can_test=$have_check])
@@ -56,5 +65,6 @@ dnl OP_SUMMARY(part, "no" if it is off, what it needs)
 AC_DEFUN([OP_SUMMARY], [AS_IF([test "$2" = no],
 	[printf '  %-22s off: needs %s\n' "$1" "$3"], [printf '  %-22s on\n' "$1"])])
 printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
+OP_SUMMARY([debuginfod], [$have_debuginfod], [libdebuginfod (package libdebuginfod-dev)])
 OP_SUMMARY([tests], [$can_test], [Check and Python 3 (packages check and python3)])
 OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

@@ -2,6 +2,7 @@ noinst_LIBRARIES += libimage/libimage.a
 libimage_libimage_a_SOURCES = \
 	libimage/cfi.c libimage/cfi.h \
 	libimage/debug.c libimage/debug.h \
+	libimage/debuginfod.c libimage/debuginfod.h \
 	libimage/draft.c libimage/draft.h \
 	libimage/dynamic.c \
 	libimage/elf.c libimage/elf.h \
