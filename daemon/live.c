@@ -11,7 +11,8 @@
 #define LARGEST_RING ((size_t)1 << 30)
 #define DEFAULT_RING_SAMPLES 1024
 #define FEWEST_COPIES 30
-#define MOST_COPIES 480
+#define MOST_COPIES 250
+#define SHORTEST_COPY (8U << 10)
 #define GUESSED_RATE 1000
 
 /* While processes keep coming, we look this often instead of waking for each. */
@@ -138,7 +139,7 @@ static size_t usual_sample_size(const struct perf_event_attr *attr)
 	return words * sizeof(uint64_t);
 }
 
-/* Stack copies are large, so a ring of them holds only about a tenth of a second. */
+/* Stack copies are large, so a ring of them holds only about a sixteenth of a second. */
 static size_t default_samples(const struct perf_event_attr *attr)
 {
 	uint64_t rate = attr->freq ? attr->sample_freq : GUESSED_RATE;
@@ -147,7 +148,7 @@ static size_t default_samples(const struct perf_event_attr *attr)
 		return DEFAULT_RING_SAMPLES;
 	if (!attr->freq && opd_is_clock(attr) && attr->sample_period)
 		rate = OP_SEC / attr->sample_period;
-	return OP_MIN(OP_MAX(rate / 10, FEWEST_COPIES), MOST_COPIES);
+	return OP_MIN(OP_MAX(rate / 17, FEWEST_COPIES / 2), MOST_COPIES);
 }
 
 static size_t choose_ring_size(const struct opd_live *live, const struct opd_stream *stream)
@@ -177,14 +178,32 @@ static struct opd_tap *shrink_a_ring(struct opd_live *live)
 	if (!largest || largest->ring_size <= (size_t)getpagesize())
 		return NULL;
 	largest->ring_size /= 2;
+
+	/* A stack that is cut short is better than a sample that is lost. */
+	__u32 *copy = &largest->stream.attr.sample_stack_user;
+
+	if (largest->stream.may_shorten_copies && *copy > SHORTEST_COPY &&
+	    largest->ring_size / *copy < FEWEST_COPIES)
+		*copy = (*copy + 8) / 2 & ~7U;
 	return largest;
+}
+
+static void tell_of_shrinking(const struct opd_live *live, const struct opd_tap *tap,
+			      const struct op_error *refusal)
+{
+	char size[OP_SIZE_TEXT], copies[64] = "";
+
+	if (tap->stream.attr.sample_stack_user)
+		snprintf(copies, sizeof(copies), " and stack copies of %uk",
+			 (tap->stream.attr.sample_stack_user + 8) >> 10);
+	op_notice(live->config.log, "using buffers of %s%s, so samples may be lost: %s",
+		  op_format_size(size, tap->ring_size), copies, refusal->text);
 }
 
 /* Opens the taps that are closed, with smaller rings if locked memory is short. */
 static int open_to_fit(struct opd_live *live, struct op_error *err)
 {
 	struct op_error refusal = { 0 };
-	char size[OP_SIZE_TEXT];
 
 	for (size_t i = 0; i < live->taps.count; i++) {
 		struct opd_tap *tap = live->taps.at[i];
@@ -200,9 +219,7 @@ static int open_to_fit(struct opd_live *live, struct op_error *err)
 		i = SIZE_MAX; /* from the first again */
 	}
 	if (refusal.code)
-		op_notice(live->config.log, "using buffers of %s, so samples may be lost: %s",
-			  op_format_size(size, live->taps.at[live->taps.count - 1]->ring_size),
-			  refusal.text);
+		tell_of_shrinking(live, live->taps.at[live->taps.count - 1], &refusal);
 	return 0;
 }
 

@@ -131,6 +131,7 @@ static int open_stream(struct opd_sampling *sampling, struct opd_stream *stream,
 	clamp_rate(sampling->config->log, stream);
 	if (settings->callgraph && wants_stacks)
 		ask_for_stacks(&stream->attr, settings);
+	stream->may_shorten_copies = wants_stacks && !settings->stack_size;
 
 	const struct opd_stream asked = *stream;
 	int rc = opd_live_add(sampling->live, stream, pmu, err);

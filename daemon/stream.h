@@ -9,9 +9,10 @@ struct opd_feature;
 struct opd_stream {
 	const char *name;
 	struct perf_event_attr attr;
-	uint64_t time_shift; /* from its records' clock to ours */
-	uint32_t event;	     /* what its samples and losses count under, or OPDB_ALL */
-	bool tracks_tasks;   /* its fork, exit and comm records are the ones to follow */
+	uint64_t time_shift;	 /* from its records' clock to ours */
+	uint32_t event;		 /* what its samples and losses count under, or OPDB_ALL */
+	bool tracks_tasks;	 /* its fork, exit and comm records are the ones to follow */
+	bool may_shorten_copies; /* of the stack, if locked memory is short */
 
 	struct opd_feature *feature; /* NULL for an ordinary event */
 	int source;		     /* the feature's number for it */

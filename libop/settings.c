@@ -41,7 +41,7 @@ const struct op_setting op_setting_table[] = {
 	  .help = "find stacks by unwind rules (the default), or by frame pointers alone",
 	  .label = "Unwinding", .choices = (const char *const[]){ "dwarf", "fp", NULL } },
 	{ ROW(stack_size, SIZE, "STACK_SIZE"), .option = "stack-size", .argument = "BYTES",
-	  .help = "copy this much of the stack to unwind it (default 32k, at most 64k)",
+	  .help = "copy this much of the stack to unwind it (default and most: 64k)",
 	  .label = "Stack size", .least = 64, .most = 64U << 10 },
 	{ ROW(cpu_buffer_size, NUMBER, "CPU_BUF_SIZE"), .option = "cpu-buffer-size",
 	  .argument = "N", .help = "make room for N samples in each CPU's buffer",

@@ -47,7 +47,7 @@ enum op_unwind {
 };
 
 #define OP_DEFAULT_SYNC_MS 5000
-#define OP_DEFAULT_STACK_SIZE (32U << 10)
+#define OP_DEFAULT_STACK_SIZE (64U << 10)
 #define OP_MAX_CALLGRAPH 4096
 #define OP_SETTINGS_FILE "daemonrc"
 

@@ -52,4 +52,23 @@ BENCHMARKS = [
             Target("report", 1 / 10, of="perf"),
             Target("resident", 16 * MB),
         ]),
+    Benchmark(
+        "stacks", "with whole stacks, at 1 kHz", ["interp.py", "churn.sh"],
+        tools={
+            "opscope": Tool("operf -g -e cpu-clock:1000000 -- {workload}",
+                            "opreport --format=folded"),
+            "perf": Tool("perf record --call-graph dwarf -e cpu-clock -c 1000000 -- {workload}",
+                         "perf report --stdio --no-children --no-inline -g folded,0,caller,count"),
+        },
+        targets=[
+            Target("samples", of="perf"),
+            Target("cpu", 1 / 2, of="perf", only=("interp.py",)),
+            Target("stored", 1 / 500, of="perf", only=("interp.py",)),
+            Target("report", 1 / 20, of="perf", only=("interp.py",)),
+            Target("resident", 32 * MB, only=("interp.py",)),
+            Target("cpu", of="perf", only=("churn.sh",)),
+            Target("stored", of="perf", only=("churn.sh",)),
+            Target("report", of="perf", only=("churn.sh",)),
+            Target("resident", 64 * MB, only=("churn.sh",)),
+        ]),
 ]
