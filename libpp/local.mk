@@ -1,12 +1,16 @@
 noinst_LIBRARIES += libpp/libpp.a
 libpp_libpp_a_SOURCES = \
+	libpp/callgraph.c libpp/callgraph.h \
+	libpp/cuts.c libpp/cuts.h \
 	libpp/demangle.c libpp/demangle.h \
 	libpp/explain.c \
+	libpp/filter.c libpp/filter.h \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \
 	libpp/options.c libpp/options.h \
 	libpp/order.c \
 	libpp/output.c libpp/output.h \
+	libpp/paths.c libpp/paths.h \
 	libpp/preamble.c libpp/preamble.h \
 	libpp/profile.c libpp/profile.h \
 	libpp/report.c libpp/report.h \
@@ -16,21 +20,23 @@ libpp_libpp_a_SOURCES = \
 	libpp/stacks.c libpp/stacks.h \
 	libpp/symbols.c libpp/symbols.h \
 	libpp/tables.c libpp/tables.h \
+	libpp/tree.c libpp/tree.h \
 	libpp/view.c libpp/view.h \
 	libpp/write_columns.c \
 	libpp/write_csv.c \
 	libpp/write_folded.c \
 	libpp/write_json.c \
 	libpp/write_text.c \
+	libpp/write_tree.c \
 	libpp/writers.h
 
-PP_LIBS = libpp/libpp.a $(IBERTY_LIBS)
+PP_LIBS = libpp/libpp.a $(IBERTY_LIBS) $(IMAGE_LIBS)
 
 PP_TEST_FIXTURE = tests/unit/pp_session.c tests/unit/pp_session.h
 PP_TEST_LIBS = $(UNIT_LIBS) $(PP_LIBS) $(DB_LIBS) $(OP_LIBS)
 
 check_PROGRAMS += tests/unit/test_pp_formats tests/unit/test_pp_layout tests/unit/test_pp_names \
-	tests/unit/test_pp_select
+	tests/unit/test_pp_select tests/unit/test_pp_stacks tests/unit/test_pp_lookups
 tests_unit_test_pp_formats_SOURCES = tests/unit/test_pp_formats.c $(PP_TEST_FIXTURE)
 tests_unit_test_pp_formats_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_layout_SOURCES = tests/unit/test_pp_layout.c $(PP_TEST_FIXTURE)
@@ -38,3 +44,9 @@ tests_unit_test_pp_layout_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_names_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_select_SOURCES = tests/unit/test_pp_select.c $(PP_TEST_FIXTURE)
 tests_unit_test_pp_select_LDADD = $(PP_TEST_LIBS)
+tests_unit_test_pp_stacks_SOURCES = tests/unit/test_pp_stacks.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_stacks_LDADD = $(PP_TEST_LIBS)
+tests_unit_test_pp_lookups_SOURCES = tests/unit/test_pp_lookups.c $(PP_TEST_FIXTURE) $(BINARY_TOOLS)
+tests_unit_test_pp_lookups_LDADD = $(PP_TEST_LIBS)
+tests_unit_test_pp_lookups_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=opimg_line_at,--wrap=opimg_line_opening,--wrap=opimg_inlines_at

@@ -1,6 +1,7 @@
 #include "libpp/options.h"
 
 #include "libop/file.h"
+#include "libop/text.h"
 
 int pp_options_merge(struct pp_options *options, const char *list, struct op_error *err)
 {
@@ -37,7 +38,7 @@ int pp_options_sort(struct pp_options *options, const char *list, struct op_erro
 {
 	static const char *const names[PP_NR_SORT_KEYS + 1] = {
 		[PP_SORT_SAMPLE] = "sample", [PP_SORT_IMAGE] = "image", [PP_SORT_APP] = "app-name",
-		[PP_SORT_SYMBOL] = "symbol", [PP_SORT_VMA] = "vma",
+		[PP_SORT_SYMBOL] = "symbol", [PP_SORT_DEBUG] = "debug", [PP_SORT_VMA] = "vma",
 	};
 	OP_AUTO(pp_list_free) struct pp_list words = { 0 };
 
@@ -63,6 +64,18 @@ int pp_options_threshold(struct pp_options *options, const char *text, struct op
 		return op_fail(err, EINVAL,
 			       "--threshold takes a percentage from 0 to 100, not '%s'", text);
 	options->threshold = percent;
+	options->has_threshold = true;
+	return 0;
+}
+
+int pp_options_depth(struct pp_options *options, const char *text, struct op_error *err)
+{
+	uint64_t depth;
+
+	if (!op_parse_uint(text, &depth))
+		return op_fail(err, EINVAL, "--depth takes a number of levels, not '%s'", text);
+	options->depth = (uint32_t)OP_MIN(depth, UINT32_MAX);
+	options->has_depth = true;
 	return 0;
 }
 
@@ -87,6 +100,8 @@ void pp_options_free(struct pp_options *options)
 	pp_spec_free(&options->spec);
 	pp_list_free(&options->include_symbols);
 	pp_list_free(&options->exclude_symbols);
+	pp_list_free(&options->focus);
+	pp_list_free(&options->ignore);
 }
 
 const char *pp_shown_path(const struct pp_options *options, const char *path)

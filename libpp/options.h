@@ -19,6 +19,7 @@ enum pp_sort_key {
 	PP_SORT_IMAGE,
 	PP_SORT_APP,
 	PP_SORT_SYMBOL,
+	PP_SORT_DEBUG,
 	PP_SORT_VMA,
 	PP_NR_SORT_KEYS
 };
@@ -28,14 +29,19 @@ struct pp_options {
 	struct pp_spec spec;
 	unsigned int merge;
 	struct pp_list include_symbols, exclude_symbols;
+	struct pp_list focus, ignore;
 	enum pp_demangling demangling;
 
 	enum pp_sort_key sort_keys[PP_NR_SORT_KEYS];
 	size_t nr_sort_keys;
 	bool reverse;
 	double threshold; /* percent */
+	uint32_t depth;
+	bool has_threshold, has_depth;
 
 	bool by_symbol, show_address, accumulated, long_names, no_header, global_percent;
+	bool callgraph, details; /* each needs by_symbol */
+	bool debug_info, inlines, bottom_up;
 
 	/* Borrowed, and NULL unless given. */
 	const char *format, *view, *output;
@@ -45,6 +51,7 @@ struct pp_options {
 int pp_options_merge(struct pp_options *options, const char *list, struct op_error *err);
 int pp_options_sort(struct pp_options *options, const char *list, struct op_error *err);
 int pp_options_threshold(struct pp_options *options, const char *text, struct op_error *err);
+int pp_options_depth(struct pp_options *options, const char *text, struct op_error *err);
 int pp_options_demangle(struct pp_options *options, const char *mode, struct op_error *err);
 void pp_options_free(struct pp_options *options);
 

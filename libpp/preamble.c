@@ -141,3 +141,9 @@ void pp_put_preamble(FILE *out, const struct pp_profile *profile)
 	op_vec_each(class, &profile->classes)
 		put_class(out, profile, &axes, class);
 }
+
+void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint32_t event)
+{
+	put_cpu(out, selection->catalog);
+	put_event(out, selection, &selection->events.at[event]);
+}

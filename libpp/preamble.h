@@ -27,4 +27,7 @@ void pp_class_title(char title[PP_TITLE_SIZE], const struct pp_profile *profile,
 
 void pp_put_preamble(FILE *out, const struct pp_profile *profile);
 
+/* For a report on one event, without classes. */
+void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint32_t event);
+
 #endif

@@ -1,5 +1,7 @@
 #include "libpp/profile.h"
 
+#include "libpp/callgraph.h"
+
 #define SMALL_PERCENT 1.0
 #define MANY_ROWS 5
 #define GATHERED (PP_NONE - 1) /* in place of a symbol */
@@ -8,7 +10,7 @@ static const struct pp_symbol gathered_symbol = { .label = "(no symbols)" };
 
 struct tally {
 	struct pp_profile *profile;
-	struct op_table classes, cells;
+	struct op_table classes, cells, parts, stacks;
 	uint32_t *class_of; /* by event and context: its id + 1, or 0 until it is met */
 	struct op_error *err;
 };
@@ -42,42 +44,125 @@ static struct pp_class *find_class(struct tally *tally, const struct opdb_count 
 	return class;
 }
 
+static int add_cell(struct op_table *cells, const struct pp_cell *key, struct pp_amount amount)
+{
+	struct pp_cell *cell = op_table_get(cells, key);
+
+	if (!cell)
+		return -ENOMEM;
+	pp_amount_add(&cell->amount, amount.samples, amount.weight);
+	return 0;
+}
+
+static int add_address(struct tally *tally, struct pp_cell key, const struct opdb_count *count)
+{
+	key.relation = PP_ADDRESS;
+	key.owner = key.symbol;
+	key.offset = count->offset;
+	return add_cell(&tally->parts, &key, (struct pp_amount){ count->samples, count->weight });
+}
+
+static int add_stack(struct tally *tally, const struct pp_cell *cell,
+		     const struct opdb_count *count)
+{
+	const int leaf = pp_paths_add(&tally->profile->paths, count);
+	const struct pp_sampled_stack key = {
+		.app = tally->profile->options->merge & PP_MERGE_LIB ? PP_NONE : cell->app,
+		.class = cell->class,
+		.leaf = (uint32_t)leaf,
+	};
+	struct pp_sampled_stack *stack = leaf < 0 ? NULL : op_table_get(&tally->stacks, &key);
+
+	if (!stack)
+		return -ENOMEM;
+	pp_amount_add(&stack->amount, count->samples, count->weight);
+	return 0;
+}
+
 static int add_count(void *arg, const struct opdb_count *count)
 {
 	struct tally *tally = arg;
 	struct pp_profile *profile = tally->profile;
+	const struct pp_options *options = profile->options;
 	const struct opdb_catalog *catalog = profile->selection->catalog;
 	struct pp_cell key = {
 		.app = opdb_context(catalog, count->context)->app,
 		.image = opdb_image(catalog, count->image)->path,
 		.symbol = PP_NONE,
 	};
+	bool wanted = true;
 
-	if (profile->options->merge & PP_MERGE_LIB)
+	if (options->merge & PP_MERGE_LIB)
 		key.app = key.image;
-	if (profile->options->by_symbol) {
-		int symbol = pp_symbols_find(&profile->symbols, count->image, count->offset);
+	if (options->by_symbol) {
+		int symbol = pp_symbols_innermost(&profile->symbols, count->image, count->offset);
 
 		if (symbol < 0)
 			return op_nomem(tally->err);
 		key.symbol = (uint32_t)symbol;
-		if (!pp_symbol(&profile->symbols, key.symbol)->wanted)
-			return 0;
+		wanted = pp_symbol(&profile->symbols, key.symbol)->wanted;
 	}
+	/* In a call graph, samples of unwanted symbols still count for their callers. */
+	if (!wanted && !options->callgraph)
+		return 0;
 
 	struct pp_class *class = find_class(tally, count);
 
 	if (!class)
 		return op_nomem(tally->err);
 	key.class = class->id;
-
-	struct pp_cell *cell = op_table_get(&tally->cells, &key);
-
-	if (!cell)
-		return op_nomem(tally->err);
-	pp_amount_add(&cell->amount, count->samples, count->weight);
 	pp_amount_add(&class->total, count->samples, count->weight);
+	if ((wanted && add_cell(&tally->cells, &key,
+				(struct pp_amount){ count->samples, count->weight }) < 0) ||
+	    (options->details && add_address(tally, key, count) < 0) ||
+	    (options->callgraph && add_stack(tally, &key, count) < 0))
+		return op_nomem(tally->err);
 	return 0;
+}
+
+/* Files an arc under @owner, who gets a row even without samples of its own. */
+static int add_relative(struct tally *tally, const struct pp_arc *arc, uint32_t owner,
+			enum pp_relation relation, uint32_t relative)
+{
+	const struct pp_symbols *symbols = &tally->profile->symbols;
+	const struct opdb_catalog *catalog = symbols->selection->catalog;
+	const uint32_t image =
+		opdb_image(catalog, (uint32_t)pp_symbol(symbols, owner)->image)->path;
+	struct pp_cell key = {
+		.app = arc->app == PP_NONE ? image : arc->app,
+		.image = image,
+		.symbol = owner,
+		.class = arc->class,
+	};
+
+	if (!pp_symbol(symbols, owner)->wanted)
+		return 0;
+	if (relation == PP_TOTAL && !op_table_get(&tally->cells, &key))
+		return -ENOMEM;
+	key.image = opdb_image(catalog, (uint32_t)pp_symbol(symbols, relative)->image)->path;
+	key.symbol = relative;
+	key.relation = relation;
+	key.owner = owner;
+	return add_cell(&tally->parts, &key, arc->amount);
+}
+
+static int add_arcs(struct tally *tally)
+{
+	OP_AUTO(op_table_free) struct op_table arcs = { 0 };
+	int rc = pp_sum_arcs(&arcs, &tally->profile->paths, &tally->stacks);
+
+	op_table_each(struct pp_arc, arc, &arcs) {
+		if (rc < 0)
+			break;
+		if (arc->caller == PP_NONE)
+			rc = add_relative(tally, arc, arc->callee, PP_TOTAL, arc->callee);
+		else
+			rc = add_relative(tally, arc, arc->callee, PP_CALLER, arc->caller)
+				     ?: add_relative(tally, arc, arc->caller, PP_CALLEE,
+						     arc->callee);
+	}
+	pp_cuts_finish(&tally->profile->paths.cuts);
+	return rc;
 }
 
 static int compare_classes(const void *a, const void *b)
@@ -90,8 +175,7 @@ static int compare_classes(const void *a, const void *b)
 
 static int compare_places(const struct pp_cell *x, const struct pp_cell *y)
 {
-	return OP_COMPARE(x->app, y->app) ?: OP_COMPARE(x->image, y->image)
-		       ?: OP_COMPARE(x->symbol, y->symbol);
+	return OP_COMPARE(x->app, y->app) ?: OP_COMPARE(x->image, y->image) ?: OP_COMPARE(x->symbol, y->symbol) ?: OP_COMPARE(x->owner, y->owner) ?: OP_COMPARE(x->relation, y->relation) ?: OP_COMPARE(x->offset, y->offset);
 }
 
 static int compare_cells(const void *a, const void *b)
@@ -116,19 +200,30 @@ static void coalesce(struct pp_rows *rows)
 	rows->nr_cells = (size_t)(last + 1 - rows->cells);
 }
 
-static struct pp_row start_row(const struct pp_profile *profile, const struct pp_cell *cell)
+static int start_row(const struct pp_profile *profile, struct pp_rows *rows,
+		     const struct pp_cell *cell)
 {
+	const bool own_app = profile->options->merge & PP_MERGE_LIB;
 	struct pp_row row = {
-		.app = pp_text(profile->selection, cell->app),
+		.app = pp_text(profile->selection, own_app ? cell->image : cell->app),
 		.image = pp_text(profile->selection, cell->image),
 		.cells = cell,
 	};
 
-	if (cell->symbol == GATHERED)
-		row.symbol = &gathered_symbol;
-	else if (cell->symbol != PP_NONE)
-		row.symbol = pp_symbol(&profile->symbols, cell->symbol);
-	return row;
+	if (cell->symbol == PP_NONE)
+		return op_vec_push(rows, row);
+	row.symbol = cell->symbol == GATHERED ? &gathered_symbol
+					      : pp_symbol(&profile->symbols, cell->symbol);
+	row.address = pp_symbol_address(row.symbol);
+	row.source = row.symbol->source;
+	if (cell->relation == PP_ADDRESS) {
+		const uint32_t image = (uint32_t)row.symbol->image;
+
+		row.address = pp_link_address(profile->selection, image, cell->offset);
+		if (pp_symbols_source(&profile->symbols, image, cell->offset, &row.source) < 0)
+			return -ENOMEM;
+	}
+	return op_vec_push(rows, row);
 }
 
 /* Makes @rows anew from their cells, of which there is at least one. */
@@ -143,7 +238,7 @@ static int make_rows(const struct pp_profile *profile, struct pp_rows *rows, str
 		const struct pp_class *class = &profile->classes.at[cell->class];
 
 		if (!row || compare_places(row->cells, cell) != 0) {
-			if (op_vec_push(rows, start_row(profile, cell)) < 0)
+			if (start_row(profile, rows, cell) < 0)
 				return op_nomem(err);
 			row = &rows->at[rows->count - 1];
 		}
@@ -152,8 +247,21 @@ static int make_rows(const struct pp_profile *profile, struct pp_rows *rows, str
 		if (class->event == profile->classes.at[0].event)
 			row->rank += cell->amount.weight;
 	}
+	if (profile->options->callgraph && rows == &profile->rows)
+		op_vec_each(whole, rows)
+			whole->peak = pp_row_parts(profile, whole, PP_TOTAL).at->peak;
 	pp_rows_sort(rows, profile->options);
 	return 0;
+}
+
+static int take_cells(const struct pp_profile *profile, struct pp_rows *rows,
+		      struct op_table *cells, const uint32_t *place_of, struct op_error *err)
+{
+	op_table_each(struct pp_cell, cell, cells)
+		cell->class = place_of[cell->class];
+	rows->nr_cells = cells->count;
+	rows->cells = (struct pp_cell *)(void *)op_take(&cells->entries);
+	return rows->nr_cells ? make_rows(profile, rows, err) : 0;
 }
 
 /* Puts the classes in order, and hands the cells over to the profile. */
@@ -170,17 +278,17 @@ static int finish(struct tally *tally, struct op_error *err)
 	op_vec_sort(&profile->classes, compare_classes);
 	for (uint32_t i = 0; i < profile->classes.count; i++)
 		place_of[profile->classes.at[i].id] = i;
-	op_table_each(struct pp_cell, cell, &tally->cells)
-		cell->class = place_of[cell->class];
-	profile->rows.nr_cells = tally->cells.count;
-	profile->rows.cells = (struct pp_cell *)(void *)op_take(&tally->cells.entries);
-	return make_rows(profile, &profile->rows, err);
+	if (take_cells(profile, &profile->parts, &tally->parts, place_of, err) < 0)
+		return op_failure(err->code);
+	return take_cells(profile, &profile->rows, &tally->cells, place_of, err);
 }
 
 static void drop_tally(struct tally *tally)
 {
 	op_table_free(&tally->classes);
 	op_table_free(&tally->cells);
+	op_table_free(&tally->parts);
+	op_table_free(&tally->stacks);
 	free(tally->class_of);
 }
 
@@ -193,6 +301,8 @@ int pp_profile_build(struct pp_profile *profile, struct pp_selection *selection,
 		.profile = profile,
 		.classes = OP_MAP(struct pp_class, thread),
 		.cells = OP_MAP(struct pp_cell, amount),
+		.parts = OP_MAP(struct pp_cell, amount),
+		.stacks = OP_MAP(struct pp_sampled_stack, amount),
 		.class_of = calloc(selection->events.count * nr_contexts + 1, sizeof(uint32_t)),
 		.err = err,
 	};
@@ -202,9 +312,13 @@ int pp_profile_build(struct pp_profile *profile, struct pp_selection *selection,
 		return op_nomem(err);
 	if ((profile->options->by_symbol &&
 	     pp_symbols_init(&profile->symbols, selection, err) < 0) ||
+	    (profile->options->callgraph &&
+	     pp_paths_init(&profile->paths, &profile->symbols, false, err) < 0) ||
 	    pp_each_count(selection, PP_NONE, add_count, &tally, err) < 0)
 		return op_failure(err->code);
-	return tally.classes.count ? finish(&tally, err) : pp_nothing_matches(selection, err);
+	if (profile->options->callgraph && add_arcs(&tally) < 0)
+		return op_nomem(err);
+	return tally.cells.count ? finish(&tally, err) : pp_nothing_matches(selection, err);
 }
 
 void pp_rows_free(struct pp_rows *rows)
@@ -218,6 +332,8 @@ void pp_profile_free(struct pp_profile *profile)
 	pp_symbols_free(&profile->symbols);
 	op_vec_free(&profile->classes);
 	pp_rows_free(&profile->rows);
+	pp_rows_free(&profile->parts);
+	pp_paths_free(&profile->paths);
 }
 
 int pp_profile_apps(const struct pp_profile *profile, struct pp_rows *apps, struct op_error *err)
@@ -239,7 +355,8 @@ static bool is_crumb(const struct pp_row *row)
 {
 	const struct opdb_name *range = row->symbol->range;
 
-	return row->peak < SMALL_PERCENT && (!range || range->kind == OPDB_NAME_GAP);
+	return row->peak < SMALL_PERCENT && !row->symbol->inlined &&
+	       (!range || range->kind == OPDB_NAME_GAP);
 }
 
 int pp_profile_gather_unnamed(struct pp_profile *profile, struct op_error *err)

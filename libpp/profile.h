@@ -1,21 +1,13 @@
 /*
  * A flat profile: a sparse table with a row for each image or symbol of each application, and a
  * column, or class, for each event and whatever the samples are separated by.
+ *
+ * A symbol's row may have parts, which are rows too: its addresses, or its place in the call graph.
  */
 #ifndef LIBPP_PROFILE_H
 #define LIBPP_PROFILE_H
 
-#include "libpp/symbols.h"
-
-struct pp_amount {
-	uint64_t samples, weight;
-};
-
-static inline void pp_amount_add(struct pp_amount *sum, uint64_t samples, uint64_t weight)
-{
-	sum->samples += samples;
-	sum->weight += weight;
-}
+#include "libpp/paths.h"
 
 struct pp_class {
 	uint32_t event;		 /* index in the selection's events */
@@ -26,10 +18,21 @@ struct pp_class {
 	struct pp_amount total;
 };
 
+/* What a row is to the one that owns it. */
+enum pp_relation {
+	PP_WHOLE, /* it has no owner */
+	PP_ADDRESS,
+	PP_TOTAL, /* the samples that have the owner anywhere on their stack */
+	PP_CALLER,
+	PP_CALLEE,
+};
+
 struct pp_cell {
-	uint32_t app, image; /* strings */
-	uint32_t symbol;     /* or PP_NONE */
-	uint32_t class;	     /* index in classes */
+	uint32_t app, image;	  /* strings */
+	uint32_t symbol;	  /* or PP_NONE */
+	uint32_t class;		  /* index in classes */
+	uint32_t relation, owner; /* a part's owner is this symbol of the same application */
+	uint64_t offset;	  /* of an address */
 
 	struct pp_amount amount;
 };
@@ -39,8 +42,10 @@ struct pp_row {
 	const struct pp_symbol *symbol; /* NULL unless the profile is by symbol */
 	const struct pp_cell *cells;	/* those with samples, in the order of their classes */
 	uint32_t nr_cells;
+	uint64_t address; /* as linked */
+	struct pp_source source;
 	uint64_t rank; /* its weight in the first event */
-	double peak;   /* its largest percentage of any class */
+	double peak;   /* its largest percentage of any class; in a call graph, that of its total */
 };
 
 struct pp_rows {
@@ -56,6 +61,8 @@ struct pp_profile {
 	struct pp_symbols symbols;
 	OP_VEC(struct pp_class) classes; /* by event, process, thread and CPU; never empty */
 	struct pp_rows rows;		 /* sorted as asked, those under the threshold included */
+	struct pp_rows parts;		 /* by owner and relation, and then likewise */
+	struct pp_paths paths;		 /* if it is a call graph */
 };
 
 /* Fails if nothing is selected. Free it either way. */
@@ -74,6 +81,14 @@ void pp_rows_free(struct pp_rows *rows);
 int pp_profile_gather_unnamed(struct pp_profile *profile, struct op_error *err);
 
 void pp_rows_sort(struct pp_rows *rows, const struct pp_options *options);
+
+struct pp_span {
+	const struct pp_row *at;
+	size_t count;
+};
+
+struct pp_span pp_row_parts(const struct pp_profile *profile, const struct pp_row *row,
+			    enum pp_relation relation);
 
 /* Zero if the row has no samples of that class. */
 struct pp_amount pp_row_amount(const struct pp_row *row, size_t class);

@@ -1,8 +1,12 @@
 #include "libpp/report.h"
 
+#include "libpp/filter.h"
+#include "libpp/lines.h"
 #include "libpp/output.h"
 #include "libpp/sessions.h"
 #include "libpp/writers.h"
+
+#define TEXT_TREE_THRESHOLD 0.5 /* percent */
 
 /* A format writes either profiles or stacks. Only the shape that it takes is built. */
 static const struct format {
@@ -10,10 +14,13 @@ static const struct format {
 	int (*profile)(const struct pp_writer *writer, struct pp_profile *profile);
 	int (*stacks)(const struct pp_writer *writer, const struct pp_stacks *stacks);
 	int (*view)(const struct pp_writer *writer, const struct pp_view *view);
+	int (*tree)(const struct pp_writer *writer, const struct pp_tree *tree);
+	double tree_threshold; /* unless one is given */
 } formats[] = {
-	{ "text", .profile = pp_text_profile, .view = pp_text_view },
-	{ "json", .profile = pp_json_profile, .view = pp_json_view },
-	{ "csv", .profile = pp_csv_profile, .view = pp_csv_view },
+	{ "text", .profile = pp_text_profile, .view = pp_text_view, .tree = pp_text_tree,
+	  .tree_threshold = TEXT_TREE_THRESHOLD },
+	{ "json", .profile = pp_json_profile, .view = pp_json_view, .tree = pp_json_tree },
+	{ "csv", .profile = pp_csv_profile, .view = pp_csv_view, .tree = pp_csv_tree },
 	{ "folded", .stacks = pp_folded_stacks },
 };
 
@@ -25,6 +32,9 @@ struct report {
 	struct pp_profile profile;
 	struct pp_stacks stacks;
 	struct pp_view view;
+	struct pp_tree tree;
+	struct pp_filter filter;
+	struct pp_lines lines;
 };
 
 static void drop_report(struct report *report)
@@ -32,6 +42,9 @@ static void drop_report(struct report *report)
 	pp_view_free(&report->view);
 	pp_stacks_free(&report->stacks);
 	pp_profile_free(&report->profile);
+	pp_tree_free(&report->tree);
+	pp_filter_free(&report->filter);
+	pp_lines_free(&report->lines);
 	op_table_free(&report->losses);
 	pp_selection_free(&report->selection);
 }
@@ -45,42 +58,124 @@ static int choose_format(const char *name, struct op_error *err)
 	return name ? pp_choose("--format", name, names, err) : 0;
 }
 
-/* The first option given that means nothing without symbols, or NULL. */
-static const char *symbol_option(const struct pp_options *options)
+static bool is_tree(const struct pp_options *options)
 {
-	if (options->show_address)
-		return "--show-address";
-	if (options->accumulated)
-		return "--accumulated";
-	if (options->include_symbols.count)
-		return "--include-symbols";
-	if (options->exclude_symbols.count)
-		return "--exclude-symbols";
-	return pp_sorts_by(options, PP_SORT_VMA) ? "--sort=vma" : NULL;
+	return options->view && strcmp(options->view, PP_TREE_VIEW) == 0;
 }
 
-/* Likewise for a view, which chooses and orders its own rows. */
-static const char *row_option(const struct pp_options *options)
+static bool is_filtered(const struct pp_options *options)
 {
-	if (options->nr_sort_keys)
-		return "--sort";
-	if (options->reverse)
-		return "--reverse-sort";
-	return options->threshold > 0 ? "--threshold" : symbol_option(options);
+	return options->focus.count || options->ignore.count;
+}
+
+enum shape {
+	IMAGES = 1 << 0,
+	SYMBOLS = 1 << 1,
+	STACKS = 1 << 2,
+	TREE = 1 << 3,
+	VIEW = 1 << 4,
+};
+
+/* The first option given that means nothing in a report of that shape, or NULL. */
+static const char *idle_option(const struct pp_options *options, enum shape shape)
+{
+	const unsigned int named = SYMBOLS | STACKS | TREE, listed = IMAGES | SYMBOLS | STACKS;
+	const struct {
+		const char *name;
+		bool given;
+		unsigned int shapes;
+	} uses[] = {
+		{ "--callgraph", options->callgraph, SYMBOLS | STACKS },
+		{ "--details", options->details, SYMBOLS },
+		{ "--debug-info", options->debug_info, SYMBOLS | TREE },
+		{ "--inlines", options->inlines, named },
+		{ "--show-address", options->show_address, SYMBOLS | STACKS },
+		{ "--accumulated", options->accumulated, SYMBOLS | STACKS },
+		{ "--include-symbols", options->include_symbols.count, named },
+		{ "--exclude-symbols", options->exclude_symbols.count, named },
+		{ "--sort=vma", pp_sorts_by(options, PP_SORT_VMA), SYMBOLS | STACKS },
+		{ "--sort=debug", pp_sorts_by(options, PP_SORT_DEBUG), SYMBOLS },
+		{ "--sort", options->nr_sort_keys, listed },
+		{ "--reverse-sort", options->reverse, listed },
+		{ "--threshold", options->threshold > 0, listed | TREE },
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(uses); i++)
+		if (uses[i].given && !(uses[i].shapes & shape))
+			return uses[i].name;
+	return NULL;
+}
+
+static enum shape shape_of(const struct pp_options *options, const struct format *format)
+{
+	if (options->view)
+		return is_tree(options) ? TREE : VIEW;
+	if (format->stacks)
+		return STACKS;
+	return options->by_symbol ? SYMBOLS : IMAGES;
 }
 
 static int check_options(const struct pp_options *options, const struct format *format,
 			 struct op_error *err)
 {
+	const enum shape shape = shape_of(options, format);
+	const char *idle = idle_option(options, shape);
+
 	if (options->view && !format->view)
 		return op_fail(err, EINVAL, "a view has no %s format; use text, json or csv",
 			       format->name);
-	if (options->view && row_option(options))
-		return op_fail(err, EINVAL, "%s does not apply to a view; leave it out",
-			       row_option(options));
-	if (!options->by_symbol && !format->stacks && symbol_option(options))
-		return op_fail(err, EINVAL, "%s applies to symbols; add -l",
-			       symbol_option(options));
+	if (shape != TREE && (options->bottom_up || options->has_depth))
+		return op_fail(err, EINVAL, "%s applies to the call tree; add --view=tree",
+			       options->bottom_up ? "--bottom-up" : "--depth");
+	if (options->callgraph && options->details)
+		return op_fail(err, EINVAL,
+			       "--callgraph and --details are different reports; choose one");
+	if (!idle)
+		return 0;
+	if (shape == IMAGES)
+		return op_fail(err, EINVAL, "%s applies to symbols; add -l", idle);
+	if (shape == STACKS)
+		return op_fail(err, EINVAL, "%s does not apply to the %s format; leave it out",
+			       idle, format->name);
+	return op_fail(err, EINVAL, "%s does not apply to %s; leave it out", idle,
+		       shape == TREE ? "the call tree" : "a view");
+}
+
+/* Binaries are opened, and stacks judged, only for the reports that ask. */
+static int refine_selection(struct report *report, const struct op_log *log, struct op_error *err)
+{
+	const struct pp_options *options = report->options;
+	struct pp_selection *selection = &report->selection;
+
+	if (options->debug_info || options->inlines || pp_sorts_by(options, PP_SORT_DEBUG)) {
+		if (pp_lines_init(&report->lines, selection, log, err) < 0)
+			return op_failure(err->code);
+		selection->lines = &report->lines;
+	}
+	return is_filtered(options) ? pp_filter_apply(&report->filter, selection, log, err) : 0;
+}
+
+static void tell_of_stacks(const struct pp_stacks *stacks, const struct op_log *log)
+{
+	const struct pp_selection *selection = stacks->selection;
+
+	if (selection->events.count > 1)
+		op_notice(log, "these are the stacks of %s; choose another event with event:NAME",
+			  selection->events.at[stacks->event].name);
+	pp_cuts_warn(&stacks->paths.cuts, log);
+}
+
+static int grow_tree(struct report *report, const struct op_log *log, struct op_error *err)
+{
+	const struct pp_options *options = report->options;
+	const double threshold =
+		options->has_threshold ? options->threshold : report->format->tree_threshold;
+
+	if (pp_tree_build(&report->tree, &report->selection, threshold, err) < 0)
+		return op_failure(err->code);
+	tell_of_stacks(&report->tree.stacks, log);
+	if (report->tree.pruned && !options->has_threshold)
+		op_notice(log, "branches under %g%% are hidden; -t 0 shows them all", threshold);
 	return 0;
 }
 
@@ -89,22 +184,30 @@ static int aggregate(struct report *report, struct op_features *features, const 
 {
 	struct pp_selection *selection = &report->selection;
 
-	if (report->options->view) {
+	if (refine_selection(report, log, err) < 0)
+		return op_failure(err->code);
+	switch (shape_of(report->options, report->format)) {
+	case TREE:
+		return grow_tree(report, log, err);
+	case VIEW:
 		if (pp_view_build(&report->view, selection, features, log, err) < 0)
 			return op_failure(err->code);
 		if (!report->view.nr_rows)
 			op_notice(log, "view %s has no rows for this session and profile spec",
 				  report->view.name);
 		return 0;
+	case STACKS:
+		if (pp_stacks_build(&report->stacks, selection, true, err) < 0)
+			return op_failure(err->code);
+		tell_of_stacks(&report->stacks, log);
+		return 0;
+	default:
+		if (pp_profile_build(&report->profile, selection, err) < 0)
+			return op_failure(err->code);
+		if (report->options->callgraph)
+			pp_cuts_warn(&report->profile.paths.cuts, log);
+		return 0;
 	}
-	if (!report->format->stacks)
-		return pp_profile_build(&report->profile, selection, err);
-	if (pp_stacks_build(&report->stacks, selection, err) < 0)
-		return op_failure(err->code);
-	if (selection->events.count > 1)
-		op_notice(log, "these are the stacks of %s; choose another event with event:NAME",
-			  selection->events.at[report->stacks.event].name);
-	return 0;
 }
 
 static int write_out(struct report *report, FILE *out, const struct op_log *log,
@@ -118,7 +221,9 @@ static int write_out(struct report *report, FILE *out, const struct op_log *log,
 
 	const struct pp_writer writer = { output.stream, &report->losses, log, err };
 
-	if (report->options->view)
+	if (is_tree(report->options))
+		rc = report->format->tree(&writer, &report->tree);
+	else if (report->options->view)
 		rc = report->format->view(&writer, &report->view);
 	else if (report->format->stacks)
 		rc = report->format->stacks(&writer, &report->stacks);

@@ -197,8 +197,14 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 		if (nr_counts < 0)
 			return (int)nr_counts;
 		for (ssize_t i = 0; i < nr_counts; i++) {
-			int rc = selects_count(selection, &counts[i]) ? visit(arg, &counts[i]) : 0;
+			int rc = selects_count(selection, &counts[i]);
 
+			if (rc && selection->filter)
+				rc = selection->keeps(selection->filter, &counts[i]);
+			if (rc < 0)
+				return op_nomem(err);
+			if (rc)
+				rc = visit(arg, &counts[i]);
 			if (rc)
 				return rc;
 		}

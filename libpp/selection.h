@@ -11,6 +11,17 @@
 #include "libpp/options.h"
 
 #define PP_NONE UINT32_MAX
+#define PP_RECORD_STACKS "record with 'operf -g' or 'opcontrol --callgraph=DEPTH'"
+
+struct pp_amount {
+	uint64_t samples, weight;
+};
+
+static inline void pp_amount_add(struct pp_amount *sum, uint64_t samples, uint64_t weight)
+{
+	sum->samples += samples;
+	sum->weight += weight;
+}
 
 /*
  * Events of the catalog whose weights may be added: one event, recorded with one period after
@@ -34,6 +45,11 @@ struct pp_selection {
 	bool *commits;
 	uint32_t *event_of; /* index in events, or PP_NONE */
 	uint8_t *images, *contexts;
+
+	/* Borrowed, and NULL unless the report has set them. */
+	struct pp_lines *lines;
+	struct pp_filter *filter;
+	int (*keeps)(struct pp_filter *filter, const struct opdb_count *count); /* or -ENOMEM */
 };
 
 /* @options must outlast it. Free it even after a failure. */

@@ -144,10 +144,8 @@ void pp_spec_free(struct pp_spec *spec)
 	pp_list_free(&spec->image_path);
 }
 
-static bool glob_matches(const char *glob, const char *path)
+bool pp_glob_matches(const char *glob, const char *name)
 {
-	const char *name = strchr(glob, '/') ? path : op_basename(path);
-
 	if (strcmp(glob, name) == 0)
 		return true;
 	/* "[kernel]" is a name, not a choice of one letter. */
@@ -156,10 +154,15 @@ static bool glob_matches(const char *glob, const char *path)
 	return fnmatch(glob, name, 0) == 0;
 }
 
+bool pp_glob_matches_path(const char *glob, const char *path)
+{
+	return pp_glob_matches(glob, strchr(glob, '/') ? path : op_basename(path));
+}
+
 bool pp_spec_names(const struct pp_spec *spec, enum pp_tag tag, const char *path)
 {
 	op_vec_each(glob, &spec->values[tag])
-		if (glob_matches(*glob, path))
+		if (pp_glob_matches_path(*glob, path))
 			return true;
 	return false;
 }

@@ -45,7 +45,13 @@ static inline bool pp_spec_has(const struct pp_spec *spec, enum pp_tag tag)
 	return spec->values[tag].count;
 }
 
-/* Whether one of a tag's globs matches @path, or its last part if the glob has no slash. */
+/* A name always matches itself, whatever brackets and stars it has. */
+bool pp_glob_matches(const char *glob, const char *name);
+
+/* Matches @path, or its last part if the glob has no slash. */
+bool pp_glob_matches_path(const char *glob, const char *path);
+
+/* Whether one of a tag's globs matches @path. */
 bool pp_spec_names(const struct pp_spec *spec, enum pp_tag tag, const char *path);
 
 /* These are true if the tag is absent, too. */

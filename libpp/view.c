@@ -5,6 +5,7 @@
 #include "libop/text.h"
 #include "libpp/symbols.h"
 #include "libpp/tables.h"
+#include "libpp/tree.h"
 
 #define MORE_VIEWS "; a plug-in's own need it installed or on --ext-path"
 
@@ -89,6 +90,11 @@ static int each_row(struct opd_report *report, const char *table, const char *co
 
 	if (host->reading)
 		return refuse_nesting(err);
+	if (host->selection->filter)
+		return op_fail(
+			err, EINVAL,
+			"the rows of table %s have no stacks; leave out --focus and --ignore",
+			table);
 	host->reading = true;
 
 	int rc = pp_each_row(host->selection, table, fields, visit, arg, err);
@@ -211,11 +217,8 @@ static int no_such_view(const struct pp_selection *selection, const struct op_fe
 			op_nearest_offer(&nearest, view->name);
 		}
 	}
-	if (!views.text[0])
-		return op_fail(err, ENOENT,
-			       "there is no view '%s', nor any other; record with a feature (-x), "
-			       "or give a plug-in's folder with --ext-path",
-			       name);
+	pp_mention(&views, PP_TREE_VIEW);
+	op_nearest_offer(&nearest, PP_TREE_VIEW);
 	if (nearest.best[0])
 		return op_fail(
 			err, ENOENT,

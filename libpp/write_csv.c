@@ -48,6 +48,50 @@ static void put_id(FILE *out, uint32_t id)
 	fputc(',', out);
 }
 
+/* A field that is not the first. */
+static int add_text(FILE *out, const char *text)
+{
+	fputc(',', out);
+	return put_text(out, text ?: "");
+}
+
+static void put_code_titles(FILE *out, const struct pp_options *options)
+{
+	fprintf(out, "%s%s", options->inlines ? ",inlined" : "",
+		options->debug_info ? ",file,line" : "");
+}
+
+static int put_code(FILE *out, const struct pp_options *options, bool inlined,
+		    struct pp_source source)
+{
+	if (options->inlines)
+		fprintf(out, ",%d", inlined);
+	if (!options->debug_info)
+		return 0;
+	if (add_text(out, source.file) < 0)
+		return -ENOMEM;
+	fputc(',', out);
+	if (source.file)
+		fprintf(out, "%" PRIu32, source.line);
+	return 0;
+}
+
+static int put_relation(FILE *out, const struct pp_row *part)
+{
+	static const char *const relations[] = {
+		[PP_WHOLE] = "self",
+		[PP_TOTAL] = "total",
+		[PP_CALLER] = "caller",
+		[PP_CALLEE] = "callee",
+	};
+	const bool is_arc = part->cells->relation >= PP_CALLER;
+
+	fprintf(out, ",%s", relations[part->cells->relation]);
+	return add_text(out, is_arc ? part->image : NULL)
+		       ?: add_text(out, is_arc ? part->symbol->label : NULL);
+}
+
+/* The columns that every profile has. */
 static int put_cell(FILE *out, const struct pp_profile *profile, const struct pp_row *row,
 		    const struct pp_cell *cell)
 {
@@ -70,22 +114,109 @@ static int put_cell(FILE *out, const struct pp_profile *profile, const struct pp
 	put_id(out, class->cpu);
 	if (class->tid != OPDB_ALL && put_text(out, pp_text(profile->selection, class->thread)) < 0)
 		return -ENOMEM;
-	fputs("\r\n", out);
+	return 0;
+}
+
+/* A record for each class of @part, which is @row itself or one of its parts. */
+static int put_part(FILE *out, const struct pp_profile *profile, const struct pp_row *row,
+		    const struct pp_row *part)
+{
+	const struct pp_options *options = profile->options;
+
+	for (size_t i = 0; i < part->nr_cells; i++) {
+		if (put_cell(out, profile, row, &part->cells[i]) < 0 ||
+		    put_code(out, options, row->symbol && row->symbol->inlined,
+			     options->details ? part->source : row->source) < 0 ||
+		    (options->callgraph && put_relation(out, part) < 0))
+			return -ENOMEM;
+		if (options->details)
+			fprintf(out, ",%" PRIu64 ",0x%" PRIx64, part->cells->offset, part->address);
+		fputs("\r\n", out);
+	}
+	return 0;
+}
+
+/* Addresses stand in place of their symbol, so that the columns still add up. */
+static int put_row(FILE *out, const struct pp_profile *profile, const struct pp_row *row)
+{
+	const struct pp_options *options = profile->options;
+
+	if (!options->details && put_part(out, profile, row, row) < 0)
+		return -ENOMEM;
+	for (enum pp_relation relation = PP_ADDRESS; relation <= PP_CALLEE; relation++) {
+		const struct pp_span parts = pp_row_parts(profile, row, relation);
+
+		op_vec_each(part, &parts)
+			if ((options->details || part->peak >= options->threshold) &&
+			    put_part(out, profile, row, part) < 0)
+				return -ENOMEM;
+	}
 	return 0;
 }
 
 int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile)
 {
 	const struct pp_options *options = profile->options;
+	FILE *out = writer->out;
 
-	if (!options->no_header)
-		fprintf(writer->out,
-			"event,app,image,%ssamples,weight,unit,percent,tgid,tid,cpu,thread\r\n",
+	if (!options->no_header) {
+		fprintf(out, "event,app,image,%ssamples,weight,unit,percent,tgid,tid,cpu,thread",
 			options->by_symbol ? "symbol," : "");
+		put_code_titles(out, options);
+		fprintf(out, "%s%s\r\n",
+			options->callgraph ? ",relation,other_image,other_symbol" : "",
+			options->details ? ",offset,vma" : "");
+	}
 	op_vec_each(row, &profile->rows)
-		for (size_t i = 0; row->peak >= options->threshold && i < row->nr_cells; i++)
-			if (put_cell(writer->out, profile, row, &row->cells[i]) < 0)
-				return op_nomem(writer->err);
+		if (row->peak >= options->threshold && put_row(out, profile, row) < 0)
+			return op_nomem(writer->err);
+	return 0;
+}
+
+static void add_share(FILE *out, struct pp_amount part, struct pp_amount whole)
+{
+	fprintf(out, ",%" PRIu64 ",%" PRIu64 ",%.4f", part.samples, part.weight,
+		pp_percent(part.weight, whole.weight));
+}
+
+static int put_branch(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
+{
+	const struct pp_selection *selection = tree->stacks.selection;
+	const struct pp_event *event = &selection->events.at[tree->stacks.event];
+	const struct pp_symbol *symbol = row->symbol;
+
+	fprintf(out, "%td,", row - tree->rows.at);
+	put_id(out, row->parent);
+	fprintf(out, "%" PRIu32, row->depth);
+	if (add_text(out, event->name) < 0 || add_text(out, row->image) < 0 ||
+	    add_text(out, symbol ? symbol->label : NULL) < 0)
+		return -ENOMEM;
+	add_share(out, row->self, tree->stacks.total);
+	add_share(out, row->total, tree->stacks.total);
+	if (add_text(out, event->unit) < 0)
+		return -ENOMEM;
+	fprintf(out, ",%d", row->guessed);
+	if (put_code(out, selection->options, symbol && symbol->inlined,
+		     symbol ? symbol->source : (struct pp_source){ 0 }) < 0)
+		return -ENOMEM;
+	fputs("\r\n", out);
+	return 0;
+}
+
+int pp_csv_tree(const struct pp_writer *writer, const struct pp_tree *tree)
+{
+	const struct pp_options *options = tree->stacks.selection->options;
+
+	if (!options->no_header) {
+		fputs("id,parent,depth,event,image,symbol,self_samples,self_weight,self_percent,"
+		      "total_samples,total_weight,total_percent,unit,guessed",
+		      writer->out);
+		put_code_titles(writer->out, options);
+		fputs("\r\n", writer->out);
+	}
+	op_vec_each(row, &tree->rows)
+		if (put_branch(writer->out, tree, row) < 0)
+			return op_nomem(writer->err);
 	return 0;
 }
 

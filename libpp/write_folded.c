@@ -53,8 +53,8 @@ static void put_stack(FILE *out, const struct pp_stacks *stacks, const struct pp
 {
 	size_t depth = 0;
 
-	for (uint32_t node = stack->leaf; node; node = pp_node(stacks, node)->parent)
-		path[depth++] = pp_node(stacks, node)->label;
+	for (uint32_t node = stack->leaf; node; node = pp_node(&stacks->paths, node)->parent)
+		path[depth++] = pp_node(&stacks->paths, node)->function;
 	put_label(out, labels, stack->program);
 	while (depth--) {
 		putc_unlocked(';', out);
@@ -74,7 +74,7 @@ static int heaviest_first(const void *a, const void *b)
 int pp_folded_stacks(const struct pp_writer *writer, const struct pp_stacks *stacks)
 {
 	const struct pp_options *options = stacks->selection->options;
-	OP_AUTO_FREE uint32_t *path = calloc(stacks->nodes.count, sizeof(*path));
+	OP_AUTO_FREE uint32_t *path = calloc(stacks->paths.nodes.count, sizeof(*path));
 	OP_AUTO(drop_labels) struct safe_labels labels = { 0 };
 	OP_AUTO_FREE OP_VEC(struct pp_stack) shown = { 0 };
 

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "libop/text.h"
+#include "libpp/filter.h"
 #include "libpp/writers.h"
 
 #define JSON_VERSION 1
@@ -57,6 +58,80 @@ static void put_number(FILE *out, const char *key, uint64_t number)
 	fprintf(out, ", \"%s\": %" PRIu64, key, number);
 }
 
+static void put_flag(FILE *out, const char *key, bool flag)
+{
+	fprintf(out, ", \"%s\": %s", key, flag ? "true" : "false");
+}
+
+/* As text, since many readers round numbers above 2^53. */
+static void put_vma(FILE *out, uint64_t address)
+{
+	fprintf(out, ", \"vma\": \"0x%" PRIx64 "\"", address);
+}
+
+static void put_amount(FILE *out, const char *prefix, struct pp_amount amount)
+{
+	fprintf(out, ", \"%ssamples\": %" PRIu64 ", \"%sweight\": %" PRIu64, prefix, amount.samples,
+		prefix, amount.weight);
+}
+
+static void put_share(FILE *out, const char *prefix, struct pp_amount part, struct pp_amount whole)
+{
+	put_amount(out, prefix, part);
+	fprintf(out, ", \"%spercent\": %.4f", prefix, pp_percent(part.weight, whole.weight));
+}
+
+static void open_event(FILE *out, size_t index, const struct pp_selection *selection, size_t event)
+{
+	open_item(out, index, "event", selection->events.at[event].name);
+	put_number(out, "event_index", event);
+}
+
+static void put_filter(FILE *out, const struct pp_selection *selection)
+{
+	fputs(",\n \"filter\": [", out);
+	for (size_t event = 0; event < selection->events.count; event++) {
+		const struct pp_share *share = &selection->filter->shares[event];
+
+		open_event(out, event, selection, event);
+		put_amount(out, "", share->offered);
+		put_share(out, "kept_", share->kept, share->offered);
+		fputc('}', out);
+	}
+	fputc(']', out);
+}
+
+static void put_cuts(FILE *out, const struct pp_cuts *cuts)
+{
+	const struct pp_selection *selection = cuts->selection;
+	size_t index = 0;
+
+	fputs(",\n \"stacks\": [", out);
+	for (size_t event = 0; event < selection->events.count; event++) {
+		const struct pp_stack_totals *totals = &cuts->totals[event];
+
+		if (!totals->all.samples)
+			continue;
+		open_event(out, index++, selection, event);
+		put_amount(out, "", totals->all);
+		put_share(out, "truncated_", totals->truncated, totals->all);
+		put_share(out, "guessed_", totals->guessed, totals->all);
+		put_share(out, "stackless_", totals->bare, totals->all);
+		fputc('}', out);
+	}
+	fputs("],\n \"truncated\": [", out);
+	index = 0;
+	op_table_each(struct pp_cut, cut, &cuts->places) {
+		open_event(out, index++, selection, cut->event);
+		put_text(out, "reason", pp_cut_reason(cut->reason)->key);
+		put_text(out, "image", pp_text(selection, cut->image));
+		put_share(out, "", cut->amount, cuts->totals[cut->event].all);
+		put_text(out, "remedy", pp_cut_reason(cut->reason)->remedy);
+		fputc('}', out);
+	}
+	fputc(']', out);
+}
+
 static void put_troubles(const struct pp_writer *writer, const struct pp_selection *selection)
 {
 	FILE *out = writer->out;
@@ -79,37 +154,78 @@ static void put_troubles(const struct pp_writer *writer, const struct pp_selecti
 		fputc('}', out);
 	}
 	fputc(']', out);
+	if (selection->filter)
+		put_filter(out, selection);
 }
 
-static void put_event(const struct pp_writer *writer, const struct pp_profile *profile,
-		      uint32_t index)
+static void put_event(const struct pp_writer *writer, const struct pp_selection *selection,
+		      uint32_t index, struct pp_amount total)
 {
-	const struct pp_event *event = &profile->selection->events.at[index];
-	const struct pp_amount total = pp_event_total(profile, index);
+	const struct pp_event *event = &selection->events.at[index];
 	FILE *out = writer->out;
 
 	open_item(out, index, "name", event->name);
 	put_text(out, "unit", event->unit);
-	put_number(out, "samples", total.samples);
-	put_number(out, "weight", total.weight);
-	put_number(out, "lost", pp_lost_samples(writer->losses, profile->selection, index));
+	put_amount(out, "", total);
+	put_number(out, "lost", pp_lost_samples(writer->losses, selection, index));
 	put_text(out, "count", event->counts.text);
 	put_text(out, "mask", event->mask);
-	fprintf(out, ", \"kernel\": %s, \"user\": %s",
-		event->flags & OPDB_EVENT_KERNEL ? "true" : "false",
-		event->flags & OPDB_EVENT_USER ? "true" : "false");
+	put_flag(out, "kernel", event->flags & OPDB_EVENT_KERNEL);
+	put_flag(out, "user", event->flags & OPDB_EVENT_USER);
 	put_text(out, "description", event->description);
 	fputc('}', out);
 }
 
-static void put_symbol(FILE *out, const struct pp_symbol *symbol)
+static void put_source(FILE *out, const struct pp_options *options, struct pp_source source)
+{
+	if (!options->debug_info)
+		return;
+	put_text(out, "file", source.file);
+	if (source.file)
+		put_number(out, "line", source.line);
+	else
+		put_text(out, "line", NULL);
+}
+
+static void put_symbol(FILE *out, const struct pp_options *options, const struct pp_symbol *symbol)
 {
 	put_text(out, "symbol", pp_symbol_name(symbol));
 	put_text(out, "label", symbol->label);
-	put_number(out, "offset", symbol->offset);
-	/* As text, since many readers round numbers above 2^53. */
+	if (!symbol->inlined)
+		put_number(out, "offset", symbol->offset);
 	if (symbol->range)
-		fprintf(out, ", \"vma\": \"0x%" PRIx64 "\"", symbol->range->address);
+		put_vma(out, symbol->address);
+	if (options->inlines)
+		put_flag(out, "inlined", symbol->inlined);
+	put_source(out, options, symbol->source);
+}
+
+static void put_parts(FILE *out, const char *key, const struct pp_profile *profile,
+		      struct pp_span parts, size_t class)
+{
+	const struct pp_options *options = profile->options;
+	size_t index = 0;
+
+	fprintf(out, ", \"%s\": [", key);
+	op_vec_each(part, &parts) {
+		const struct pp_amount amount = pp_row_amount(part, class);
+
+		if (!amount.samples || (options->callgraph && part->peak < options->threshold))
+			continue;
+		fputs(index++ ? ", {" : "{", out);
+		if (part->cells->relation == PP_ADDRESS) {
+			fprintf(out, "\"offset\": %" PRIu64, part->cells->offset);
+			put_vma(out, part->address);
+			put_source(out, options, part->source);
+		} else {
+			fputs("\"image\": ", out);
+			put_string(out, part->image);
+			put_symbol(out, options, part->symbol);
+		}
+		put_amount(out, "", amount);
+		fputc('}', out);
+	}
+	fputc(']', out);
 }
 
 static void put_cell(FILE *out, const struct pp_profile *profile, const struct pp_row *row,
@@ -122,7 +238,7 @@ static void put_cell(FILE *out, const struct pp_profile *profile, const struct p
 	put_text(out, "app", row->app);
 	put_text(out, "image", row->image);
 	if (row->symbol)
-		put_symbol(out, row->symbol);
+		put_symbol(out, profile->options, row->symbol);
 	if (class->tgid != OPDB_ALL)
 		put_number(out, "tgid", class->tgid);
 	if (class->tid != OPDB_ALL) {
@@ -131,9 +247,19 @@ static void put_cell(FILE *out, const struct pp_profile *profile, const struct p
 	}
 	if (class->cpu != OPDB_ALL)
 		put_number(out, "cpu", class->cpu);
-	put_number(out, "samples", cell->amount.samples);
-	put_number(out, "weight", cell->amount.weight);
+	put_amount(out, "", cell->amount);
 	put_number(out, "event_index", class->event);
+	if (profile->options->details)
+		put_parts(out, "details", profile, pp_row_parts(profile, row, PP_ADDRESS),
+			  cell->class);
+	if (profile->options->callgraph) {
+		put_amount(out, "total_",
+			   pp_row_amount(pp_row_parts(profile, row, PP_TOTAL).at, cell->class));
+		put_parts(out, "callers", profile, pp_row_parts(profile, row, PP_CALLER),
+			  cell->class);
+		put_parts(out, "callees", profile, pp_row_parts(profile, row, PP_CALLEE),
+			  cell->class);
+	}
 	fputc('}', out);
 }
 
@@ -144,14 +270,65 @@ int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile)
 
 	fprintf(out, "{\"version\": %d,\n \"events\": [", JSON_VERSION);
 	for (uint32_t event = 0; event < profile->selection->events.count; event++)
-		put_event(writer, profile, event);
+		put_event(writer, profile->selection, event, pp_event_total(profile, event));
 	fputc(']', out);
 	put_troubles(writer, profile->selection);
+	if (profile->options->callgraph)
+		put_cuts(out, &profile->paths.cuts);
 	fputs(",\n \"rows\": [", out);
 	op_vec_each(row, &profile->rows)
 		for (size_t i = 0; row->peak >= profile->options->threshold && i < row->nr_cells;
 		     i++)
 			put_cell(out, profile, row, &row->cells[i], index++);
+	fputs("]}\n", out);
+	return 0;
+}
+
+static void put_branch(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
+{
+	const struct pp_options *options = tree->stacks.selection->options;
+	const size_t id = (size_t)(row - tree->rows.at);
+
+	open_item(out, id, "kind", row->symbol ? "function" : "program");
+	put_number(out, "id", id);
+	if (row->parent == PP_NONE)
+		put_text(out, "parent", NULL);
+	else
+		put_number(out, "parent", row->parent);
+	put_number(out, "depth", row->depth);
+	put_text(out, "image", row->image);
+	if (row->symbol) {
+		put_symbol(out, options, row->symbol);
+	} else {
+		put_text(out, "symbol", NULL);
+		put_text(out, "label", pp_shown_path(options, row->image));
+	}
+	put_amount(out, "self_", row->self);
+	put_amount(out, "total_", row->total);
+	put_flag(out, "guessed", row->guessed);
+	fputc('}', out);
+}
+
+int pp_json_tree(const struct pp_writer *writer, const struct pp_tree *tree)
+{
+	const struct pp_stacks *stacks = &tree->stacks;
+	const struct pp_selection *selection = stacks->selection;
+	FILE *out = writer->out;
+
+	fprintf(out, "{\"version\": %d", JSON_VERSION);
+	put_text(out, "view", PP_TREE_VIEW);
+	put_text(out, "direction", selection->options->bottom_up ? "bottom-up" : "top-down");
+	put_text(out, "event", selection->events.at[stacks->event].name);
+	put_number(out, "event_index", stacks->event);
+	fputs(",\n \"events\": [", out);
+	for (uint32_t event = 0; event < selection->events.count; event++)
+		put_event(writer, selection, event, stacks->paths.cuts.totals[event].all);
+	fputc(']', out);
+	put_troubles(writer, selection);
+	put_cuts(out, &stacks->paths.cuts);
+	fputs(",\n \"rows\": [", out);
+	op_vec_each(row, &tree->rows)
+		put_branch(out, tree, row);
 	fputs("]}\n", out);
 	return 0;
 }

@@ -1,5 +1,6 @@
 /*
- * Image summaries and symbol tables in OProfile's layout, which scripts parse to the byte.
+ * Image summaries, symbol tables and call graphs in OProfile's layout, which scripts parse to the
+ *byte.
  *
  *	cpu-clock:1000000|
  *	  samples|      %|
@@ -10,6 +11,7 @@
  *	369      63.6207  libmix.so                mix_step
  */
 #include <inttypes.h>
+#include <limits.h>
 
 #include "libop/text.h"
 #include "libpp/preamble.h"
@@ -17,6 +19,7 @@
 
 #define MANY_CLASSES 16
 #define PERCENT_SIZE 16
+#define INDENT "  "
 
 enum {
 	TITLE_WIDTH = 17,
@@ -25,7 +28,9 @@ enum {
 	CUM_SAMPLES_WIDTH = 14,
 	PERCENT_WIDTH = 9,
 	CUM_PERCENT_WIDTH = 11,
+	SOURCE_WIDTH = 28,
 	NAME_WIDTH = 25,
+	RULE_WIDTH = 79,
 };
 
 static const char *format_percent(char text[PERCENT_SIZE], uint64_t part, uint64_t whole)
@@ -171,12 +176,18 @@ static int put_summary(FILE *out, const struct pp_profile *profile, struct op_er
 
 /* ---- The symbol table ---- */
 
+/* What a list's percentages are of, and how far it has come. */
+struct tally {
+	uint64_t base;
+	struct pp_amount running;
+};
+
 struct symbol_table {
 	FILE *out;
 	const struct pp_profile *profile;
 	bool with_image, with_app;
 	int vma_digits;
-	struct pp_amount *running; /* by class */
+	struct tally *wholes, *parts; /* by class */
 };
 
 static void put_cell(FILE *out, const char *text, size_t width)
@@ -201,7 +212,6 @@ static void put_names(const struct symbol_table *table, const char *image, const
 	if (table->with_app)
 		put_cell(table->out, app, NAME_WIDTH);
 	op_put_printable(table->out, symbol);
-	fputc('\n', table->out);
 }
 
 static void put_symbol_titles(const struct symbol_table *table)
@@ -218,10 +228,15 @@ static void put_symbol_titles(const struct symbol_table *table)
 		if (options->accumulated)
 			put_cell(table->out, "cum. %", CUM_PERCENT_WIDTH);
 	}
+	if (options->debug_info)
+		put_cell(table->out, "linenr info", SOURCE_WIDTH);
 	put_names(table, "image name", "app name", "symbol name");
+	fputc('\n', table->out);
 }
 
-static void put_symbol_row(const struct symbol_table *table, const struct pp_row *row)
+/* Pads all cells but the last of a row that @ends here. */
+static void put_figures(const struct symbol_table *table, const struct pp_row *row,
+			struct tally *tallies, bool ends)
 {
 	const struct pp_profile *profile = table->profile;
 	const struct pp_options *options = profile->options;
@@ -229,49 +244,165 @@ static void put_symbol_row(const struct symbol_table *table, const struct pp_row
 	FILE *out = table->out;
 
 	if (options->show_address)
-		fprintf(out, "%0*" PRIx64 " ", table->vma_digits, pp_symbol_address(row->symbol));
-	for (size_t class = 0; class < profile->classes.count; class ++) {
-		const struct pp_amount amount = pp_row_amount(row, class);
-		const uint64_t total = profile->classes.at[class].total.weight;
-		struct pp_amount *running = &table->running[class];
+		fprintf(out, "%0*" PRIx64 " ", table->vma_digits, row->address);
+	for (size_t i = 0; i < profile->classes.count; i++) {
+		const struct pp_amount amount = pp_row_amount(row, i);
+		struct tally *tally = &tallies[i];
+		const char *last = format_percent(percent, amount.weight, tally->base);
 
-		pp_amount_add(running, amount.samples, amount.weight);
+		pp_amount_add(&tally->running, amount.samples, amount.weight);
 		put_count(out, amount.samples, SAMPLES_WIDTH);
-		if (options->accumulated)
-			put_count(out, running->samples, CUM_SAMPLES_WIDTH);
-		put_cell(out, format_percent(percent, amount.weight, total), PERCENT_WIDTH);
-		if (options->accumulated)
-			put_cell(out, format_percent(percent, running->weight, total),
-				 CUM_PERCENT_WIDTH);
+		if (options->accumulated) {
+			put_count(out, tally->running.samples, CUM_SAMPLES_WIDTH);
+			put_cell(out, last, PERCENT_WIDTH);
+			last = format_percent(percent, tally->running.weight, tally->base);
+		}
+		if (ends && i + 1 == profile->classes.count)
+			fputs(last, out);
+		else
+			put_cell(out, last,
+				 options->accumulated ? CUM_PERCENT_WIDTH : PERCENT_WIDTH);
 	}
+}
+
+#define SOURCE_SIZE (PATH_MAX + sizeof(":4294967295"))
+
+static const char *format_source(char text[SOURCE_SIZE], const struct pp_options *options,
+				 struct pp_source source)
+{
+	if (!source.file)
+		return "(no location information)";
+	snprintf(text, SOURCE_SIZE, "%.*s:%" PRIu32, PATH_MAX, pp_shown_path(options, source.file),
+		 source.line);
+	return text;
+}
+
+static void put_symbol_row(const struct symbol_table *table, const struct pp_row *row,
+			   struct tally *tallies, const char *end)
+{
+	const struct pp_options *options = table->profile->options;
+	char source[SOURCE_SIZE];
+
+	if (tallies == table->parts)
+		fputs(INDENT, table->out);
+	put_figures(table, row, tallies, false);
+	if (options->debug_info)
+		put_cell(table->out, format_source(source, options, row->source), SOURCE_WIDTH);
 	put_names(table, pp_shown_path(options, row->image), pp_shown_path(options, row->app),
 		  row->symbol->label);
+	if (row->symbol->inlined)
+		fputs(PP_INLINED_MARK, table->out);
+	fputs(end, table->out);
+}
+
+/* Starts an indented list of @parts, and of @self if there is one. */
+static void start_list(const struct symbol_table *table, struct pp_span parts,
+		       const struct pp_row *self)
+{
+	const struct pp_profile *profile = table->profile;
+
+	for (size_t i = 0; i < profile->classes.count; i++) {
+		uint64_t sum = self ? pp_row_amount(self, i).weight : 0;
+
+		op_vec_each(part, &parts)
+			sum += pp_row_amount(part, i).weight;
+		table->parts[i] = (struct tally){
+			.base = profile->options->global_percent ? table->wholes[i].base : sum,
+		};
+	}
+}
+
+static void put_addresses(const struct symbol_table *table, const struct pp_row *row)
+{
+	const struct pp_options *options = table->profile->options;
+	const struct pp_span addresses = pp_row_parts(table->profile, row, PP_ADDRESS);
+	char source[SOURCE_SIZE];
+
+	start_list(table, addresses, NULL);
+	op_vec_each(address, &addresses) {
+		fputs(INDENT, table->out);
+		put_figures(table, address, table->parts, !options->debug_info);
+		if (options->debug_info)
+			op_put_printable(table->out,
+					 format_source(source, options, address->source));
+		fputc('\n', table->out);
+	}
+}
+
+static void put_rule(FILE *out)
+{
+	put_repeated(out, "", "-", RULE_WIDTH);
+}
+
+/* The heaviest caller and callee lie next to the symbol. */
+static void put_block(const struct symbol_table *table, const struct pp_row *row)
+{
+	const struct pp_span callers = pp_row_parts(table->profile, row, PP_CALLER);
+	const struct pp_span callees = pp_row_parts(table->profile, row, PP_CALLEE);
+	const double threshold = table->profile->options->threshold;
+
+	start_list(table, callers, NULL);
+	for (size_t i = callers.count; i--;)
+		if (callers.at[i].peak >= threshold)
+			put_symbol_row(table, &callers.at[i], table->parts, "\n");
+	put_symbol_row(table, row, table->wholes, "\n");
+	start_list(table, callees, row);
+	op_vec_each(callee, &callees)
+		if (callee->peak >= threshold)
+			put_symbol_row(table, callee, table->parts, "\n");
+	put_symbol_row(table, row, table->parts, " [self]\n");
+	put_rule(table->out);
+}
+
+static void fit_columns(struct symbol_table *table, const struct pp_rows *rows)
+{
+	op_vec_each(row, rows) {
+		table->with_image |= row->image != row->app;
+		table->with_app |= row->app != table->profile->rows.at[0].app;
+		if (row->address > UINT32_MAX)
+			table->vma_digits = 16;
+	}
+}
+
+/* Whoever asks for addresses, or for what lies at them, wants each of them. */
+static bool may_gather(const struct pp_options *options)
+{
+	return !options->show_address && !options->callgraph && !options->details &&
+	       !options->debug_info && !pp_sorts_by(options, PP_SORT_VMA) &&
+	       !options->include_symbols.count;
 }
 
 static int put_symbols(FILE *out, struct pp_profile *profile, struct op_error *err)
 {
 	const struct pp_options *options = profile->options;
-	OP_AUTO_FREE struct pp_amount *running = calloc(profile->classes.count, sizeof(*running));
+	const size_t nr_classes = profile->classes.count;
+	OP_AUTO_FREE struct tally *tallies = calloc(2 * nr_classes, sizeof(*tallies));
 	struct symbol_table table = { out, profile, .vma_digits = VMA_WIDTH - 1,
-				      .running = running };
+				      .wholes = tallies };
 
-	if (!running)
+	if (!tallies)
 		return op_nomem(err);
-	/* Whoever asks for addresses wants each of them. */
-	if (!options->show_address && !pp_sorts_by(options, PP_SORT_VMA) &&
-	    !options->include_symbols.count && pp_profile_gather_unnamed(profile, err) < 0)
+	table.parts = tallies + nr_classes;
+	for (size_t i = 0; i < nr_classes; i++)
+		tallies[i].base = profile->classes.at[i].total.weight;
+	if (may_gather(options) && pp_profile_gather_unnamed(profile, err) < 0)
 		return op_failure(err->code);
-	op_vec_each(row, &profile->rows) {
-		table.with_image |= row->image != row->app;
-		table.with_app |= row->app != profile->rows.at[0].app;
-		if (pp_symbol_address(row->symbol) > UINT32_MAX)
-			table.vma_digits = 16;
-	}
+	fit_columns(&table, &profile->rows);
+	fit_columns(&table, &profile->parts);
 	if (!options->no_header)
 		put_symbol_titles(&table);
-	op_vec_each(row, &profile->rows)
-		if (row->peak >= options->threshold)
-			put_symbol_row(&table, row);
+	if (options->callgraph)
+		put_rule(out);
+	op_vec_each(row, &profile->rows) {
+		if (row->peak < options->threshold)
+			continue;
+		if (options->callgraph)
+			put_block(&table, row);
+		else
+			put_symbol_row(&table, row, table.wholes, "\n");
+		if (options->details)
+			put_addresses(&table, row);
+	}
 	return 0;
 }
 

@@ -6,7 +6,8 @@
 #define LIBPP_WRITERS_H
 
 #include "libpp/losses.h"
-#include "libpp/stacks.h"
+#include "libpp/profile.h"
+#include "libpp/tree.h"
 #include "libpp/view.h"
 
 struct pp_writer {
@@ -21,6 +22,10 @@ int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile);
 int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile);
 
 int pp_folded_stacks(const struct pp_writer *writer, const struct pp_stacks *stacks);
+
+int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree);
+int pp_json_tree(const struct pp_writer *writer, const struct pp_tree *tree);
+int pp_csv_tree(const struct pp_writer *writer, const struct pp_tree *tree);
 
 int pp_text_view(const struct pp_writer *writer, const struct pp_view *view);
 int pp_json_view(const struct pp_writer *writer, const struct pp_view *view);

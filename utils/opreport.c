@@ -7,6 +7,11 @@ enum {
 	OPT_FORMAT,
 	OPT_VIEW,
 	OPT_EXT_PATH,
+	OPT_BOTTOM_UP,
+	OPT_DEPTH,
+	OPT_FOCUS,
+	OPT_IGNORE,
+	OPT_INLINES,
 };
 
 #define FLAG(name, letter, help)                                      \
@@ -21,14 +26,26 @@ enum {
 	{                                                       \
 		name, 0, POPT_ARG_STRING, NULL, val, help, what \
 	}
+#define LONG_FLAG(name, val, help)                            \
+	{                                                     \
+		name, 0, POPT_ARG_NONE, NULL, val, help, NULL \
+	}
 
 static const struct poptOption option_table[] = {
 	FLAG("symbols", 'l', "a row for each symbol, not each image"),
-	LONG("view", OPT_VIEW, "NAME", "a feature's report, or the rows of a table"),
+	FLAG("callgraph", 'c', "each symbol's callers and callees"),
+	FLAG("details", 'd', "a row for each address too"),
+	FLAG("debug-info", 'g', "show source files and lines"),
+	LONG_FLAG("inlines", OPT_INLINES, "show inlined functions as frames"),
+	LONG("view", OPT_VIEW, "NAME", "tree, a feature's report, or the rows of a table"),
+	LONG_FLAG("bottom-up", OPT_BOTTOM_UP, "start the tree at the sampled functions"),
+	LONG("depth", OPT_DEPTH, "LEVELS", "end the tree this far below its roots"),
+	LONG("focus", OPT_FOCUS, "GLOBS", "only stacks with such a symbol or image"),
+	LONG("ignore", OPT_IGNORE, "GLOBS", "no stacks with such a symbol or image"),
 	LONG("format", OPT_FORMAT, "FORMAT", "text, json, csv or folded"),
 	VALUE("output-file", 'o', "FILE", "write here, not to standard output"),
 	VALUE("threshold", 't', "PERCENT", "hide smaller rows"),
-	VALUE("sort", 's', "LIST", "sample, image, app-name, symbol, vma"),
+	VALUE("sort", 's', "LIST", "sample, image, app-name, symbol, debug, vma"),
 	FLAG("reverse-sort", 'r', "reverse the order"),
 	VALUE("merge", 'm', "LIST", "cpu, tid, tgid, lib, unitmask, all"),
 	FLAG("exclude-dependent", 'x', "leave out applications' library and kernel samples"),
@@ -41,7 +58,7 @@ static const struct poptOption option_table[] = {
 	FLAG("no-header", 'n', "leave out the preamble and titles"),
 	FLAG("global-percent", '%', "nested percentages are of the whole"),
 	LONG("session-dir", OPT_SESSION_DIR, "DIR", "default ./oprofile_data, else the daemon's"),
-	VALUE("image-path", 'p', "LIST", "folders with binaries that the profile spec names"),
+	VALUE("image-path", 'p', "LIST", "more folders in which to find binaries"),
 	VALUE("root", 'R', "DIR", "the profiled machine's root, for the same"),
 	LONG("ext-path", OPT_EXT_PATH, "PATH", "where else to look for plug-ins"),
 	VALUE("verbose", 'V', "LIST", "all, sfile, stats, debug"),
@@ -50,8 +67,6 @@ static const struct poptOption option_table[] = {
 };
 
 static const struct cli_foreign foreign_options[] = {
-	{ "details", 'd', "there are no rows for single addresses; -l -w gives each symbol's" },
-	{ "debug-info", 'g', "there are no source lines; -l -w gives addresses for addr2line" },
 	{ "xml", 'X', "there is no XML report; use --format=json" },
 	{ "input", 0, "reports read a folder, not a file; name it with --session-dir" },
 	{ "stdio", 0, "reports always go to standard output; leave it out" },
@@ -72,6 +87,16 @@ static bool *flag_of(struct request *request, int option)
 	switch (option) {
 	case 'l':
 		return &options->by_symbol;
+	case 'c':
+		return &options->callgraph;
+	case 'd':
+		return &options->details;
+	case 'g':
+		return &options->debug_info;
+	case OPT_INLINES:
+		return &options->inlines;
+	case OPT_BOTTOM_UP:
+		return &options->bottom_up;
 	case 'r':
 		return &options->reverse;
 	case 'x':
@@ -109,6 +134,20 @@ static const char **text_of(struct request *request, int option)
 	}
 }
 
+/* An unset shell variable must not pass for a filter. */
+static int take_patterns(struct pp_list *list, const char *option, const char *value,
+			 struct op_error *err)
+{
+	const size_t before = list->count;
+
+	if (pp_list_split(list, value, err) < 0)
+		return op_failure(err->code);
+	if (list->count == before)
+		return op_fail(err, EINVAL, "%s: the value is empty; name a symbol or an image",
+			       option);
+	return 0;
+}
+
 static int take_value(struct request *request, int option, const char *value)
 {
 	struct pp_options *options = &request->options;
@@ -127,6 +166,12 @@ static int take_value(struct request *request, int option, const char *value)
 		return pp_list_split(&options->include_symbols, value, err);
 	case 'e':
 		return pp_list_split(&options->exclude_symbols, value, err);
+	case OPT_DEPTH:
+		return pp_options_depth(options, value, err);
+	case OPT_FOCUS:
+		return take_patterns(&options->focus, "--focus", value, err);
+	case OPT_IGNORE:
+		return take_patterns(&options->ignore, "--ignore", value, err);
 	case 'p':
 		return pp_list_split(&options->spec.image_path, value, err);
 	case 'V':
@@ -159,6 +204,8 @@ static int parse(struct request *request)
 		else if (take_value(request, option, value) < 0)
 			return op_failure(cli->err.code);
 	}
+	request->options.by_symbol |= request->options.callgraph || request->options.details;
+	request->options.show_address |= request->options.details;
 	for (const char *word; (word = poptGetArg(cli->popt));)
 		if (pp_spec_add(&request->options.spec, word, &cli->err) < 0)
 			return op_failure(cli->err.code);

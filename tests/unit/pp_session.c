@@ -3,6 +3,7 @@
 struct opdb_batch batch;
 struct pp_options options;
 struct op_features features;
+const char *build_id;
 char *output, *notices;
 
 static struct opdb_session_dir dir;
@@ -37,6 +38,7 @@ uint32_t image(const char *path)
 {
 	struct opdb_image entry = { .kind = OPDB_IMAGE_FILE, .path = string(path) };
 
+	entry.build_id = string(build_id ?: "");
 	if (strcmp(path, "[kernel]") == 0)
 		entry.kind = OPDB_IMAGE_KERNEL;
 	if (strcmp(path, OPDB_UNKNOWN) == 0)

@@ -20,6 +20,7 @@ struct samples {
 extern struct opdb_batch batch;
 extern struct pp_options options;
 extern struct op_features features;
+extern const char *build_id; /* of the images from now on, if not NULL */
 
 /* What the last report wrote. */
 extern char *output, *notices;

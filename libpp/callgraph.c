@@ -1,0 +1,53 @@
+/*
+ * Callers and callees. A sample counts once in the total of each function on its stack and once in
+ * each arc, however often recursion repeats them, so neither can exceed the whole.
+ */
+#include "libpp/callgraph.h"
+
+struct walker {
+	const struct pp_paths *paths;
+	struct op_table *arcs;
+	const struct pp_sampled_stack *stack;
+	uint32_t serial;
+};
+
+static int add_arc(const struct walker *walker, uint32_t caller, uint32_t callee)
+{
+	const struct pp_sampled_stack *stack = walker->stack;
+	const struct pp_arc key = { stack->app, stack->class, caller, callee, .last_stack = 0 };
+	struct pp_arc *arc = op_table_get(walker->arcs, &key);
+
+	if (!arc)
+		return -ENOMEM;
+	if (arc->last_stack != walker->serial)
+		pp_amount_add(&arc->amount, stack->amount.samples, stack->amount.weight);
+	arc->last_stack = walker->serial;
+	return 0;
+}
+
+static int walk(const struct walker *walker)
+{
+	for (uint32_t at = walker->stack->leaf; at; at = pp_node(walker->paths, at)->parent) {
+		const struct pp_node *node = pp_node(walker->paths, at);
+
+		if (add_arc(walker, PP_NONE, node->function) < 0 ||
+		    (node->parent && add_arc(walker, pp_node(walker->paths, node->parent)->function,
+					     node->function) < 0))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int pp_sum_arcs(struct op_table *arcs, const struct pp_paths *paths, const struct op_table *stacks)
+{
+	struct walker walker = { .paths = paths, .arcs = arcs };
+
+	*arcs = OP_MAP(struct pp_arc, amount);
+	op_table_each(struct pp_sampled_stack, stack, stacks) {
+		walker.stack = stack;
+		walker.serial++;
+		if (walk(&walker) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}

@@ -1,0 +1,92 @@
+/*
+ * A call tree as text. Only a fork indents, so a long chain of calls stays on the screen.
+ *
+ *	total %   self %  samples  function
+ *	 100.00     0.00      400  game
+ *	 100.00     0.00      400  main
+ *	  75.00    25.00      300  |- draw
+ *	  50.00    50.00      200  |  sin  (libm.so.6)
+ *	  25.00    25.00      100  `- think
+ */
+#include <inttypes.h>
+
+#include "libop/text.h"
+#include "libpp/preamble.h"
+#include "libpp/writers.h"
+
+#define STEP 3 /* characters of indentation for a fork */
+
+static void put_name(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
+{
+	const struct pp_options *options = tree->stacks.selection->options;
+	const char *image = pp_shown_path(options, row->image);
+	const struct pp_symbol *symbol = row->symbol;
+
+	op_put_printable(out, symbol ? symbol->label : image);
+	if (!symbol)
+		return;
+	if (symbol->inlined)
+		fputs(PP_INLINED_MARK, out);
+	if (row->guessed)
+		fputs(" (guessed)", out);
+	/* The label of code without a name already tells its image. */
+	if (pp_symbol_name(symbol) &&
+	    (row->parent == PP_NONE || strcmp(row->image, tree->rows.at[row->parent].image) != 0)) {
+		fputs(image[0] == '[' ? "  " : "  (", out);
+		op_put_printable(out, image);
+		fputs(image[0] == '[' ? "" : ")", out);
+	}
+	if (symbol->source.file) {
+		fputs("  ", out);
+		op_put_printable(out, pp_shown_path(options, symbol->source.file));
+		fprintf(out, ":%" PRIu32, symbol->source.line);
+	}
+}
+
+static void put_amounts(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
+{
+	const uint64_t whole = tree->stacks.total.weight;
+	const bool bottom_up = tree->stacks.selection->options->bottom_up;
+
+	fprintf(out, "%7.2f %8.2f %8" PRIu64 "  ",
+		pp_percent(bottom_up ? row->self.weight : row->total.weight, whole),
+		pp_percent(bottom_up ? row->total.weight : row->self.weight, whole),
+		bottom_up ? row->self.samples : row->total.samples);
+}
+
+int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree)
+{
+	const struct pp_selection *selection = tree->stacks.selection;
+	/* By depth: how much of the margin leads the children of the last row there. */
+	OP_AUTO_FREE size_t *widths = calloc(tree->rows.count + 1, sizeof(*widths));
+	OP_AUTO_FREE char *margin = calloc(tree->rows.count + 1, STEP);
+	FILE *out = writer->out;
+
+	if (!widths || !margin)
+		return op_nomem(writer->err);
+	if (!selection->options->no_header) {
+		pp_put_event_preamble(out, selection, tree->stacks.event);
+		fputs(selection->options->bottom_up
+			      ? " self %  total %  samples  function, then its callers\n"
+			      : "total %   self %  samples  function, then its callees\n",
+		      out);
+	}
+	op_vec_each(row, &tree->rows) {
+		size_t width = row->depth ? widths[row->depth - 1] : 0;
+
+		if (!row->depth && !row->is_first)
+			fputc('\n', out);
+		put_amounts(out, tree, row);
+		fwrite(margin, 1, width, out);
+		if (row->depth && !(row->is_first && row->is_last)) {
+			fputs(row->is_last ? "`- " : "|- ", out);
+			memset(margin + width, ' ', STEP);
+			margin[width] = row->is_last ? ' ' : '|';
+			width += STEP;
+		}
+		widths[row->depth] = width;
+		put_name(out, tree, row);
+		fputs(row->goes_deeper ? " ...\n" : "\n", out);
+	}
+	return 0;
+}
