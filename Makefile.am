@@ -21,6 +21,7 @@ include libop/events.mk
 include libdb/local.mk
 include libimage/local.mk
 include daemon/local.mk
+include libopagent/local.mk
 include libpp/local.mk
 include ext/local.mk
 include utils/local.mk

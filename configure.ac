@@ -46,6 +46,14 @@ AS_IF([test "$with_debuginfod" != no], [AC_CHECK_HEADER([elfutils/debuginfod.h],
 AS_IF([test "$with_debuginfod$have_debuginfod" = yesno],
 	[AC_MSG_ERROR([--with-debuginfod needs libdebuginfod (package libdebuginfod-dev)])])
 
+AC_ARG_WITH([java], [AS_HELP_STRING([--with-java=JDK], [build the JVMTI agent with these headers])],
+	[], [with_java=yes])
+AS_IF([test "$with_java" = yes],
+	[with_java=${JAVA_HOME:-$(dirname "$(readlink -f "$(command -v javac)" 2>/dev/null)")/..}])
+AS_IF([test -f "$with_java/include/jvmti.h"], [have_jvmti=yes], [have_jvmti=no])
+AC_SUBST([JVMTI_CPPFLAGS], ["-isystem $with_java/include -isystem $with_java/include/linux"])
+AM_CONDITIONAL([HAVE_JVMTI], [test $have_jvmti = yes])
+
 PKG_CHECK_MODULES([CHECK], [check >= 0.11], [have_check=yes], [have_check=no])
 AC_PATH_PROG([PYTHON], [python3], [no])
 AS_IF([test "$PYTHON" = no], [can_test=no], [can_test=$have_check])
@@ -66,5 +74,6 @@ AC_DEFUN([OP_SUMMARY], [AS_IF([test "$2" = no],
 	[printf '  %-22s off: needs %s\n' "$1" "$3"], [printf '  %-22s on\n' "$1"])])
 printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
 OP_SUMMARY([debuginfod], [$have_debuginfod], [libdebuginfod (package libdebuginfod-dev)])
+OP_SUMMARY([JVMTI agent], [$have_jvmti], [a JDK (package default-jdk-headless), or --with-java])
 OP_SUMMARY([tests], [$can_test], [Check and Python 3 (packages check and python3)])
 OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

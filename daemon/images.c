@@ -258,7 +258,7 @@ struct opd_image *opd_images_mapped(struct opd_images *images, const struct opd_
 
 	if (is_anonymous(path) ||
 	    (mmap->executable && (strcmp(path, "[heap]") == 0 || op_starts_with(path, "[stack"))))
-		return get_named(images, OPDB_IMAGE_ANON, "[anon]");
+		return get_named(images, OPDB_IMAGE_ANON, OPDB_ANON);
 	/* A 32-bit process has another vdso than ours, which is where the names come from. */
 	if (strcmp(path, "[vdso]") == 0 && mmap->start > UINT32_MAX)
 		return get_named(images, OPDB_IMAGE_VDSO, path);

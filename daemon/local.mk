@@ -39,3 +39,4 @@ check_PROGRAMS += tests/unit/test_pipeline
 tests_unit_test_pipeline_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
 
 include daemon/names.mk
+include daemon/jit.mk

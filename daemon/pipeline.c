@@ -107,6 +107,7 @@ static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream
 		.process = thread->process,
 		.tid = sample->tid,
 		.cpu = sample->cpu,
+		.time = sample->time,
 		.leaf = find_leaf(pipeline, thread, &trans, mode_of(record)),
 	};
 
@@ -285,6 +286,7 @@ int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *s
 	pipeline->log = log;
 	opd_tasks_init(&pipeline->tasks, &pipeline->images);
 	opd_tally_init(&pipeline->tally, settings);
+	pipeline->tally.jits = &pipeline->tasks.jits;
 	pipeline->features = (struct opd_features){ .tally = &pipeline->tally,
 						    .tasks = &pipeline->tasks,
 						    .log = log };

@@ -1,5 +1,7 @@
 #include "daemon/store.h"
 
+#include "daemon/jit_names.h"
+
 /* For one sync. Anyone can make a binary whose names are vast; what is left out is asked again. */
 #define MAX_IMAGE_NAME_BYTES ((size_t)4 << 20)
 #define MAX_NAME_BYTES ((size_t)32 << 20)
@@ -100,7 +102,7 @@ static int identify_all(struct opd_store *store, struct opd_parcel *parcel)
 	for (uint32_t id = 0; id < parcel->images.count; id++) {
 		const struct opd_image *image = parcel->images.at[id].image;
 
-		if (!has_names(store, image))
+		if (!has_names(store, image) || parcel->images.at[id].is_generated)
 			continue;
 		if (!image->is_identified)
 			identify(store, &parcel->images.at[id]);
@@ -158,6 +160,7 @@ int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct 
 	const struct opdb_name_source names = { find_names, store };
 
 	store->parcel = parcel;
+	opd_jit_name_parcel(parcel, &store->log);
 	if (identify_all(store, parcel) < 0)
 		return op_nomem(err);
 	op_debug(&store->log, OP_TOPIC_SFILE, "storing %u counts in %zu images, and %u frames",

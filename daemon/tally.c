@@ -5,7 +5,7 @@
 
 void opd_parcel_init(struct opd_parcel *parcel)
 {
-	*parcel = (struct opd_parcel){ 0 };
+	*parcel = (struct opd_parcel){ .jit.stand_ins = OP_MAP(struct opd_jit_stand_in, id) };
 	opdb_batch_init(&parcel->batch);
 }
 
@@ -19,7 +19,8 @@ void opd_parcel_unpin(struct opd_parcel *parcel)
 void opd_parcel_clear(struct opd_parcel *parcel)
 {
 	opd_parcel_unpin(parcel);
-	parcel->images.count = parcel->name_bytes = 0;
+	parcel->images.count = parcel->name_bytes = parcel->jit.jits.count = 0;
+	op_table_clear(&parcel->jit.stand_ins);
 	opdb_batch_clear(&parcel->batch);
 }
 
@@ -27,6 +28,8 @@ void opd_parcel_free(struct opd_parcel *parcel)
 {
 	opd_parcel_clear(parcel);
 	op_vec_free(&parcel->images);
+	op_vec_free(&parcel->jit.jits);
+	op_table_free(&parcel->jit.stand_ins);
 	opdb_batch_free(&parcel->batch);
 }
 
@@ -35,6 +38,7 @@ static void begin_window(struct opd_tally *tally)
 	tally->serial++;
 	tally->parcel.batch.window.start = op_now();
 	tally->last_stack.count = 0;
+	tally->last_stand_in.image = NULL;
 	op_table_clear(&tally->named);
 	opdb_translation_clear(&tally->imported);
 }
@@ -94,6 +98,8 @@ void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)
 		held->file = held->image->file;
 		held->base = held->image->base;
 	}
+	if (tally->jits)
+		opd_jits_hand_over(tally->jits, &tally->parcel.jit);
 	batch->window.end = op_now();
 	batch->window.wall_end = op_clock(CLOCK_REALTIME);
 	*parcel = tally->parcel;
@@ -199,6 +205,66 @@ static int id_of_image(struct opd_tally *tally, struct opd_image *image)
 	return id;
 }
 
+static int add_stand_in(struct opd_tally *tally, struct opd_jit_stand_in *key,
+			struct opd_image *image)
+{
+	struct opd_parcel *parcel = &tally->parcel;
+	const int real_id = id_of_image(tally, image);
+	const int path = opdb_batch_string(&parcel->batch, OPDB_ANON);
+	const struct opdb_image entry = { .kind = OPDB_IMAGE_ANON, .path = (uint32_t)path };
+
+	if (real_id < 0 || path < 0 || op_vec_reserve(&parcel->images, 1) < 0)
+		return -ENOMEM;
+
+	const int id = opdb_catalog_append(&parcel->batch.catalog, OPDB_IMAGES, &entry);
+
+	if (id < 0)
+		return id;
+	parcel->images.at[parcel->images.count++] = (struct opd_parcel_image){ 0 };
+
+	struct opd_jit_stand_in *stand_in = op_table_get(&parcel->jit.stand_ins, key);
+
+	if (!stand_in)
+		return -ENOMEM;
+	stand_in->id = (uint32_t)id;
+	stand_in->real_id = (uint32_t)real_id;
+	return id;
+}
+
+/* As id_of_image(), for a hit. A JIT's map may name any of its code, even that in a binary. */
+static int id_of_code(struct opd_tally *tally, struct opd_image *image)
+{
+	struct opd_jit_stand_in *last = &tally->last_stand_in;
+	const enum opdb_image_kind kind = opd_image_kind(image);
+
+	if (!last->jit || (kind != OPDB_IMAGE_ANON && kind != OPDB_IMAGE_FILE))
+		return id_of_image(tally, image);
+	if (last->image == image)
+		return (int)last->id;
+
+	const bool is_timed = kind == OPDB_IMAGE_ANON || opd_jit_is_scratch(image);
+	struct opd_jit_stand_in key = { last->jit, image, is_timed ? last->slice : 0, 0, 0 };
+	const struct opd_jit_stand_in *known = op_table_find(&tally->parcel.jit.stand_ins, &key);
+	const int id = known ? (int)known->id : add_stand_in(tally, &key, image);
+
+	last->image = id < 0 ? NULL : image;
+	last->id = (uint32_t)id;
+	return id;
+}
+
+static void choose_stand_ins(struct opd_tally *tally, const struct opd_hit *hit)
+{
+	struct opd_jit *jit = hit->process->jit;
+	const uint64_t slice = jit ? hit->time / OPD_JIT_SLICE : 0;
+
+	if (jit)
+		opd_jit_sampled(jit, hit->tid, hit->time);
+	if (jit == tally->last_stand_in.jit && slice == tally->last_stand_in.slice)
+		return;
+	tally->last_stand_in = (struct opd_jit_stand_in){ .jit = jit, .slice = slice };
+	tally->last_stack.count = 0;
+}
+
 static int add_context(struct opd_tally *tally, struct opdb_context context, const char *app,
 		       const char *thread, bool is_shared)
 {
@@ -283,7 +349,7 @@ static int id_of_stack(struct opd_tally *tally, const struct opd_caller *callers
 	while (depth--) {
 		const struct opd_caller caller = callers[depth];
 
-		stack = push_frame(tally, stack, id_of_image(tally, caller.place.image),
+		stack = push_frame(tally, stack, id_of_code(tally, caller.place.image),
 				   caller.place.offset, caller.is_guess);
 		if (stack < 0 ||
 		    op_vec_push(&tally->last_stack,
@@ -324,8 +390,9 @@ void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event,
 {
 	const struct opd_image *image = hit->leaf.image;
 
+	choose_stand_ins(tally, hit);
 	if (!hit->has_key && !tally->no_room)
-		hit->has_key = make_key(&hit->key, id_of_image(tally, hit->leaf.image),
+		hit->has_key = make_key(&hit->key, id_of_code(tally, hit->leaf.image),
 					hit->leaf.offset, id_of_context(tally, hit),
 					id_of_stack(tally, hit->callers, hit->depth));
 	add_count(tally, hit->has_key ? &hit->key : NULL, event, 1, weight);

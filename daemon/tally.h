@@ -11,13 +11,16 @@ struct opd_parcel_image {
 	struct opd_image *image; /* held; NULL for one that is known by name alone */
 	struct opd_mapped_file file;
 	uint64_t base;
+	const struct opd_jit_stand_in *stand_in; /* if it is one; the store sets these two */
+	bool is_generated;			 /* a JIT has written it, so it is no binary */
 };
 
 /* What is handed to the store at a sync. */
 struct opd_parcel {
 	struct opdb_batch batch;
 	OP_VEC(struct opd_parcel_image) images; /* by id in the batch */
-	size_t name_bytes;			/* that the store has added */
+	struct opd_jit_parcel jit;
+	size_t name_bytes; /* that the store has added */
 };
 
 void opd_parcel_init(struct opd_parcel *parcel);
@@ -36,6 +39,7 @@ struct opd_hit {
 	struct opd_process *process;
 	const char *thread_name; /* if threads are separated */
 	uint32_t tid, cpu;
+	uint64_t time;
 	struct opd_place leaf;
 	const struct opd_caller *callers; /* innermost first */
 	size_t depth;
@@ -56,6 +60,7 @@ struct opd_known_frame {
 
 struct opd_tally {
 	const struct op_settings *settings;
+	struct opd_jits *jits; /* may be NULL */
 	struct opd_parcel parcel;
 	uint32_t serial; /* of the parcel, so that ids kept elsewhere can be told from stale ones */
 	struct opd_totals totals;
@@ -67,6 +72,7 @@ struct opd_tally {
 
 	OP_VEC(struct opd_open_context) open_contexts; /* whose program is not known yet */
 	OP_VEC(struct opd_known_frame) last_stack;     /* outermost first */
+	struct opd_jit_stand_in last_stand_in;	       /* of the last hit's process and slice */
 	struct op_table named;			       /* places that were given by name */
 };
 

@@ -24,6 +24,7 @@ void opd_tasks_init(struct opd_tasks *tasks, struct opd_images *images)
 {
 	*tasks = (struct opd_tasks){
 		.images = images,
+		.jits.images = images,
 		.threads = OP_MAP(struct opd_thread, era_tried),
 		.sees_all_pids = !images->is_live || opd_proc_sees_all_pids(),
 		.era = 1,
@@ -35,6 +36,7 @@ void opd_process_release(struct opd_process *process)
 {
 	if (!process || --process->refs)
 		return;
+	opd_jit_detach(process);
 	opd_space_release(process->space);
 	opd_image_release(process->app);
 	free(process);
@@ -45,6 +47,7 @@ void opd_tasks_free(struct opd_tasks *tasks)
 	op_table_each(struct opd_thread, thread, &tasks->threads)
 		opd_process_release(thread->process);
 	op_table_free(&tasks->threads);
+	opd_jits_free(&tasks->jits);
 }
 
 static void set_app(struct opd_process *process, struct opd_image *app)
@@ -72,8 +75,10 @@ static struct opd_thread *begin_thread(struct opd_tasks *tasks, uint32_t tid,
 	if (!thread)
 		return NULL;
 	opd_process_hold(process);
-	if (thread->process && thread->process != process && thread->process->pid == tid)
+	if (thread->process && thread->process != process && thread->process->pid == tid) {
 		thread->process->is_replaced = true;
+		opd_jit_replaced(thread->process);
+	}
 	opd_process_release(thread->process);
 	*thread = (struct opd_thread){ .tid = tid, .process = process };
 	return thread;
@@ -112,6 +117,7 @@ static int add_map(struct opd_tasks *tasks, struct opd_process *process,
 		map.offset = map.start;
 	else if (*mmap->path != '/')
 		map.offset = 0;
+	opd_jit_mapped(&tasks->jits, process, mmap, map.image, time);
 	/* The kernel maps a program before its interpreter. */
 	if (process->awaits_app && opd_image_kind(map.image) == OPDB_IMAGE_FILE)
 		set_app(process, map.image);
@@ -245,7 +251,7 @@ const struct opd_map *opd_tasks_find_map(struct opd_tasks *tasks, struct opd_thr
 
 /* Gives the first thread of a copy of @parent. */
 static struct opd_thread *fork_process(struct opd_tasks *tasks, uint32_t pid,
-				       struct opd_process *parent)
+				       struct opd_process *parent, uint64_t time)
 {
 	opd_process_hold(parent);
 
@@ -256,6 +262,10 @@ static struct opd_thread *fork_process(struct opd_tasks *tasks, uint32_t pid,
 		thread->process->space = opd_space_hold(parent->space);
 		thread->process->era = parent->era;
 		thread->process->live_maps = parent->live_maps;
+	}
+	if (thread) {
+		thread->process->began = time;
+		opd_jit_forked(thread->process, parent, time);
 	}
 	opd_process_release(parent);
 	return thread;
@@ -277,8 +287,9 @@ int opd_tasks_fork(struct opd_tasks *tasks, const struct opd_task_record *record
 
 	const struct opd_thread parent = *thread;
 
-	thread = record->tid == record->pid ? fork_process(tasks, record->pid, parent.process)
-					    : adopt_thread(tasks, record->pid, record->tid);
+	thread = record->tid == record->pid
+			 ? fork_process(tasks, record->pid, parent.process, record->time)
+			 : adopt_thread(tasks, record->pid, record->tid);
 	if (!thread)
 		return -ENOMEM;
 	thread->is_named = parent.is_named;
@@ -289,6 +300,8 @@ int opd_tasks_fork(struct opd_tasks *tasks, const struct opd_task_record *record
 int opd_tasks_comm(struct opd_tasks *tasks, uint32_t pid, uint32_t tid, const char *name,
 		   bool is_exec, uint64_t time)
 {
+	const struct opd_thread *old = is_exec ? find_thread(tasks, pid, pid) : NULL;
+	const uint64_t began = !old ? 0 : old->process->jit ? time : old->process->began;
 	struct opd_thread *thread =
 		is_exec ? begin_process(tasks, pid) : get_thread(tasks, pid, tid, time);
 
@@ -296,6 +309,7 @@ int opd_tasks_comm(struct opd_tasks *tasks, uint32_t pid, uint32_t tid, const ch
 		return -ENOMEM;
 	if (is_exec) {
 		thread->process->awaits_app = thread->process->is_in_exec = true;
+		thread->process->began = began;
 		thread->process->era = tasks->era;
 	}
 	thread->is_named = true;
@@ -339,6 +353,7 @@ void opd_tasks_exit(struct opd_tasks *tasks, const struct opd_task_record *recor
 	if (!thread)
 		return;
 	thread->ended = record->time ?: 1;
+	opd_jit_exited(thread->process, thread->tid, thread->ended);
 	tasks->nr_unsampled += !thread->was_sampled;
 }
 

@@ -7,7 +7,7 @@
 #ifndef DAEMON_TASKS_H
 #define DAEMON_TASKS_H
 
-#include "daemon/space.h"
+#include "daemon/jit.h"
 #include "daemon/target.h"
 
 #define OPD_THREAD_NAME_SIZE 16
@@ -16,8 +16,10 @@ struct opd_process {
 	uint32_t refs, pid;
 	struct opd_space *space;
 	struct opd_image *app;
-	bool awaits_app; /* between an exec and the mapping of its program */
-	bool is_in_exec; /* no sample has yet shown that its exec returned */
+	struct opd_jit *jit; /* NULL unless it may be running generated code */
+	uint64_t began;	     /* its fork, or the exec that ended a JIT; 0 if unknown */
+	bool awaits_app;     /* between an exec and the mapping of its program */
+	bool is_in_exec;     /* no sample has yet shown that its exec returned */
 	bool is_replaced;
 	uint32_t era; /* see struct opd_tasks */
 	uint64_t scanned;
@@ -40,6 +42,7 @@ struct opd_thread {
 struct opd_tasks {
 	struct opd_images *images;
 	struct op_table threads;
+	struct opd_jits jits;
 	bool wants_data_maps, sees_all_pids;
 	uint32_t era; /* goes up when records are missed; a process of an earlier one is read again
 		       */

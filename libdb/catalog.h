@@ -25,6 +25,7 @@ enum opdb_image_kind {
 	OPDB_IMAGE_MARKER, /* a frame that is no code: "[truncated]" */
 };
 
+#define OPDB_ANON "[anon]"
 #define OPDB_UNKNOWN "[unknown]"
 #define OPDB_TRUNCATED "[truncated]"
 

@@ -56,13 +56,13 @@ TIDY = clang-tidy --quiet $(srcdir)/$* -- -Xclang -analyzer-config -Xclang max-n
 # These are compiled alone, as a user's code would be.
 STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
 TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$*), \
-	-I$(srcdir)/libop/include -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
+	-I$(srcdir)/libop/include -I$(srcdir)/libopagent -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
 
 .PHONY: lint lint-format lint-shell lint-layers
 lint: config.h
 	@test -n "$(firstword $(LINT_FILES))" || { echo "make lint needs a git checkout" >&2; exit 1; }
 	@$(MAKE) $(AM_MAKEFLAGS) -k lint-format lint-shell lint-layers \
-		$(patsubst %,%.tidy,$(filter %.c,$(LINT_C)))
+		$(patsubst %,%.tidy,$(filter-out $(UNBUILT),$(filter %.c,$(LINT_C))))
 
 lint-format:
 	@cd $(srcdir) && echo $(LINT_C) | xargs -r clang-format --dry-run --Werror

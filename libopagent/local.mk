@@ -1,0 +1,33 @@
+# These are loaded into other people's programs, so they need only libc, even with sanitizers on.
+AGENT_CFLAGS = $(filter-out $(SANITIZER_CFLAGS),$(AM_CFLAGS)) -fPIC
+AGENT_LINK_FLAGS = $(AM_LDFLAGS) -shared -Wl,-z,defs,-z,nodelete
+
+# Automake builds a shared library without libtool only if it is called a program.
+agentexecdir = $(libdir)
+agentexec_PROGRAMS = libopagent/libopagent.so.1
+include_HEADERS = libopagent/opagent.h
+libopagent_libopagent_so_1_SOURCES = libopagent/jit.c
+libopagent_libopagent_so_1_CFLAGS = $(AGENT_CFLAGS)
+libopagent_libopagent_so_1_LDFLAGS = $(AGENT_LINK_FLAGS) -Wl,-soname,libopagent.so.1 \
+	-Wl,--version-script=$(srcdir)/libopagent/opagent.map
+EXTRA_libopagent_libopagent_so_1_DEPENDENCIES = libopagent/opagent.map
+EXTRA_DIST += libopagent/opagent.map
+
+.PHONY: install-agent-link uninstall-agent-link
+install-exec-hook: install-agent-link
+install-agent-link:
+	ln -sf libopagent.so.1 "$(DESTDIR)$(libdir)/libopagent.so"
+uninstall-hook: uninstall-agent-link
+uninstall-agent-link:
+	rm -f "$(DESTDIR)$(libdir)/libopagent.so"
+
+if HAVE_JVMTI
+agentexec_PROGRAMS += libopagent/libjvmti_oprofile.so
+libopagent_libjvmti_oprofile_so_SOURCES = libopagent/jvmti.c
+libopagent_libjvmti_oprofile_so_CFLAGS = $(AGENT_CFLAGS)
+libopagent_libjvmti_oprofile_so_LDFLAGS = $(AGENT_LINK_FLAGS) -Wl,-rpath,'$$ORIGIN'
+libopagent_libjvmti_oprofile_so_LDADD = libopagent/libopagent.so.1
+AM_CPPFLAGS += $(JVMTI_CPPFLAGS)
+else
+UNBUILT = libopagent/jvmti.c
+endif
