@@ -10,41 +10,42 @@
 #include "libop/text.h"
 
 #define MAX_DYING 64
+#define MAX_VARIABLES 64
 #define SLICE_MS 100
 #define FAREWELL_MS 1000
 
 /* The rest of root's environment may hold secrets. */
 static const char *const passed_on[] = {
-	"OPSCOPE_DEBUG_PATH=",
-	"LD_LIBRARY_PATH=",
-	"ASAN_OPTIONS=",
-	"UBSAN_OPTIONS=",
+	"OPSCOPE_DEBUG_PATH=", "LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS=", NULL,
 };
 
-static void choose_environment(char *chosen[OP_COUNT_OF(passed_on) + 1])
+static bool is_listed(const char *variable, const char *const *list)
+{
+	while (list && *list)
+		if (op_starts_with(variable, *list++))
+			return true;
+	return false;
+}
+
+static void choose_environment(const struct opd_child *child, char *chosen[MAX_VARIABLES + 1])
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < OP_COUNT_OF(passed_on); i++) {
-		char **variable = environ;
-
-		while (variable && *variable && !op_starts_with(*variable, passed_on[i]))
-			variable++;
-		if (variable && *variable)
+	for (char **variable = environ; variable && *variable && count < MAX_VARIABLES; variable++)
+		if (is_listed(*variable, passed_on) || is_listed(*variable, child->variables))
 			chosen[count++] = *variable;
-	}
 	chosen[count] = NULL;
 }
 
 /* Gives 0 or a positive errno, as posix_spawn() does. */
-static int spawn(pid_t *pid, const char *program, int socket)
+static int spawn(const struct opd_child *child, pid_t *pid, const char *program, int socket)
 {
-	char *arguments[] = { (char *)program, NULL }, *variables[OP_COUNT_OF(passed_on) + 1];
+	char *arguments[] = { (char *)program, NULL }, *variables[MAX_VARIABLES + 1];
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t attributes;
 	sigset_t all, none;
 
-	choose_environment(variables);
+	choose_environment(child, variables);
 	sigfillset(&all);
 	sigemptyset(&none);
 	posix_spawnattr_init(&attributes);
@@ -87,7 +88,7 @@ int opd_child_start(struct opd_child *child, const char *program, struct op_erro
 	OP_AUTO_FD int theirs = pair[1];
 	pid_t pid;
 
-	if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 || (errno = spawn(&pid, program, theirs)))
+	if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 || (errno = spawn(child, &pid, program, theirs)))
 		return op_fail_errno(err, "cannot run %s", program);
 	child->pid = pid;
 	child->socket = op_take_fd(&ours);

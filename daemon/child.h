@@ -22,6 +22,8 @@ struct opd_child {
 	pid_t pid;
 	int socket;	     /* non-blocking; valid while there is a pid */
 	OP_VEC(pid_t) dying; /* killed, but not yet reaped */
+	const char *const
+		*variables; /* beginnings of more that it gets, ending with NULL; or NULL */
 };
 
 int opd_child_start(struct opd_child *child, const char *program, struct op_error *err);

@@ -52,6 +52,8 @@ static void on_drained(void *arg)
 
 	opd_detach_failed(collector);
 	opd_syncer_watch_size(&collector->syncer);
+	if (opd_images_take_haste(&collector->pipeline.images))
+		opd_syncer_sync(&collector->syncer);
 }
 
 /* An event that follows a process begins a whole period afresh in each new thread. */
@@ -142,6 +144,8 @@ static int open_sources(struct opd_collector *collector, struct op_error *err)
 	if (!collector->config.offline)
 		rc = open_live(collector, err);
 	rc = rc ?: opd_attach_configured(collector, err);
+	if (rc == 0 && collector->sampling.live && !collector->sampling.lacks_kernel)
+		opd_live_track_kernel(collector->sampling.live);
 	for (size_t i = 0; i < SPARE_FDS; i++)
 		op_close(&spare[i]);
 	if (rc == -EMFILE)
@@ -205,6 +209,7 @@ int opd_collector_start(struct opd_collector *collector, struct op_error *err)
 	if (collector->stopped && collector->target.pid)
 		opd_tasks_drop_newer(&collector->pipeline.tasks, collector->stopped);
 	if (live) {
+		opd_ksymbols_doubt(&collector->pipeline.images.ksymbols);
 		opd_live_follow_cpus(live);
 		opd_live_enable(live, NULL, true);
 		opd_timer_set(&collector->tick, interval, interval);

@@ -48,6 +48,7 @@ enum opd_action {
 struct opd_request {
 	enum opd_action action;
 	const char *name; /* for OPD_SAVE */
+	bool is_last;	  /* no sync follows it */
 	/* Called later, from the loop or opd_collector_finish(). @err is NULL on success. */
 	void (*done)(struct opd_request *request, const struct op_error *err);
 	struct opd_request *next; /* the collector's */

@@ -33,7 +33,10 @@ void opd_image_close_file(struct opd_image *image)
 {
 	if (image->file.fd >= 0)
 		image->owner->nr_open--;
+	if (image->file.root >= 0)
+		image->owner->nr_open--;
 	op_close(&image->file.fd);
+	op_close(&image->file.root);
 }
 
 void opd_image_forget_ranges(struct opd_image *image)
@@ -106,9 +109,11 @@ static struct opd_image *get_image(struct opd_images *images, enum opdb_image_ki
 	image->serial = ++images->last_serial;
 	image->is_listed = true;
 	image->is_wanted = is_wanted(images->filter, image->path);
-	image->file = (struct opd_mapped_file){
-		.path = image->path, .device = file.device, .inode = file.inode, .fd = -1
-	};
+	image->file = (struct opd_mapped_file){ .path = image->path,
+						.device = file.device,
+						.inode = file.inode,
+						.fd = -1,
+						.root = -1 };
 	return listing->image = op_take(&image);
 }
 
@@ -138,6 +143,7 @@ int opd_images_init(struct opd_images *images, const struct op_strings *filter, 
 		.listed = OP_MAP(struct listing, image),
 		.max_open = OP_MIN(files.rlim_cur / 4, MAX_OPEN_FILES),
 	};
+	opd_ksymbols_init(&images->ksymbols);
 	for (size_t i = 0; i < OPD_NR_FIXED_IMAGES; i++) {
 		images->fixed[i] = get_named(images, fixed_images[i].kind, fixed_images[i].path);
 		if (!images->fixed[i])
@@ -155,6 +161,7 @@ void opd_images_free(struct opd_images *images)
 		unlist(images, op_table_at(&images->listed, images->listed.count - 1));
 	op_table_free(&images->listed);
 	opd_kernel_free(&images->kernel);
+	opd_ksymbols_free(&images->ksymbols);
 }
 
 /* False if the file cannot be found. It is kept open if fewer than @max_open are. */
@@ -169,7 +176,8 @@ static bool look_at_file(struct opd_image *image, size_t max_open, struct opd_st
 		return false;
 	if (image->owner->nr_open < max_open) {
 		image->file.fd = op_take_fd(&fd);
-		image->owner->nr_open++;
+		image->file.root = opd_file_foreign_root(&image->file);
+		image->owner->nr_open += image->file.root < 0 ? 1 : 2;
 	}
 	return true;
 }
@@ -276,6 +284,7 @@ struct opd_place opd_images_kernel_place(struct opd_images *images, uint64_t add
 {
 	struct opd_kernel *kernel = &images->kernel;
 	struct opd_image *image = images->fixed[OPD_IMAGE_KERNEL];
+	uint64_t offset;
 
 	if (is_kernel_text(kernel, address))
 		return (struct opd_place){ image, address - kernel->stext };
@@ -285,6 +294,8 @@ struct opd_place opd_images_kernel_place(struct opd_images *images, uint64_t add
 		images->kernel_read = time ?: 1;
 		image->base = kernel->stext;
 	}
+	if (opd_ksymbols_place(&images->ksymbols, address, &offset))
+		return (struct opd_place){ image, offset };
 
 	const struct opd_module *module = opd_kernel_module(kernel, address);
 
@@ -295,8 +306,20 @@ struct opd_place opd_images_kernel_place(struct opd_images *images, uint64_t add
 		(struct opd_file_id){ .inode = module->start, .generation = module->end });
 	if (!image)
 		return (struct opd_place){ images->fixed[OPD_IMAGE_UNKNOWN], 0 };
+	if (!image->base && images->modules_saved != kernel->modules_version) {
+		images->modules_saved = kernel->modules_version;
+		images->needs_haste = true;
+	}
 	image->base = module->start;
 	return (struct opd_place){ image, address - module->start };
+}
+
+bool opd_images_take_haste(struct opd_images *images)
+{
+	const bool needed = images->needs_haste;
+
+	images->needs_haste = false;
+	return needed;
 }
 
 void opd_images_sweep(struct opd_images *images)

@@ -6,6 +6,7 @@
 #define DAEMON_IMAGES_H
 
 #include "daemon/kernel.h"
+#include "daemon/ksymbols.h"
 #include "daemon/mapped_file.h"
 #include "daemon/namer.h"
 #include "libop/settings.h"
@@ -78,6 +79,9 @@ struct opd_images {
 
 	struct opd_kernel kernel;
 	uint64_t kernel_read; /* when, or 0 */
+	struct opd_ksymbols ksymbols;
+	uint64_t modules_saved; /* the version of the modules for which haste was last asked */
+	bool needs_haste;
 };
 
 /* Free them even after a failure, once nothing else holds any. */
@@ -96,6 +100,9 @@ struct opd_image *opd_images_label(struct opd_images *images, const char *name);
 
 struct opd_place opd_images_kernel_place(struct opd_images *images, uint64_t address,
 					 uint64_t time);
+
+/* True, once, if a module has been sampled whose names the store should read before it goes. */
+bool opd_images_take_haste(struct opd_images *images);
 
 static inline enum opdb_image_kind opd_image_kind(const struct opd_image *image)
 {

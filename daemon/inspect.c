@@ -89,15 +89,36 @@ static int read_question(struct question *question, const struct opd_message *re
 	return in.failed ? op_fail(err, EPROTO, "the request is malformed") : 0;
 }
 
+static struct opimg_search search_for(const struct opd_message *request, const char *path)
+{
+	return (struct opimg_search){ .path = path,
+				      .roots = getenv("OPSCOPE_DEBUG_PATH"),
+				      .fds = request->fds + 1,
+				      .nr_fds = request->nr_fds ? request->nr_fds - 1 : 0 };
+}
+
+static int find_symtab(const struct opd_message *request, struct op_buf *out, struct op_error *err)
+{
+	OP_AUTO(opimg_drop) struct opimg *image = NULL;
+	struct question question = { 0 };
+	struct opimg_search search = search_for(request, question.path);
+
+	if (read_question(&question, request, err) < 0 || open_binary(&image, request, err) < 0)
+		return op_failure(err->code);
+
+	const bool found = opimg_has_symtab(image, &search);
+
+	op_put_text(out, search.denied ? opimg_debug_link(image) : "");
+	op_put_uint(out, found);
+	return 0;
+}
+
 static int lookup(const struct opd_message *request, struct op_buf *out, struct op_error *err)
 {
 	OP_AUTO(opimg_drop) struct opimg *image = NULL;
 	OP_AUTO(op_buf_free) struct op_buf names = { 0 };
-	struct question question;
-	struct opimg_search search = { .path = question.path,
-				       .roots = getenv("OPSCOPE_DEBUG_PATH"),
-				       .fds = request->fds + 1,
-				       .nr_fds = request->nr_fds ? request->nr_fds - 1 : 0 };
+	struct question question = { 0 };
+	struct opimg_search search = search_for(request, question.path);
 
 	if (read_question(&question, request, err) < 0 || open_binary(&image, request, err) < 0 ||
 	    opimg_lookup(image, &search, question.offsets, question.count, put_name, &names, err) <
@@ -131,6 +152,8 @@ static int answer(struct opd_rule_desk *desk, const struct opd_message *request,
 		return identify(request, out, err);
 	case OPD_INSPECT_LOOKUP:
 		return lookup(request, out, err);
+	case OPD_INSPECT_SYMTAB:
+		return find_symtab(request, out, err);
 	case OPD_INSPECT_RULES:
 		return find_rules(desk, request, out, err);
 	default:

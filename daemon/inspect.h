@@ -11,11 +11,14 @@
  *   RULES     request  as LOOKUP
  *             reply    to the end, for each range: uint start, uint size, uint size of the rule,
  *                      and the rule as in libimage/rule.h
+ *   SYMTAB    request  as LOOKUP, without offsets
+ *             reply    text debug link, uint 1 if it or its debug file has a .symtab, or else 0
  *   FAILURE   reply    text reason
  *
  * The binary is the request's first descriptor, or the vdso if it has none. Further descriptors
- * are candidates for its debug file. The debug link is "" unless the program was denied a look
- * for that file. A full reply covers only the first of the offsets, but at least one.
+ * are candidates for its debug file, or root folders to look for it in. The debug link is "" unless
+ * the program was denied a look for that file. A full reply covers only the first of the offsets,
+ * but at least one.
  */
 #ifndef DAEMON_INSPECT_H
 #define DAEMON_INSPECT_H
@@ -31,6 +34,7 @@ enum opd_inspect_type {
 	OPD_INSPECT_IDENTIFY,
 	OPD_INSPECT_LOOKUP,
 	OPD_INSPECT_RULES,
+	OPD_INSPECT_SYMTAB,
 };
 
 #endif

@@ -23,13 +23,21 @@
 #define SANITIZED false
 #endif
 
-static const struct {
+struct limit {
 	int resource;
 	bool suits_sanitizer;
 	rlim_t value;
-} limits[] = {
+};
+
+static const struct limit reading_limits[] = {
 	{ RLIMIT_AS, false, (rlim_t)1 << 30 }, { RLIMIT_FSIZE, false, 0 }, { RLIMIT_CORE, true, 0 },
 	{ RLIMIT_NOFILE, true, 64 },	       { RLIMIT_NPROC, true, 0 },
+};
+
+static const struct limit online_limits[] = {
+	{ RLIMIT_AS, false, (rlim_t)2 << 30 },
+	{ RLIMIT_FSIZE, true, (rlim_t)8 << 30 },
+	{ RLIMIT_CORE, true, 0 },
 };
 
 static int shed_descriptors(struct op_error *err)
@@ -75,9 +83,9 @@ static int shed_privileges(struct op_error *err)
 	return 0;
 }
 
-static int set_limits(struct op_error *err)
+static int set_limits(const struct limit *limits, size_t count, struct op_error *err)
 {
-	for (size_t i = 0; i < OP_COUNT_OF(limits); i++) {
+	for (size_t i = 0; i < count; i++) {
 		struct rlimit limit;
 
 		if (SANITIZED && !limits[i].suits_sanitizer)
@@ -91,15 +99,33 @@ static int set_limits(struct op_error *err)
 	return 0;
 }
 
-int opd_jail_enter(struct op_error *err)
+static int enter(const struct limit *limits, size_t count, struct op_error *err)
 {
-	if (shed_descriptors(err) < 0 || shed_privileges(err) < 0 || set_limits(err) < 0)
+	if (shed_descriptors(err) < 0 || shed_privileges(err) < 0 ||
+	    set_limits(limits, count, err) < 0)
 		return op_failure(err->code);
 	/*
 	 * A change of user clears the death signal, so it comes last. If the parent is gone
 	 * already, the socket is closed and the first read says so.
 	 */
-	if (chdir("/") < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
 		return op_fail_errno(err, "cannot tie itself to its parent");
 	return 0;
+}
+
+int opd_jail_enter(struct op_error *err)
+{
+	if (chdir("/") < 0)
+		return op_fail_errno(err, "cannot leave its folder");
+	return enter(reading_limits, OP_COUNT_OF(reading_limits), err);
+}
+
+int opd_jail_enter_online(struct op_error *err)
+{
+	return enter(online_limits, OP_COUNT_OF(online_limits), err);
+}
+
+int opd_jail_give(const char *path)
+{
+	return is_refusal(chown(path, NOBODY, NOBODY)) ? -1 : 0;
 }

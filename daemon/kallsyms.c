@@ -88,6 +88,21 @@ int opd_ksyms_add(struct opd_ksyms *table, const struct opd_kallsyms_line *line,
 	return 0;
 }
 
+int opd_ksyms_copy(struct opd_ksyms *table, const struct opd_ksyms *from, uint64_t start,
+		   uint64_t end)
+{
+	op_vec_each(entry, &from->entries) {
+		struct opd_ksym copy = *entry;
+
+		if (copy.address < start || copy.address >= end)
+			continue;
+		if ((copy.size && keep_name(table, opd_ksyms_name(from, entry), &copy.name) < 0) ||
+		    op_vec_push(&table->entries, copy) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 /* Of entries at one address the last is used: code, and then the one listed first. */
 static int compare_entries(const void *a, const void *b)
 {

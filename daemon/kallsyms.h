@@ -40,6 +40,9 @@ struct opd_ksyms {
 
 /* Gives 0 or -ENOMEM. Entries that are added out of order need opd_ksyms_sort(). */
 int opd_ksyms_add(struct opd_ksyms *table, const struct opd_kallsyms_line *line, uint32_t size);
+/* Adds the entries of @from that lie in a range. Gives 0 or -ENOMEM. */
+int opd_ksyms_copy(struct opd_ksyms *table, const struct opd_ksyms *from, uint64_t start,
+		   uint64_t end);
 void opd_ksyms_sort(struct opd_ksyms *table);
 void opd_ksyms_free(struct opd_ksyms *table);
 

@@ -135,7 +135,10 @@ bool opd_kernel_read_modules(struct opd_kernel *kernel)
 	/* The size includes a module's data, which since Linux 6.4 lies elsewhere. */
 	for (size_t i = 1; i < count; i++)
 		at[i - 1].end = OP_MIN(at[i - 1].end, at[i].start);
-	return count != old.count || (count && memcmp(at, old.at, count * sizeof(*at)) != 0);
+	if (count == old.count && (!count || memcmp(at, old.at, count * sizeof(*at)) == 0))
+		return false;
+	kernel->modules_version++;
+	return true;
 }
 
 void opd_kernel_read(struct opd_kernel *kernel, const struct op_log *log)

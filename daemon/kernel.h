@@ -14,6 +14,7 @@ struct opd_module {
 struct opd_kernel {
 	uint64_t stext, etext; /* 0 where the kernel withholds addresses; etext may be 0 anyway */
 	OP_VEC(struct opd_module) modules; /* by address */
+	uint64_t modules_version;	   /* goes up when they change */
 
 	const char *root; /* the folder that holds proc/ and sys/; NULL for the real ones */
 	bool warned;

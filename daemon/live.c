@@ -7,6 +7,7 @@
 #include "libop/text.h"
 
 #define TRACKING_RING ((size_t)128 << 10)
+#define KERNEL_CODE_RING ((size_t)32 << 10)
 #define PLAIN_RING ((size_t)256 << 10)
 #define LARGEST_RING ((size_t)1 << 30)
 #define DEFAULT_RING_SAMPLES 1024
@@ -114,10 +115,18 @@ static int watch_rings(struct opd_live *live, const struct opd_tap *tap, struct 
 	return 0;
 }
 
+/* A process runs BPF programs that others load, and it is often a kernel thread that frees them. */
+static const struct opd_target *target_of(const struct opd_live *live, const struct opd_tap *tap)
+{
+	static const struct opd_target whole_system = { .proc_fd = -1, .cgroup_fd = -1 };
+
+	return tap->stream.tracks_kernel ? &whole_system : live->config.target;
+}
+
 static int open_tap(struct opd_live *live, struct opd_tap *tap, const struct op_cpuset *cpus,
 		    struct op_error *err)
 {
-	int rc = opd_tap_open(tap, live->config.target, cpus, err);
+	int rc = opd_tap_open(tap, target_of(live, tap), cpus, err);
 
 	if (rc == 0 && opd_merge_prepare(&live->merge, &live->taps, err) < 0) {
 		opd_tap_close(tap);
@@ -160,6 +169,8 @@ static size_t choose_ring_size(const struct opd_live *live, const struct opd_str
 
 	if (stream->tracks_tasks)
 		wanted = samples ? OP_MAX(wanted, TRACKING_RING) : TRACKING_RING;
+	else if (stream->tracks_kernel)
+		wanted = KERNEL_CODE_RING;
 	else if (!samples)
 		wanted = OP_MAX(wanted, PLAIN_RING);
 	while (size < OP_MIN(wanted, LARGEST_RING))
@@ -281,6 +292,26 @@ static int open_tracking(struct opd_live *live, struct op_error *err)
 	return opd_live_add(live, &stream, "", err);
 }
 
+void opd_live_track_kernel(struct opd_live *live)
+{
+	struct opd_stream stream = {
+		.name = "kernel code records",
+		.attr = { .type = PERF_TYPE_SOFTWARE,
+			  .config = PERF_COUNT_SW_DUMMY,
+			  .sample_period = 1,
+			  .exclude_kernel = 1,
+			  .exclude_hv = 1,
+			  .ksymbol = 1 },
+		.event = OPDB_ALL,
+		.tracks_kernel = true,
+	};
+	struct op_error err;
+
+	if (opd_live_add(live, &stream, "", &err) < 0)
+		op_debug(live->config.log, OP_TOPIC_MODULE, "BPF programs are not followed: %s",
+			 err.text);
+}
+
 int opd_live_open(struct opd_live **live, const struct opd_live_config *config,
 		  struct op_error *err)
 {
@@ -329,7 +360,7 @@ void opd_live_enable(struct opd_live *live, const struct opd_feature *feature, b
 
 		if (tap->stream.feature != feature)
 			continue;
-		if (enable && live->config.target->awaits_exec)
+		if (enable && target_of(live, tap)->awaits_exec)
 			tap->enabled = true; /* the kernel will do it */
 		else
 			opd_tap_enable(tap, enable);
@@ -355,7 +386,7 @@ void opd_live_follow_cpus(struct opd_live *live)
 	live->cpus_pending = false;
 	op_vec_each(tap, &live->taps) {
 		/* A thread's events outlive the CPU's absence; those of the CPU itself do not. */
-		if (!live->config.target->pid)
+		if (!target_of(live, *tap)->pid)
 			op_cpuset_each(cpu, &ended)
 				opd_tap_close_cpu(*tap, cpu);
 		if (open_tap(live, *tap, &live->cpus.online, &err) < 0)

@@ -26,6 +26,9 @@ int opd_live_open(struct opd_live **live, const struct opd_live_config *config,
 		  struct op_error *err);
 void opd_live_free(struct opd_live *live);
 
+/* Asks for PERF_RECORD_KSYMBOL, if we may watch the whole system. */
+void opd_live_track_kernel(struct opd_live *live);
+
 /* Opens a copy of @stream on the CPUs of @pmu, and updates its attributes to what was granted. */
 int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *pmu,
 		 struct op_error *err);

@@ -79,6 +79,33 @@ int opd_file_find(const struct opd_mapped_file *file, struct opd_stamp *stamp)
 	return fd < 0 ? try_path(file, "/", stamp) : fd;
 }
 
+static int open_root(const struct opd_mapped_file *file)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%u/root", file->tid);
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+int opd_file_foreign_root(const struct opd_mapped_file *file)
+{
+	OP_AUTO_FD int root = open_root(file);
+	struct statx theirs, ours;
+
+	if (root < 0 ||
+	    statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &theirs) < 0 ||
+	    statx(AT_FDCWD, "/", AT_STATX_DONT_SYNC, STATX_INO, &ours) < 0 ||
+	    (theirs.stx_ino == ours.stx_ino && theirs.stx_dev_major == ours.stx_dev_major &&
+	     theirs.stx_dev_minor == ours.stx_dev_minor))
+		return -1;
+	return op_take_fd(&root);
+}
+
+int opd_file_root(const struct opd_mapped_file *file)
+{
+	return file->root < 0 ? open_root(file) : fcntl(file->root, F_DUPFD_CLOEXEC, 0);
+}
+
 int opd_file_open(const struct opd_mapped_file *file, struct opd_stamp *stamp)
 {
 	OP_AUTO_FD int found = file->fd < 0 ? opd_file_find(file, stamp) : -1;

@@ -20,7 +20,8 @@ struct opd_mapped_file {
 	uint32_t tid;
 	uint64_t start, end;
 
-	int fd; /* O_PATH, or -1 */
+	int fd;	  /* O_PATH, or -1 */
+	int root; /* likewise, of the root folder of a container that has it */
 	struct opd_stamp stamp;
 };
 
@@ -34,6 +35,11 @@ int opd_file_find(const struct opd_mapped_file *file, struct opd_stamp *stamp);
 
 /* False unless @fd is a regular file with the inode of @file. */
 bool opd_file_stamp(const struct opd_mapped_file *file, int fd, struct opd_stamp *stamp);
+
+/* The root folder of the process, by O_PATH, if it is not ours. Else -1. */
+int opd_file_foreign_root(const struct opd_mapped_file *file);
+/* A new descriptor of the one that is held, or of the process's if that still runs. Else -1. */
+int opd_file_root(const struct opd_mapped_file *file);
 
 /* Gives a descriptor to read from and the file's @stamp now, or -1 with errno. It may block. */
 int opd_file_open(const struct opd_mapped_file *file, struct opd_stamp *stamp);

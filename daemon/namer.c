@@ -55,6 +55,11 @@ int opd_namer_identify(struct opd_namer *namer, const struct opd_binary *binary,
 	return is_readable(binary) ? opd_file_identify(&namer->files, binary, identity, err) : 0;
 }
 
+bool opd_namer_lacks_symtab(struct opd_namer *namer, const struct opd_binary *binary)
+{
+	return is_readable(binary) && opd_file_lacks_symtab(&namer->files, binary);
+}
+
 int opd_namer_lookup(struct opd_namer *namer, const struct opd_binary *binary,
 		     const uint64_t *offsets, size_t nr_offsets,
 		     int (*found)(void *arg, const struct opdb_name *name), void *arg,

@@ -11,12 +11,19 @@
 #include "libdb/data.h"
 #include "libop/log.h"
 
+struct opd_ksymbols;
+
 /* An image, as far as naming it goes. The vdso is our own: a 32-bit process has another. */
 struct opd_binary {
 	enum opdb_image_kind kind; /* a file, the kernel, a module or the vdso */
 	const char *path;	   /* as the profiled process sees it, or "[kernel]" and the like */
 	int fd;			   /* of a file, open for reading; otherwise -1 */
 	uint64_t base;		   /* the address of offset 0 in the kernel or a module */
+	struct opd_ksymbols *ksymbols; /* the kernel's generated code, or NULL */
+
+	/* Where a file's debug file may be: the root folder of its process, or a candidate. */
+	int lead;
+	bool has_lead;
 };
 
 struct opd_identity {
@@ -24,6 +31,12 @@ struct opd_identity {
 	char digest[65];    /* in hex; "" if the build-id is enough */
 	uint64_t size;
 };
+
+static inline bool opd_identity_equal(const struct opd_identity *a, const struct opd_identity *b)
+{
+	return a->size == b->size && strcmp(a->build_id, b->build_id) == 0 &&
+	       strcmp(a->digest, b->digest) == 0;
+}
 
 struct opd_namer;
 
@@ -43,6 +56,9 @@ void opd_namer_set_up(struct opd_namer *namer, const struct opd_namer_setup *set
 /* A file that the child cannot read is known by its inode and times, so this rarely fails. */
 int opd_namer_identify(struct opd_namer *namer, const struct opd_binary *binary,
 		       struct opd_identity *identity, struct op_error *err);
+
+/* True for a file that has no .symtab, and no debug file that can be found. */
+bool opd_namer_lacks_symtab(struct opd_namer *namer, const struct opd_binary *binary);
 
 /*
  * Calls @found, in rising order, with ranges that do not overlap and together cover all of

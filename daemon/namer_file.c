@@ -32,6 +32,7 @@ struct exchange {
 	struct stat st; /* zeroed for the vdso */
 	struct file_key key;
 	struct opd_message request, reply;
+	size_t nr_borrowed; /* of the request's descriptors; the rest are ours to close */
 };
 
 void opd_file_namer_init(struct opd_file_namer *namer, const struct op_log *log)
@@ -64,12 +65,15 @@ static int begin_exchange(struct exchange *exchange, enum opd_inspect_type type,
 					   (uint64_t)st->st_mtim.tv_sec * OP_SEC +
 						   (uint64_t)st->st_mtim.tv_nsec };
 	exchange->request.fds[exchange->request.nr_fds++] = binary->fd;
+	if (binary->has_lead && type != OPD_INSPECT_IDENTIFY)
+		exchange->request.fds[exchange->request.nr_fds++] = binary->lead;
+	exchange->nr_borrowed = exchange->request.nr_fds;
 	return 0;
 }
 
 static void end_exchange(struct exchange *exchange)
 {
-	for (size_t i = 1; i < exchange->request.nr_fds; i++)
+	for (size_t i = exchange->nr_borrowed; i < exchange->request.nr_fds; i++)
 		op_close(&exchange->request.fds[i]);
 	opd_message_free(&exchange->request);
 	opd_message_free(&exchange->reply);
@@ -248,7 +252,8 @@ static bool lend_debug_files(struct exchange *exchange, const char *link)
 	char path[PATH_MAX];
 	struct stat st;
 
-	if (!link[0] || strchr(link, '/') || exchange->request.nr_fds != 1 || binary[0] != '/' ||
+	if (!link[0] || strchr(link, '/') || exchange->binary->fd < 0 ||
+	    exchange->request.nr_fds != exchange->nr_borrowed || binary[0] != '/' ||
 	    op_path(path, "%.*s", (int)(name - binary), binary) < 0)
 		return false;
 
@@ -264,7 +269,7 @@ static bool lend_debug_files(struct exchange *exchange, const char *link)
 	lend_file(exchange, folder, link);
 	if (below >= 0)
 		lend_file(exchange, below, link);
-	return exchange->request.nr_fds > 1;
+	return exchange->request.nr_fds > exchange->nr_borrowed;
 }
 
 static void put_question(struct exchange *exchange, const struct opd_question *question)
@@ -314,9 +319,9 @@ static bool are_ranges_valid(struct op_cursor in, struct opd_question rehearsal)
 	return true;
 }
 
-/* As ask(). On success @ranges holds valid ones, at least one. */
-static int ask_for_ranges(struct exchange *exchange, const struct opd_question *question,
-			  struct op_cursor *ranges, struct op_error *err)
+/* As ask(), lending debug files if need be. On success @rest follows the debug link. */
+static int ask_and_lend(struct exchange *exchange, const struct opd_question *question,
+			struct op_cursor *rest, struct op_error *err)
 {
 	char link[NAME_MAX + 1];
 
@@ -326,9 +331,29 @@ static int ask_for_ranges(struct exchange *exchange, const struct opd_question *
 
 		if (rc)
 			return rc;
-		*ranges = opd_message_read(&exchange->reply);
-	} while (get_text(ranges, link, sizeof(link)) && lend_debug_files(exchange, link));
-	return are_ranges_valid(*ranges, *question) ? 0 : reject_reply(exchange);
+		*rest = opd_message_read(&exchange->reply);
+	} while (get_text(rest, link, sizeof(link)) && lend_debug_files(exchange, link));
+	return 0;
+}
+
+/* As ask(). On success @ranges holds valid ones, at least one. */
+static int ask_for_ranges(struct exchange *exchange, const struct opd_question *question,
+			  struct op_cursor *ranges, struct op_error *err)
+{
+	int rc = ask_and_lend(exchange, question, ranges, err);
+
+	return rc || are_ranges_valid(*ranges, *question) ? rc : reject_reply(exchange);
+}
+
+bool opd_file_lacks_symtab(struct opd_file_namer *namer, const struct opd_binary *binary)
+{
+	OP_AUTO(end_exchange) struct exchange exchange = { .namer = namer, .binary = binary };
+	struct op_cursor in;
+	struct op_error ignored;
+
+	return begin_exchange(&exchange, OPD_INSPECT_SYMTAB, &ignored) == 0 &&
+	       ask_and_lend(&exchange, &(struct opd_question){ 0 }, &in, &ignored) == 0 &&
+	       !op_get_uint(&in) && !in.failed;
 }
 
 int opd_file_lookup(struct opd_file_namer *namer, const struct opd_binary *binary,

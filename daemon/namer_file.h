@@ -26,6 +26,7 @@ void opd_file_namer_free(struct opd_file_namer *namer);
 
 int opd_file_identify(struct opd_file_namer *namer, const struct opd_binary *binary,
 		      struct opd_identity *identity, struct op_error *err);
+bool opd_file_lacks_symtab(struct opd_file_namer *namer, const struct opd_binary *binary);
 int opd_file_lookup(struct opd_file_namer *namer, const struct opd_binary *binary,
 		    struct opd_question *question, struct op_error *err);
 

@@ -1,7 +1,7 @@
 /*
  * The kernel takes 50 ms or more to print its symbols. So its own are read once, and only as far
  * as the highest address asked for. The rest are read again when modules have changed, or when an
- * address is in generated code, which comes and goes unannounced.
+ * address is in generated code, which is older than the collector or unannounced.
  */
 #include "daemon/namer_kernel.h"
 
@@ -11,11 +11,13 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
+#include "daemon/ksymbols.h"
 #include "libop/file.h"
 #include "libop/note.h"
 
 /* How far generated code is taken to reach when the kernel will not tell. */
 #define GENERATED_SIZE 4096
+#define MAX_GONE_MODULES 64
 #define MAX_BPF_PROGRAMS 65536
 #define MAX_BPF_FUNCTIONS 256
 
@@ -36,6 +38,9 @@ static void forget_symbols(struct opd_kernel_namer *namer)
 void opd_kernel_namer_free(struct opd_kernel_namer *namer)
 {
 	forget_symbols(namer);
+	op_vec_each(gone, &namer->gone)
+		opd_ksyms_free(&gone->symbols);
+	op_vec_free(&namer->gone);
 	opd_kernel_free(&namer->layout);
 }
 
@@ -158,14 +163,55 @@ static int add_line(struct opd_kernel_namer *namer, const struct opd_kallsyms_li
 	return opd_ksyms_add(&namer->core, line, OPD_KSYM_TO_NEXT);
 }
 
+static bool is_module(const struct opd_module *module, const char *name, uint64_t start)
+{
+	return module && module->start == start && strcmp(module->name, name) == 0;
+}
+
+static bool is_loaded(const struct opd_kernel_namer *namer, const char *name, uint64_t start)
+{
+	return is_module(opd_kernel_module(&namer->layout, start), name, start);
+}
+
+static void keep_gone(struct opd_kernel_namer *namer, const struct opd_module *module)
+{
+	struct opd_gone_module gone = { .module = *module };
+
+	if (namer->gone.count == MAX_GONE_MODULES) {
+		opd_ksyms_free(&namer->gone.at[0].symbols);
+		memmove(namer->gone.at, namer->gone.at + 1, --namer->gone.count * sizeof(gone));
+	}
+	if (opd_ksyms_copy(&gone.symbols, &namer->loaded, module->start, module->end) < 0 ||
+	    op_vec_push(&namer->gone, gone) < 0)
+		opd_ksyms_free(&gone.symbols);
+}
+
+/* Saves the symbols of the modules that have gone. True if the loaded table is out of date. */
+static bool follow_modules(struct opd_kernel_namer *namer)
+{
+	OP_AUTO_FREE OP_VEC(struct opd_module) before = { 0 };
+
+	if (!namer->loaded.entries.count)
+		return false;
+	op_vec_each(module, &namer->layout.modules)
+		if (op_vec_push(&before, *module) < 0)
+			break;
+	if (!opd_kernel_read_modules(&namer->layout))
+		return false;
+	op_vec_each(module, &before)
+		if (!is_loaded(namer, module->name, module->start))
+			keep_gone(namer, module);
+	return true;
+}
+
 /* A kernel that has no list for us is no failure, but a lack of descriptors is. */
 static int open_list(struct opd_kernel_namer *namer, struct op_error *err)
 {
+	opd_ksyms_free(&namer->loaded);
+	namer->has_bpf = false;
 	namer->list = opd_kernel_open(&namer->layout, "proc/kallsyms");
 	if (!namer->list && errno != ENOENT && errno != EACCES && errno != EPERM)
 		return op_fail_errno(err, "cannot read /proc/kallsyms");
-	opd_ksyms_free(&namer->loaded);
-	namer->has_bpf = false;
 	return 0;
 }
 
@@ -221,40 +267,77 @@ static int prepare(struct opd_kernel_namer *namer, uint64_t address, struct op_e
 	return read_list(namer, UINT64_MAX, err);
 }
 
-/* Addresses are given as offsets too: the true ones would put the kernel's secret in a session. */
-static int answer(struct opd_kernel_namer *namer, uint64_t base, struct opd_question *question)
+/*
+ * Answers with code that starts @before bytes below the first offset. Addresses are given as
+ * offsets too: the true ones would put the kernel's secret in a session.
+ */
+static int answer_with(struct opd_question *question, uint64_t before, uint64_t size,
+		       const char *text)
 {
-	uint64_t offset = question->offsets[0], address = base + offset;
-	const struct opd_ksyms *table = is_in_core(namer, address) ? &namer->core : &namer->loaded;
-	struct opd_ksym found;
-
-	if (!opd_ksyms_find(table, address, &found))
-		return opd_question_pass(question);
-
+	const uint64_t offset = question->offsets[0];
+	struct opdb_name name = { .kind = OPDB_NAME_SYMBOL, .text = text };
 	/* Code below the base has offsets that wrap around. No range may do so. */
-	uint64_t before = address - found.address, after = found.size - before - 1;
-	struct opdb_name name = { .kind = OPDB_NAME_SYMBOL, .text = opd_ksyms_name(table, &found) };
+	const uint64_t after = OP_MIN(size - before - 1, UINT64_MAX - offset);
 
 	before = OP_MIN(before, offset - question->floor);
-	after = OP_MIN(after, UINT64_MAX - offset);
 	name.start = name.address = offset - before;
 	name.size = before + 1 + after;
 	return opd_question_answer(question, &name);
 }
 
+/* NULL for a module that went before its symbols were read: another may be in its place. */
+static const struct opd_ksyms *table_for(const struct opd_kernel_namer *namer,
+					 const struct opd_binary *binary, uint64_t address)
+{
+	if (binary->kind == OPDB_IMAGE_KERNEL)
+		return is_in_core(namer, address) ? &namer->core : &namer->loaded;
+	if (is_loaded(namer, binary->path, binary->base))
+		return &namer->loaded;
+	for (size_t i = namer->gone.count; i-- > 0;)
+		if (is_module(&namer->gone.at[i].module, binary->path, binary->base))
+			return &namer->gone.at[i].symbols;
+	return NULL;
+}
+
+static int answer(struct opd_kernel_namer *namer, const struct opd_binary *binary,
+		  struct opd_question *question, struct op_error *err)
+{
+	const uint64_t offset = question->offsets[0], address = binary->base + offset;
+	struct opd_ksymbols *ksymbols = binary->ksymbols;
+	struct opd_ksymbol_name generated;
+	struct opd_ksym found;
+
+	if (ksymbols && opd_is_ksymbol_offset(offset))
+		return opd_ksymbols_name(ksymbols, offset, &generated)
+			       ? answer_with(question, generated.before, generated.size,
+					     generated.text)
+			       : opd_question_pass(question);
+	if (ksymbols && !is_in_core(namer, address) &&
+	    opd_ksymbols_name_departed(ksymbols, address, &generated))
+		return answer_with(question, generated.before, generated.size, generated.text);
+	if (prepare(namer, address, err) < 0)
+		return op_failure(err->code);
+
+	const struct opd_ksyms *table = table_for(namer, binary, address);
+
+	if (!table || !opd_ksyms_find(table, address, &found))
+		return opd_question_pass(question);
+	return answer_with(question, address - found.address, found.size,
+			   opd_ksyms_name(table, &found));
+}
+
 int opd_kernel_lookup(struct opd_kernel_namer *namer, const struct opd_binary *binary,
 		      struct opd_question *question, struct op_error *err)
 {
-	int rc = 0;
-
 	namer->is_fresh = false;
-	if (namer->loaded.entries.count && opd_kernel_read_modules(&namer->layout))
-		opd_ksyms_free(&namer->loaded);
+
+	/* At once, because any module that has just come may go before it is asked about. */
+	int rc = follow_modules(namer) ? read_list(namer, UINT64_MAX, err) : 0;
+
 	while (!rc && question->count)
-		rc = prepare(namer, binary->base + question->offsets[0], err)
-			     ?: answer(namer, binary->base, question);
+		rc = answer(namer, binary, question, err);
 	/* Without a base, whoever looked for one has said so already. */
-	if (!rc && binary->base && !namer->core.entries.count)
+	if (!rc && binary->base && namer->is_fresh && !namer->core.entries.count)
 		opd_kernel_warn(&namer->layout, namer->log);
 	return rc;
 }

@@ -7,6 +7,12 @@
 #include "daemon/namer.h"
 #include "daemon/namer_question.h"
 
+/* A module that has been unloaded, and may still have samples that want names. */
+struct opd_gone_module {
+	struct opd_module module;
+	struct opd_ksyms symbols;
+};
+
 /* Set the log and zero the rest. */
 struct opd_kernel_namer {
 	const struct op_log *log;
@@ -19,6 +25,8 @@ struct opd_kernel_namer {
 	struct opd_ksyms loaded; /* modules, BPF programs and trampolines */
 	bool has_bpf;
 	bool is_fresh; /* it was read during this lookup */
+
+	OP_VEC(struct opd_gone_module) gone; /* oldest first */
 };
 
 void opd_kernel_namer_free(struct opd_kernel_namer *namer);

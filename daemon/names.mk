@@ -1,9 +1,13 @@
-# Naming code: the daemon's side, and the program that parses binaries for it.
+# Naming code: the daemon's side, and the programs that parse and fetch binaries for it.
 daemon_libdaemon_a_SOURCES += \
 	daemon/child.c daemon/child.h \
+	daemon/download.h \
+	daemon/downloads.c daemon/downloads.h \
 	daemon/inspect.h \
 	daemon/kallsyms.c daemon/kallsyms.h \
 	daemon/kernel.c daemon/kernel.h \
+	daemon/ksymbols.c daemon/ksymbols.h \
+	daemon/late_names.c daemon/late_names.h \
 	daemon/message.c daemon/message.h \
 	daemon/namer.c daemon/namer.h \
 	daemon/namer_file.c daemon/namer_file.h \
@@ -17,6 +21,10 @@ libexec_opscope_opscope_inspect_SOURCES = \
 	daemon/jail.c daemon/jail.h \
 	daemon/message.c
 libexec_opscope_opscope_inspect_LDADD = $(IMAGE_LIBS) $(OP_LIBS)
+
+pkglibexec_PROGRAMS += libexec/opscope/opscope-download
+libexec_opscope_opscope_download_SOURCES = daemon/download.c daemon/jail.c daemon/message.c
+libexec_opscope_opscope_download_LDADD = libimage/libimage.a $(OP_LIBS)
 
 check_PROGRAMS += tests/unit/test_kernel tests/unit/test_namer
 tests_unit_test_kernel_SOURCES = tests/unit/test_kernel.c $(BINARY_TOOLS)

@@ -7,6 +7,10 @@ static void lose(struct opd_pipeline *pipeline, const struct opd_stream *stream,
 {
 	const struct opd_feature *feature = stream->feature;
 
+	if (stream->tracks_kernel) {
+		opd_ksymbols_doubt(&pipeline->images.ksymbols);
+		cause = OPDB_LOST_TRACKING;
+	}
 	opd_tally_lose(&pipeline->tally, feature ? opd_feature_loss_event(feature) : stream->event,
 		       cause, count);
 }
@@ -212,6 +216,10 @@ static int handle_other(struct opd_pipeline *pipeline, const struct opd_stream *
 		if (!stream->tracks_tasks && !(record->misc & PERF_RECORD_MISC_MMAP_DATA))
 			return 0;
 		return handle_mmap(pipeline, record, time);
+	case PERF_RECORD_KSYMBOL:
+		return stream->tracks_kernel
+			       ? opd_ksymbols_record(&pipeline->images.ksymbols, record)
+			       : 0;
 	case PERF_RECORD_LOST:
 		return handle_lost(pipeline, stream, record);
 	case PERF_RECORD_LOST_SAMPLES:

@@ -22,11 +22,15 @@ int opd_store_open(struct opd_store *store, const struct opd_config *config, str
 	store->log.reply = NULL;
 	if (opdb_writer_new(&store->writer, config->dir, err) < 0)
 		return op_failure(err->code);
-	return opd_namer_new(&store->namer, &store->log, err);
+	if (opd_namer_new(&store->namer, &store->log, err) < 0)
+		return op_failure(err->code);
+	opd_late_names_init(&store->late, store->namer, &store->log);
+	return 0;
 }
 
 void opd_store_close(struct opd_store *store)
 {
+	opd_late_names_free(&store->late);
 	opd_namer_free(op_take(&store->namer));
 	opdb_writer_free(op_take(&store->writer));
 }
@@ -45,20 +49,20 @@ static bool has_names(const struct opd_store *store, const struct opd_image *ima
 static void close_binary(struct opd_binary *binary)
 {
 	op_close(&binary->fd);
+	if (binary->has_lead)
+		op_close(&binary->lead);
 }
 
 /* A file that was only touched still holds the code that ran. */
 static bool is_unchanged(struct opd_store *store, const struct opd_image *image,
 			 const struct opd_binary *binary)
 {
-	const struct opd_identity *then = &image->identity;
 	struct opd_identity now;
 	struct op_error ignored;
 
 	return image->is_identified &&
 	       opd_namer_identify(store->namer, binary, &now, &ignored) == 0 &&
-	       now.size == then->size && strcmp(now.build_id, then->build_id) == 0 &&
-	       strcmp(now.digest, then->digest) == 0;
+	       opd_identity_equal(&now, &image->identity);
 }
 
 static int open_binary(struct opd_store *store, const struct opd_parcel_image *held,
@@ -73,11 +77,15 @@ static int open_binary(struct opd_store *store, const struct opd_parcel_image *h
 		.fd = -1,
 		.base = held->base,
 	};
+	if (binary->kind == OPDB_IMAGE_KERNEL)
+		binary->ksymbols = &image->owner->ksymbols;
 	if (binary->kind != OPDB_IMAGE_FILE)
 		return 0;
 	binary->fd = opd_file_open(&held->file, &stamp);
 	if (binary->fd < 0)
 		return op_fail_errno(err, "cannot open it");
+	binary->lead = opd_file_root(&held->file);
+	binary->has_lead = binary->lead >= 0;
 	if (held->file.stamp.size && !opd_stamp_equal(stamp, held->file.stamp) &&
 	    !is_unchanged(store, image, binary))
 		return op_fail(err, ESTALE, "it has been overwritten");
@@ -144,13 +152,16 @@ static void find_names(void *arg, struct opdb_batch *batch, uint32_t image, cons
 	const struct opd_parcel_image *held = &store->parcel->images.at[image];
 	OP_AUTO(close_binary) struct opd_binary binary = { .fd = -1 };
 	struct found_names names = { store->parcel, image, 0 };
+	const struct opd_question question = {
+		.offsets = offsets, .count = nr_offsets, .found = keep_name, .arg = &names
+	};
 	struct op_error err;
 
 	(void)batch;
 	if (!has_names(store, held->image) || !held->image->is_identified)
 		return;
 	if (open_binary(store, held, &binary, &err) < 0 ||
-	    opd_namer_lookup(store->namer, &binary, offsets, nr_offsets, keep_name, &names, &err) <
+	    opd_late_names_lookup(&store->late, &binary, &held->image->identity, &question, &err) <
 		    0)
 		op_debug(&store->log, OP_TOPIC_SFILE, "no names for %s: %s", binary.path, err.text);
 }
@@ -165,18 +176,30 @@ int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct 
 		return op_nomem(err);
 	op_debug(&store->log, OP_TOPIC_SFILE, "storing %u counts in %zu images, and %u frames",
 		 parcel->batch.counts.count, parcel->images.count, parcel->batch.frames.count);
-	if (opdb_writer_commit(store->writer, &parcel->batch, &names, err) == 0)
-		return 0;
+
+	int rc = opdb_writer_commit(store->writer, &parcel->batch, &names, err);
+
 	/* A failure ends the epoch. Trying again gathers the names that it had, for a later retry.
 	 */
-	return opdb_writer_commit(store->writer, &parcel->batch, &names, err);
+	if (rc < 0)
+		rc = opdb_writer_commit(store->writer, &parcel->batch, &names, err);
+	if (rc < 0)
+		return rc;
+	store->window = parcel->batch.window;
+	opd_late_names_commit(&store->late, store->writer, &store->window);
+	return 0;
 }
 
 int opd_store_serve(struct opd_store *store, const struct opd_request *request,
 		    struct op_error *err)
 {
+	if (request->action != OPD_RESET) {
+		opd_late_names_wait(&store->late, request->is_last);
+		opd_late_names_commit(&store->late, store->writer, &store->window);
+	}
 	if (request->action == OPD_DUMP)
 		return 0;
+	opd_late_names_forget(&store->late);
 	opdb_writer_end_epoch(store->writer);
 	if (request->action == OPD_SAVE)
 		return opdb_dir_save(store->dir, request->name, err);

@@ -2,6 +2,7 @@
 #ifndef DAEMON_STORE_H
 #define DAEMON_STORE_H
 
+#include "daemon/late_names.h"
 #include "daemon/tally.h"
 #include "libdb/writer.h"
 
@@ -11,6 +12,8 @@ struct opd_store {
 	bool is_live;
 	struct opdb_writer *writer;
 	struct opd_namer *namer;
+	struct opd_late_names late;
+	struct opdb_window window; /* of the last commit */
 	struct opd_parcel *parcel; /* being stored */
 };
 

@@ -163,8 +163,9 @@ static void note_result(struct opd_request *request, const struct op_error *err)
 
 int opd_syncer_finish(struct opd_syncer *syncer, struct op_error *err)
 {
-	struct last_sync last = { .request = { .action = OPD_DUMP, .done = note_result },
-				  .err = err };
+	struct last_sync last = {
+		.request = { .action = OPD_DUMP, .is_last = true, .done = note_result }, .err = err
+	};
 
 	opd_syncer_submit(syncer, &last.request);
 	while (syncer->worker.is_busy)

@@ -1,7 +1,10 @@
 #include "libimage/debug.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <lzma.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "libimage/elf.h"
 #include "libop/file.h"
@@ -54,13 +57,55 @@ static struct opimg *try_fd(const struct opimg *image, int fd)
 	return op_take(&file);
 }
 
-static struct opimg *try_path(const struct opimg *image, const char *path, bool *denied)
-{
-	int fd = op_open_regular(AT_FDCWD, path, 0);
-	struct opimg *file = fd < 0 ? NULL : try_fd(image, fd);
+/* A search in one file system. */
+struct hunt {
+	const struct opimg *image;
+	const char *binary; /* its path, or NULL */
+	int root;	    /* of a container; AT_FDCWD for our own */
+	bool denied;
+};
 
-	if (fd == -EACCES && denied)
-		*denied = true;
+/* For a kernel that cannot keep links inside a folder: follows none. */
+static int walk_from(int root, const char *path)
+{
+	OP_AUTO_FD int at = fcntl(root, F_DUPFD_CLOEXEC, 0);
+	char names[PATH_MAX], *rest = names;
+
+	if (op_path(names, "%s", path) < 0)
+		return -1;
+	for (const char *name; at >= 0 && (name = strsep(&rest, "/"));) {
+		OP_AUTO_FD int folder = op_take_fd(&at);
+
+		if (strcmp(name, "..") != 0)
+			at = openat(folder, *name ? name : ".", O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	}
+	return op_take_fd(&at);
+}
+
+/* Whoever runs a container may plant links in it, so they lead where they would for its own. */
+static int open_in_root(int root, const char *path)
+{
+	const struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	OP_AUTO_FD int handle = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	char link[32];
+	struct stat st;
+
+	if (handle < 0 && errno != ENOENT)
+		handle = walk_from(root, path);
+	if (handle < 0 || fstat(handle, &st) < 0 || !S_ISREG(st.st_mode))
+		return -ENOENT;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+	return op_open_regular(AT_FDCWD, link, 0);
+}
+
+static struct opimg *try_path(struct hunt *hunt, const char *path)
+{
+	int fd = hunt->root == AT_FDCWD ? op_open_regular(AT_FDCWD, path, 0)
+					: open_in_root(hunt->root, path);
+	struct opimg *file = fd < 0 ? NULL : try_fd(hunt->image, fd);
+
+	hunt->denied |= fd == -EACCES;
 	if (file)
 		file->owns_fd = true;
 	else
@@ -68,18 +113,20 @@ static struct opimg *try_path(const struct opimg *image, const char *path, bool 
 	return file;
 }
 
-/* The length of the folder in @path, with its last slash; 0 if the debug link is of no use. */
-static int link_folder(const struct opimg *image, const char *path)
+/* The length of the binary's folder, with its last slash; 0 if the debug link is of no use. */
+static int link_folder(const struct hunt *hunt)
 {
-	return image->debug_link[0] && path && path[0] == '/' ? (int)(strrchr(path, '/') + 1 - path)
-							      : 0;
+	const char *path = hunt->binary;
+
+	if (!hunt->image->debug_link[0] || !path || path[0] != '/')
+		return 0;
+	return (int)(strrchr(path, '/') + 1 - path);
 }
 
-static struct opimg *try_root(const struct opimg *image, const char *binary, const char *root,
-			      int root_size)
+static struct opimg *try_root(struct hunt *hunt, const char *root, int root_size)
 {
-	int folder = link_folder(image, binary);
-	const char *id = image->build_id;
+	const char *id = hunt->image->build_id, *link = hunt->image->debug_link;
+	const int folder = link_folder(hunt);
 	struct opimg *file = NULL;
 	char path[PATH_MAX];
 
@@ -87,44 +134,69 @@ static struct opimg *try_root(const struct opimg *image, const char *binary, con
 		return NULL;
 	if (id[0] &&
 	    op_path(path, "%.*s/.build-id/%.2s/%s.debug", root_size, root, id, id + 2) == 0)
-		file = try_path(image, path, NULL);
+		file = try_path(hunt, path);
 	if (!file && folder &&
-	    op_path(path, "%.*s%.*s%s", root_size, root, folder, binary, image->debug_link) == 0)
-		file = try_path(image, path, NULL);
+	    op_path(path, "%.*s%.*s%s", root_size, root, folder, hunt->binary, link) == 0)
+		file = try_path(hunt, path);
 	return file;
 }
 
-static struct opimg *try_beside(const struct opimg *image, struct opimg_search *search)
+/* Leaves in @hunt whether a place beside the binary was closed to us. */
+static struct opimg *try_usual_places(struct hunt *hunt)
 {
 	static const char *const places[] = { "", ".debug/" };
-	int folder = link_folder(image, search->path);
-	struct opimg *file = NULL;
+	struct opimg *file = try_root(hunt, SYSTEM_ROOT, (int)strlen(SYSTEM_ROOT));
+	const int folder = link_folder(hunt);
 	char path[PATH_MAX];
-	bool denied = false;
 
+	hunt->denied = false;
 	for (size_t i = 0; folder && !file && i < OP_COUNT_OF(places); i++)
-		if (op_path(path, "%.*s%s%s", folder, search->path, places[i], image->debug_link) ==
-		    0)
-			file = try_path(image, path, &denied);
-	search->denied = denied && !file;
+		if (op_path(path, "%.*s%s%s", folder, hunt->binary, places[i],
+			    hunt->image->debug_link) == 0)
+			file = try_path(hunt, path);
 	return file;
+}
+
+static bool is_folder(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
 struct opimg *opimg_find_debug_file(const struct opimg *image, struct opimg_search *search)
 {
+	struct hunt ours = { .image = image, .binary = search->path, .root = AT_FDCWD };
+	struct hunt theirs = ours;
 	struct opimg *file = NULL;
 
-	for (size_t i = 0; !file && i < search->nr_fds; i++)
-		file = try_fd(image, search->fds[i]);
+	for (size_t i = 0; !file && i < search->nr_fds; i++) {
+		if (is_folder(search->fds[i]))
+			theirs.root = search->fds[i];
+		else
+			file = try_fd(image, search->fds[i]);
+	}
 	for (const char *root = search->roots; !file && root && *root;) {
 		size_t size = strcspn(root, ":");
 
-		file = try_root(image, search->path, root, (int)size);
+		file = try_root(&ours, root, (int)size);
 		root += size + (root[size] == ':');
 	}
-	if (!file)
-		file = try_root(image, search->path, SYSTEM_ROOT, (int)strlen(SYSTEM_ROOT));
-	return file ?: try_beside(image, search);
+	file = file ?: try_usual_places(&ours);
+	if (!file && theirs.root != AT_FDCWD)
+		file = try_usual_places(&theirs);
+	search->denied = ours.denied && !file;
+	return file;
+}
+
+bool opimg_has_symtab(const struct opimg *image, struct opimg_search *search)
+{
+	if (opimg_section_typed(image, SHT_SYMTAB))
+		return true;
+
+	OP_AUTO(opimg_drop) struct opimg *file = opimg_find_debug_file(image, search);
+
+	return file != NULL;
 }
 
 static bool unpack(struct opimg_window *packed, struct op_buf *out)

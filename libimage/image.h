@@ -45,11 +45,14 @@ const char *opimg_debug_link(const struct opimg *image);
 struct opimg_search {
 	const char *path;  /* of the binary, for its debug link */
 	const char *roots; /* folders laid out as /usr/lib/debug, separated by ':' */
-	const int *fds;	   /* candidates that are already open */
+	const int *fds;	   /* open candidates, and the root folders of containers to look in */
 	size_t nr_fds;
 
 	bool denied; /* set if none was found, and a place beside the binary was closed to us */
 };
+
+/* Whether it, or a debug file that can be found, has a .symtab. */
+bool opimg_has_symtab(const struct opimg *image, struct opimg_search *search);
 
 enum opimg_name_kind {
 	OPIMG_SYMBOL,

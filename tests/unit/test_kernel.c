@@ -34,8 +34,8 @@ static const char loaded_symbols[] = "ffffffffc0100100 t disk_write\t[disk]\n"
 static struct op_log notices = { .program = "test" };
 static struct opd_namer *namer;
 static struct opd_kernel kernel;
-static struct opd_binary vmlinux = { OPDB_IMAGE_KERNEL, "[kernel]", -1, STEXT };
-static struct opd_binary disk = { OPDB_IMAGE_MODULE, "[disk]", -1, DISK };
+static struct opd_binary vmlinux = { OPDB_IMAGE_KERNEL, "[kernel]", -1, .base = STEXT };
+static struct opd_binary disk = { OPDB_IMAGE_MODULE, "[disk]", -1, .base = DISK };
 
 static void list_symbols(const char *loaded)
 {

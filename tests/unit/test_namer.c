@@ -52,7 +52,7 @@ static void open_file(struct file *file, const char *name)
 {
 	ck_assert(realpath(name, file->path));
 	file->binary = (struct opd_binary){ OPDB_IMAGE_FILE, file->path,
-					    open(name, O_RDONLY | O_CLOEXEC), 0 };
+					    .fd = open(name, O_RDONLY | O_CLOEXEC) };
 }
 
 struct seen {
