@@ -28,7 +28,7 @@ libexec_opscope_opscope_download_LDADD = libimage/libimage.a $(OP_LIBS)
 
 check_PROGRAMS += tests/unit/test_kernel tests/unit/test_namer
 tests_unit_test_kernel_SOURCES = tests/unit/test_kernel.c $(BINARY_TOOLS)
-tests_unit_test_kernel_LDADD = daemon/libdaemon.a $(LDADD)
+tests_unit_test_kernel_LDADD = $(DAEMON_LIBS) $(LDADD)
 tests_unit_test_namer_SOURCES = tests/unit/test_namer.c $(BINARY_TOOLS)
 tests_unit_test_namer_LDADD = daemon/libdaemon.a $(LDADD)
 EXTRA_tests_unit_test_namer_DEPENDENCIES = libexec/opscope/opscope-inspect$(EXEEXT)

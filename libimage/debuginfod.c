@@ -3,12 +3,6 @@
 #include <dlfcn.h>
 #include <sys/stat.h>
 
-struct query {
-	enum opimg_fetch what;
-	const char *build_id, *source_path;
-	bool (*is_cancelled)(void); /* or NULL */
-};
-
 bool opimg_debuginfod_is_set(void)
 {
 	const char *urls = getenv("DEBUGINFOD_URLS");
@@ -28,9 +22,6 @@ struct library {
 	__typeof__(debuginfod_find_debuginfo) *find_debuginfo;
 	__typeof__(debuginfod_find_executable) *find_executable;
 	__typeof__(debuginfod_find_source) *find_source;
-	__typeof__(debuginfod_set_progressfn) *set_progressfn;
-	__typeof__(debuginfod_set_user_data) *set_user_data;
-	__typeof__(debuginfod_get_user_data) *get_user_data;
 };
 
 /* It is never unloaded, so only the first call costs anything. */
@@ -40,24 +31,14 @@ static bool load(struct library *library)
 
 #define FIND(function) (library->function = dlsym(handle, "debuginfod_" #function))
 	return handle && FIND(begin) && FIND(end) && FIND(find_debuginfo) &&
-	       FIND(find_executable) && FIND(find_source) && FIND(set_progressfn) &&
-	       FIND(set_user_data) && FIND(get_user_data);
+	       FIND(find_executable) && FIND(find_source);
 #undef FIND
 }
 
-static int on_progress(debuginfod_client *client, long done, long total)
+static int find(enum opimg_fetch what, const char *build_id, const char *source_path,
+		struct op_error *err)
 {
-	struct library library;
-
-	(void)done;
-	(void)total;
-	return load(&library) &&
-	       ((const struct query *)library.get_user_data(client))->is_cancelled();
-}
-
-static int find(const struct query *query, struct op_error *err)
-{
-	const unsigned char *id = (const unsigned char *)query->build_id;
+	const unsigned char *id = (const unsigned char *)build_id;
 	struct library library;
 
 	if (!load(&library))
@@ -69,12 +50,9 @@ static int find(const struct query *query, struct op_error *err)
 
 	if (!client)
 		return op_nomem(err);
-	library.set_user_data(client, (void *)query);
-	if (query->is_cancelled)
-		library.set_progressfn(client, on_progress);
-	if (query->what == OPIMG_FETCH_SOURCE)
-		fd = library.find_source(client, id, 0, query->source_path, NULL);
-	else if (query->what == OPIMG_FETCH_EXECUTABLE)
+	if (what == OPIMG_FETCH_SOURCE)
+		fd = library.find_source(client, id, 0, source_path, NULL);
+	else if (what == OPIMG_FETCH_EXECUTABLE)
 		fd = library.find_executable(client, id, 0, NULL);
 	else
 		fd = library.find_debuginfo(client, id, 0, NULL);
@@ -90,43 +68,34 @@ static int find(const struct query *query, struct op_error *err)
 
 #else
 
-static int find(const struct query *query, struct op_error *err)
+static int find(enum opimg_fetch what, const char *build_id, const char *source_path,
+		struct op_error *err)
 {
-	(void)query;
+	(void)what;
+	(void)build_id;
+	(void)source_path;
 	return op_fail(err, ENOSYS,
 		       "opscope was built without debuginfod (package libdebuginfod-dev)");
 }
 
 #endif
 
-static int fetch(const struct query *query, struct op_error *err)
+int opimg_debuginfod_fetch(enum opimg_fetch what, const char *build_id, const char *source_path,
+			   struct op_error *err)
 {
-	const char *build_id = query->build_id, *source_path = query->source_path;
 	struct stat st;
 
 	/* The id becomes part of a URL, and of a path in the cache. */
 	if (!build_id[0] || build_id[strspn(build_id, "0123456789abcdef")])
 		return op_fail(err, ENOENT, "it has no build-id");
-	if (query->what == OPIMG_FETCH_SOURCE && (!source_path || source_path[0] != '/'))
+	if (what == OPIMG_FETCH_SOURCE && (!source_path || source_path[0] != '/'))
 		return op_fail(err, ENOENT, "its path is not absolute");
 	if (!opimg_debuginfod_is_set())
 		return op_fail(err, ENOENT, "DEBUGINFOD_URLS is not set");
 
-	OP_AUTO_FD int fd = find(query, err);
+	OP_AUTO_FD int fd = find(what, build_id, source_path, err);
 
 	if (fd >= 0 && (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode)))
 		return op_fail(err, EINVAL, "debuginfod's cache holds something that is no file");
 	return op_take_fd(&fd);
-}
-
-int opimg_debuginfod_fetch(enum opimg_fetch what, const char *build_id, const char *source_path,
-			   struct op_error *err)
-{
-	return fetch(&(struct query){ what, build_id, source_path, NULL }, err);
-}
-
-int opimg_debuginfod_fetch_until(bool (*is_cancelled)(void), const char *build_id,
-				 struct op_error *err)
-{
-	return fetch(&(struct query){ OPIMG_FETCH_DEBUGINFO, build_id, NULL, is_cancelled }, err);
 }

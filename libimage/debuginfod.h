@@ -27,8 +27,4 @@ bool opimg_debuginfod_is_set(void);
 int opimg_debuginfod_fetch(enum opimg_fetch what, const char *build_id, const char *source_path,
 			   struct op_error *err);
 
-/* Fetches a debug file, and gives up cleanly once @is_cancelled, which is asked every second. */
-int opimg_debuginfod_fetch_until(bool (*is_cancelled)(void), const char *build_id,
-				 struct op_error *err);
-
 #endif

@@ -2,7 +2,7 @@
 import shutil
 import subprocess
 
-from harness import Case, build, needs, needs_root, shares
+from harness import PROGRAMS, Case, build, needs, needs_root, shares
 
 IN_ORDER = "-fno-toplevel-reorder"
 
@@ -82,6 +82,35 @@ class Names(Case):
         # Some kernels export a jump to code without a symbol, which must borrow no other name.
         for symbol in self.symbols_in("[vdso]", rows):
             self.assertRegex(symbol or "clock_gettime", "clock_gettime$")
+
+    def assert_shown_as(self, pattern, program, mangling):
+        self.assertRegex(self.call("nm", program).stdout, mangling)
+        (symbol, _), = self.symbols_in(program, self.profile(program)).most_common(1)
+        self.assertRegex(symbol, pattern)
+
+    @needs("g++")
+    def test_cxx_names_are_demangled(self):
+        self.assert_shown_as(r"^geo::grid<long>::sum\(int\) const$",
+                             build("mangled.cpp", compiler="g++"), "_ZNK3geo4gridIlE3sumEi")
+
+    @needs("rustc")
+    def test_rust_names_are_demangled(self):
+        manglings = {"_(ZN|R).*area": [], "_R.*area": ["-Csymbol-mangling-version=v0"]}
+        for mangling, flags in manglings.items():
+            with self.subTest(flags):
+                self.call("rustc", "-O", *flags, PROGRAMS / "mangled.rs")
+                self.assert_shown_as("^<mangled::Square as mangled::Shape>::area$",
+                                     self.dir / "mangled", mangling)
+
+    def test_a_whole_report_outlasts_programs_libraries_and_debug_files(self):
+        library = self.copy("-DLIBRARY", "-shared", "-fPIC", name="libhot.so")
+        self.call("objcopy", "--only-keep-debug", library, "libhot.debug")
+        self.call("objcopy", "--strip-all", "--add-gnu-debuglink=libhot.debug", library)
+        program = self.copy(library)
+        self.call("operf", "-g", program, "spin")
+        self.call("rm", program, library, "libhot.debug")
+        self.assert_hot("spin", library, self.report("-l")["rows"])
+        self.assertIn(";main;after;spin ", self.call("opreport", "--format=folded").stdout)
 
     def test_names_outlast_the_binary(self):
         program = self.copy("-DWHOLE")

@@ -2,7 +2,7 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
-#include "daemon/kernel.h"
+#include "daemon/images.h"
 #include "daemon/namer.h"
 #include "libop/text.h"
 #include "tests/unit/binaries.h"
@@ -151,6 +151,133 @@ START_TEST(a_list_that_changes_is_read_again)
 }
 END_TEST
 
+static void replace_disk_by_tape(void)
+{
+	list_symbols("ffffffffc0100000 t tape_rewind\t[tape]\n");
+	write_text("proc/modules", "tape 4096 0 - Live 0xffffffffc0100000\n");
+}
+
+START_TEST(a_module_that_has_gone_keeps_its_names)
+{
+	const struct opd_binary tape = { OPDB_IMAGE_MODULE, "[tape]", -1, .base = DISK };
+
+	ck_assert_str_eq(name_of(&disk, DISK), "disk_read");
+	replace_disk_by_tape();
+	ck_assert_str_eq(name_of(&disk, DISK + 0x100), "disk_write");
+	ck_assert_str_eq(name_of(&disk, DISK + 0x800), "");
+	list_symbols("");
+	write_text("proc/modules", "");
+	ck_assert_str_eq(name_of(&tape, DISK), "tape_rewind");
+	ck_assert_str_eq(name_of(&disk, DISK), "disk_read");
+}
+END_TEST
+
+START_TEST(a_module_that_went_unread_borrows_no_names)
+{
+	replace_disk_by_tape();
+	ck_assert_str_eq(name_of(&disk, DISK), "");
+}
+END_TEST
+
+START_TEST(the_first_sample_after_modules_change_hastens_a_sync)
+{
+	const struct op_strings all = { 0 };
+	struct opd_images images;
+
+	assert_ok(opd_images_init(&images, &all, true, &notices, &err));
+	images.kernel.root = ".";
+	opd_images_kernel_place(&images, STEXT, 1);
+	ck_assert(!opd_images_take_haste(&images));
+	opd_images_kernel_place(&images, DISK, 2);
+	ck_assert(opd_images_take_haste(&images));
+	opd_images_kernel_place(&images, DISK + 0x100000, 3);
+	ck_assert(!opd_images_take_haste(&images));
+	replace_disk_by_tape();
+	ck_assert_str_eq(opd_images_kernel_place(&images, DISK, 2 * OP_SEC).image->path, "[tape]");
+	ck_assert(opd_images_take_haste(&images));
+	opd_images_free(&images);
+}
+END_TEST
+
+#define FILTER (DISK + 0x300000)
+#define GONE PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER
+
+static struct opd_ksymbols ksymbols;
+
+static int announce(uint64_t address, uint32_t size, uint16_t flags, const char *name)
+{
+	struct {
+		struct perf_event_header header;
+		uint64_t address;
+		uint32_t size;
+		uint16_t type, flags;
+		char name[32];
+	} record = { { PERF_RECORD_KSYMBOL, 0, sizeof(record) }, address, size, 0, flags, "" };
+
+	memcpy(record.name, name, OP_MIN(strlen(name), sizeof(record.name)));
+	return opd_ksymbols_record(&ksymbols, &record.header);
+}
+
+/* What name_of() takes for a sample at @address. */
+static uint64_t sample_at(uint64_t address)
+{
+	uint64_t offset;
+
+	return opd_ksymbols_place(&ksymbols, address, &offset) ? STEXT + offset : address;
+}
+
+START_TEST(generated_code_has_the_name_of_its_time)
+{
+	opd_ksymbols_init(vmlinux.ksymbols = &ksymbols);
+
+	const uint64_t in_old = sample_at(FILTER + 8);
+
+	assert_ok(announce(FILTER, 64, GONE, "old"));
+	assert_ok(announce(FILTER, 64, 0, "first"));
+	assert_ok(announce(FILTER + 64, 64, 0, "neighbour"));
+
+	const uint64_t in_first = sample_at(FILTER + 8);
+
+	assert_ok(announce(FILTER - 8, 32, 0, "second"));
+	ck_assert_str_eq(name_of(&vmlinux, in_old), "old");
+	ck_assert_str_eq(name_of(&vmlinux, in_first), "first");
+	ck_assert_uint_eq(range.size, 64);
+	ck_assert_str_eq(name_of(&vmlinux, sample_at(FILTER + 8)), "second");
+	ck_assert_str_eq(name_of(&vmlinux, sample_at(FILTER + 64)), "neighbour");
+	ck_assert_uint_eq(sample_at(FILTER + 24), FILTER + 24);
+
+	ck_assert_int_eq(announce(UINT64_MAX, 2, 0, "wraps"), -EBADMSG);
+	ck_assert_int_eq(announce(FILTER, 2, 0, "a name that fills its record and never ends"),
+			 -EBADMSG);
+	opd_ksymbols_doubt(&ksymbols);
+	ck_assert_str_eq(name_of(&vmlinux, sample_at(FILTER + 8)), "bpf_prog_1_filter");
+	ck_assert_str_eq(name_of(&vmlinux, in_first), "first");
+	opd_ksymbols_free(&ksymbols);
+}
+END_TEST
+
+START_TEST(endless_programs_push_out_only_old_names)
+{
+	uint64_t first = 0;
+	char name[32];
+
+	opd_ksymbols_init(vmlinux.ksymbols = &ksymbols);
+	assert_ok(announce(FILTER + 64, 64, 0, "resident"));
+	for (int i = 0; i < 20000; i++) {
+		snprintf(name, sizeof(name), "brief_%d", i);
+		announce(FILTER, 64, 0, name);
+
+		const uint64_t place = sample_at(FILTER);
+
+		first = first ?: place;
+	}
+	ck_assert_str_eq(name_of(&vmlinux, first), "");
+	ck_assert_str_eq(name_of(&vmlinux, sample_at(FILTER)), "brief_19999");
+	ck_assert_str_eq(name_of(&vmlinux, sample_at(FILTER + 64)), "resident");
+	opd_ksymbols_free(&ksymbols);
+}
+END_TEST
+
 /* As on arm64, where modules and BPF programs come before the kernel. */
 START_TEST(code_below_the_kernel_is_named)
 {
@@ -284,6 +411,11 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, the_layout_is_read);
 	tcase_add_test(tests, names_end_where_their_region_does);
 	tcase_add_test(tests, a_list_that_changes_is_read_again);
+	tcase_add_test(tests, a_module_that_has_gone_keeps_its_names);
+	tcase_add_test(tests, a_module_that_went_unread_borrows_no_names);
+	tcase_add_test(tests, the_first_sample_after_modules_change_hastens_a_sync);
+	tcase_add_test(tests, generated_code_has_the_name_of_its_time);
+	tcase_add_test(tests, endless_programs_push_out_only_old_names);
 	tcase_add_test(tests, code_below_the_kernel_is_named);
 	tcase_add_loop_test(tests, withheld_addresses_give_one_notice_and_no_names, 0,
 			    OP_COUNT_OF(refusals));
