@@ -44,15 +44,10 @@ void pp_binaries_free(struct pp_binaries *binaries)
 	*binaries = (struct pp_binaries){ 0 };
 }
 
-static const char *archive_of(const struct pp_spec *spec)
-{
-	return pp_spec_has(spec, PP_TAG_ARCHIVE) ? spec->values[PP_TAG_ARCHIVE].at[0] : NULL;
-}
-
 /* The folders that are laid out as /usr/lib/debug, separated by ':'. NULL without memory. */
 static char *debug_roots(const struct pp_spec *spec)
 {
-	const char *const trees[] = { archive_of(spec), spec->root };
+	const char *const trees[] = { pp_spec_archive(spec), spec->root };
 	char *roots = NULL;
 	size_t size;
 	FILE *out = open_memstream(&roots, &size);
@@ -123,7 +118,8 @@ static bool try_path(struct hunt *hunt, const char *folder, const char *name)
 /* @path is absolute. */
 static bool try_everywhere(struct hunt *hunt, const char *path)
 {
-	if (try_path(hunt, archive_of(hunt->spec), path) || try_path(hunt, hunt->spec->root, path))
+	if (try_path(hunt, pp_spec_archive(hunt->spec), path) ||
+	    try_path(hunt, hunt->spec->root, path))
 		return true;
 	op_vec_each(folder, &hunt->spec->image_path)
 		if (try_path(hunt, *folder, op_basename(path)) || try_path(hunt, *folder, path))

@@ -45,6 +45,12 @@ static inline bool pp_spec_has(const struct pp_spec *spec, enum pp_tag tag)
 	return spec->values[tag].count;
 }
 
+/* NULL if it names none. */
+static inline const char *pp_spec_archive(const struct pp_spec *spec)
+{
+	return pp_spec_has(spec, PP_TAG_ARCHIVE) ? spec->values[PP_TAG_ARCHIVE].at[0] : NULL;
+}
+
 /* A name always matches itself, whatever brackets and stars it has. */
 bool pp_glob_matches(const char *glob, const char *name);
 

@@ -18,7 +18,6 @@
 #include "libpp/writers.h"
 
 #define MANY_CLASSES 16
-#define PERCENT_SIZE 16
 #define INDENT "  "
 
 enum {
@@ -33,7 +32,7 @@ enum {
 	RULE_WIDTH = 79,
 };
 
-static const char *format_percent(char text[PERCENT_SIZE], uint64_t part, uint64_t whole)
+const char *pp_format_percent(char text[PP_PERCENT_SIZE], uint64_t part, uint64_t whole)
 {
 	const double percent = pp_percent(part, whole);
 
@@ -41,7 +40,7 @@ static const char *format_percent(char text[PERCENT_SIZE], uint64_t part, uint64
 		return "      0";
 	if (percent >= 99.99995)
 		return "100.000";
-	snprintf(text, PERCENT_SIZE, percent <= 0.001 ? "%7.1e" : "%7.4f", percent);
+	snprintf(text, PP_PERCENT_SIZE, percent <= 0.001 ? "%7.1e" : "%7.4f", percent);
 	return text;
 }
 
@@ -107,7 +106,7 @@ static bool is_shown(const struct pp_profile *profile, const struct pp_row *row,
 static void put_summary_row(FILE *out, const struct pp_profile *profile, const struct pp_row *row,
 			    const struct pp_row *app)
 {
-	char percent[PERCENT_SIZE];
+	char percent[PP_PERCENT_SIZE];
 
 	if (app)
 		fputc('\t', out);
@@ -115,7 +114,7 @@ static void put_summary_row(FILE *out, const struct pp_profile *profile, const s
 		const struct pp_amount amount = pp_row_amount(row, class);
 
 		fprintf(out, "%9" PRIu64 " %s ", amount.samples,
-			format_percent(percent, amount.weight, base_of(profile, app, class)));
+			pp_format_percent(percent, amount.weight, base_of(profile, app, class)));
 	}
 	op_put_printable(out, pp_shown_path(profile->options, row->image));
 	fputc('\n', out);
@@ -240,7 +239,7 @@ static void put_figures(const struct symbol_table *table, const struct pp_row *r
 {
 	const struct pp_profile *profile = table->profile;
 	const struct pp_options *options = profile->options;
-	char percent[PERCENT_SIZE];
+	char percent[PP_PERCENT_SIZE];
 	FILE *out = table->out;
 
 	if (options->show_address)
@@ -248,14 +247,14 @@ static void put_figures(const struct symbol_table *table, const struct pp_row *r
 	for (size_t i = 0; i < profile->classes.count; i++) {
 		const struct pp_amount amount = pp_row_amount(row, i);
 		struct tally *tally = &tallies[i];
-		const char *last = format_percent(percent, amount.weight, tally->base);
+		const char *last = pp_format_percent(percent, amount.weight, tally->base);
 
 		pp_amount_add(&tally->running, amount.samples, amount.weight);
 		put_count(out, amount.samples, SAMPLES_WIDTH);
 		if (options->accumulated) {
 			put_count(out, tally->running.samples, CUM_SAMPLES_WIDTH);
 			put_cell(out, last, PERCENT_WIDTH);
-			last = format_percent(percent, tally->running.weight, tally->base);
+			last = pp_format_percent(percent, tally->running.weight, tally->base);
 		}
 		if (ends && i + 1 == profile->classes.count)
 			fputs(last, out);

@@ -17,6 +17,10 @@ struct pp_writer {
 	struct op_error *err;
 };
 
+/* Seven characters, as OProfile writes them. */
+#define PP_PERCENT_SIZE 16
+const char *pp_format_percent(char text[PP_PERCENT_SIZE], uint64_t part, uint64_t whole);
+
 int pp_text_profile(const struct pp_writer *writer, struct pp_profile *profile);
 int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile);
 int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile);

@@ -7,6 +7,24 @@
 #include "libop/feature.h"
 #include "libop/log.h"
 
+/* Rows of an option table. */
+#define FLAG(name, letter, help)                                      \
+	{                                                             \
+		name, letter, POPT_ARG_NONE, NULL, letter, help, NULL \
+	}
+#define VALUE(name, letter, what, help)                                 \
+	{                                                               \
+		name, letter, POPT_ARG_STRING, NULL, letter, help, what \
+	}
+#define LONG(name, val, what, help)                             \
+	{                                                       \
+		name, 0, POPT_ARG_STRING, NULL, val, help, what \
+	}
+#define LONG_FLAG(name, val, help)                            \
+	{                                                     \
+		name, 0, POPT_ARG_NONE, NULL, val, help, NULL \
+	}
+
 /* An option that users bring from perf or OProfile, which is no typo for one of ours. */
 struct cli_foreign {
 	const char *name;

@@ -14,23 +14,6 @@ enum {
 	OPT_INLINES,
 };
 
-#define FLAG(name, letter, help)                                      \
-	{                                                             \
-		name, letter, POPT_ARG_NONE, NULL, letter, help, NULL \
-	}
-#define VALUE(name, letter, what, help)                                 \
-	{                                                               \
-		name, letter, POPT_ARG_STRING, NULL, letter, help, what \
-	}
-#define LONG(name, val, what, help)                             \
-	{                                                       \
-		name, 0, POPT_ARG_STRING, NULL, val, help, what \
-	}
-#define LONG_FLAG(name, val, help)                            \
-	{                                                     \
-		name, 0, POPT_ARG_NONE, NULL, val, help, NULL \
-	}
-
 static const struct poptOption option_table[] = {
 	FLAG("symbols", 'l', "a row for each symbol, not each image"),
 	FLAG("callgraph", 'c', "each symbol's callers and callees"),
