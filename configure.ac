@@ -53,6 +53,28 @@ AS_IF([test "$with_java" = yes],
 AS_IF([test -f "$with_java/include/jvmti.h"], [have_jvmti=yes], [have_jvmti=no])
 AC_SUBST([JVMTI_CPPFLAGS], ["-isystem $with_java/include -isystem $with_java/include/linux"])
 AM_CONDITIONAL([HAVE_JVMTI], [test $have_jvmti = yes])
+dnl libopcodes has no stable interface: 2.34 added a destructor, and 2.39 a second printer.
+AC_ARG_WITH([binutils], [AS_HELP_STRING([--without-binutils], [build opannotate without --assembly])])
+have_opcodes=no
+AS_IF([test "$with_binutils" != no], [
+	AC_MSG_CHECKING([for libopcodes])
+	saved_LIBS=$LIBS
+	dnl Where only static libraries are shipped, they need the rest.
+	for more in "" "-liberty -lz" "-lsframe -liberty -lz -lzstd"; do
+		LIBS="-lopcodes -lbfd $more $saved_LIBS"
+		AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <dis-asm.h>]],
+			[[return !disassembler(bfd_scan_arch("i386")->arch, 0, 0, 0);]])],
+			[have_opcodes=yes OPCODES_LIBS="-lopcodes -lbfd $more"; break])
+	done
+	AC_MSG_RESULT([$have_opcodes])
+	AC_CHECK_FUNCS([disassemble_free_target])
+	AC_CHECK_TYPE([fprintf_styled_ftype], [AC_DEFINE([HAVE_STYLED_DISASSEMBLY], [1],
+		[Define if init_disassemble_info takes two printers.])], [], [[#include <dis-asm.h>]])
+	LIBS=$saved_LIBS])
+AS_IF([test "$with_binutils$have_opcodes" = yesno],
+	[AC_MSG_ERROR([--with-binutils needs libopcodes and libbfd (package binutils-dev)])])
+AC_SUBST([OPCODES_LIBS])
+AM_CONDITIONAL([HAVE_OPCODES], [test $have_opcodes = yes])
 
 PKG_CHECK_MODULES([CHECK], [check >= 0.11], [have_check=yes], [have_check=no])
 AC_PATH_PROG([PYTHON], [python3], [no])
@@ -75,5 +97,6 @@ AC_DEFUN([OP_SUMMARY], [AS_IF([test "$2" = no],
 printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
 OP_SUMMARY([debuginfod], [$have_debuginfod], [libdebuginfod (package libdebuginfod-dev)])
 OP_SUMMARY([JVMTI agent], [$have_jvmti], [a JDK (package default-jdk-headless), or --with-java])
+OP_SUMMARY([disassembly], [$have_opcodes], [libopcodes and libbfd (package binutils-dev)])
 OP_SUMMARY([tests], [$can_test], [Check and Python 3 (packages check and python3)])
 OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

@@ -7,3 +7,22 @@ libimage_libimage_a_SOURCES += \
 libpp_libpp_a_SOURCES += \
 	libpp/binaries.c libpp/binaries.h \
 	libpp/lines.c libpp/lines.h
+
+bin_PROGRAMS += utils/opannotate
+utils_opannotate_SOURCES = utils/opannotate.c \
+	libpp/annotate.c libpp/annotate.h \
+	libpp/annotate_assembly.c \
+	libpp/annotate_files.c libpp/annotate_files.h \
+	libpp/annotate_folder.c \
+	libpp/annotate_margin.c libpp/annotate_margin.h \
+	libpp/annotate_options.c \
+	libpp/annotate_source.c \
+	libpp/annotate_state.h \
+	libpp/disassembler.h
+utils_opannotate_LDADD = $(PP_LIBS) $(IMAGE_LIBS) $(CLI_LIBS) $(DB_LIBS) $(OP_LIBS) $(OPCODES_LIBS)
+
+if HAVE_OPCODES
+utils_opannotate_SOURCES += libpp/disassembler.c
+else
+utils_opannotate_SOURCES += libpp/disassembler_off.c
+endif

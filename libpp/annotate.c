@@ -1,0 +1,153 @@
+#include "libop/text.h"
+#include "libpp/annotate_state.h"
+#include "libpp/disassembler.h"
+#include "libpp/losses.h"
+#include "libpp/preamble.h"
+#include "libpp/sessions.h"
+
+/* The first option given that is about whole source files, or NULL. */
+static const char *file_option(const struct pp_annotate_options *options)
+{
+	if (options->output_dir)
+		return "--output-dir";
+	if (options->include_files.count)
+		return "--include-file";
+	return options->exclude_files.count ? "--exclude-file" : NULL;
+}
+
+static int settle(struct pp_annotate_options *options, struct op_error *err)
+{
+	if (!options->source && !options->assembly) {
+		options->source = true;
+		options->assembly = options->has_objdump_params ||
+				    (!file_option(options) && pp_disassembler_check(err) == 0);
+	}
+	if (options->assembly && file_option(options))
+		return op_fail(err, EINVAL, "%s applies to whole source files; use --source alone",
+			       file_option(options));
+	if (!options->assembly && options->has_objdump_params)
+		return op_fail(err, EINVAL, "--objdump-params applies to assembly; add --assembly");
+	if (options->base_dirs.count && !options->search_dirs.count)
+		return op_fail(
+			err, EINVAL,
+			"--base-dirs says where sources were; add --search-dirs to say where "
+			"they are");
+	options->report.by_symbol = options->report.details = true;
+	options->report.merge |= PP_MERGE_LIB;
+	return options->assembly ? pp_disassembler_check(err) : 0;
+}
+
+static int add_addresses(struct pp_annotation *annotation)
+{
+	const struct pp_profile *profile = &annotation->profile;
+
+	for (size_t i = 0; i < profile->parts.nr_cells; i++) {
+		const struct pp_cell *cell = &profile->parts.cells[i];
+		const uint64_t image = pp_symbol(&profile->symbols, cell->symbol)->image;
+		const struct pp_entry entry = { cell->offset, (uint32_t)image, cell->class,
+						cell->amount };
+
+		if (pp_ledger_add(&annotation->by_offset, &entry) < 0)
+			return op_nomem(annotation->err);
+	}
+	return 0;
+}
+
+int pp_put_opening(struct pp_annotation *annotation, FILE *out)
+{
+	OP_AUTO_FREE char *preamble = NULL;
+	size_t size;
+	FILE *draft = open_memstream(&preamble, &size);
+
+	if (!draft)
+		return -ENOMEM;
+	pp_put_preamble(draft, &annotation->profile);
+	if (fclose(draft) != 0)
+		return -ENOMEM;
+	fputs("/* \n * Command line:", out);
+	for (const char *const *word = annotation->options->command; word && *word; word++) {
+		fputc(' ', out);
+		pp_put_commented(out, *word);
+	}
+	fputs("\n * \n", out);
+
+	struct op_lines lines = { .rest = preamble };
+
+	for (const char *line; (line = op_next_line(&lines));) {
+		fputs(" * ", out);
+		pp_put_commented(out, line);
+		fputc('\n', out);
+	}
+	fputs(" */\n", out);
+	return 0;
+}
+
+void pp_put_unshown(struct pp_annotation *annotation, FILE *out, const char *title)
+{
+	const struct pp_selection *selection = &annotation->selection;
+
+	if (!annotation->unshown.count)
+		return;
+	fprintf(out, "/* \n * %s:\n * \n", title);
+	op_table_each(struct pp_entry, entry, &annotation->unshown) {
+		if (entry->class != PP_NONE)
+			continue;
+		fputs(" * ", out);
+		pp_margin_add(&annotation->margin, &annotation->unshown, entry->subject, 0);
+		pp_margin_put_figures(&annotation->margin, out);
+		pp_put_commented(
+			out,
+			pp_text(selection, opdb_image(selection->catalog, entry->subject)->path));
+		fputc('\n', out);
+	}
+	fputs(" */\n", out);
+}
+
+static int read_samples(struct pp_annotation *annotation)
+{
+	OP_AUTO(op_table_free) struct op_table losses = { 0 };
+	const struct pp_options *options = &annotation->options->report;
+	struct pp_selection *selection = &annotation->selection;
+	struct op_error *err = annotation->err;
+
+	pp_sessions_note_hidden(&options->spec, annotation->log);
+	if (pp_select(selection, options, err) < 0 || pp_losses_sum(&losses, selection, err) < 0)
+		return op_failure(err->code);
+
+	const int rc = pp_profile_build(&annotation->profile, selection, err);
+
+	pp_losses_warn(&losses, selection, annotation->log);
+	return rc < 0 ? rc : add_addresses(annotation);
+}
+
+static void drop_annotation(struct pp_annotation *annotation)
+{
+	op_table_free(&annotation->by_offset);
+	op_table_free(&annotation->unshown);
+	pp_margin_free(&annotation->margin);
+	pp_sources_free(&annotation->sources);
+	pp_lines_free(&annotation->lines);
+	pp_profile_free(&annotation->profile);
+	pp_selection_free(&annotation->selection);
+}
+
+int pp_annotate(struct pp_annotate_options *options, FILE *out, const struct op_log *log,
+		struct op_error *err)
+{
+	OP_AUTO(drop_annotation)
+	struct pp_annotation annotation = {
+		.options = options,
+		.log = log,
+		.err = err,
+		.by_offset = PP_LEDGER,
+		.unshown = PP_LEDGER,
+	};
+
+	if (settle(options, err) < 0 || read_samples(&annotation) < 0 ||
+	    pp_lines_init(&annotation.lines, &annotation.selection, log, err) < 0 ||
+	    pp_margin_init(&annotation.margin, &annotation.profile, err) < 0)
+		return op_failure(err->code);
+	pp_sources_init(&annotation.sources, options, &annotation.lines);
+	return options->assembly ? pp_annotate_assembly(&annotation, out)
+				 : pp_annotate_source(&annotation, out);
+}
