@@ -26,3 +26,7 @@ utils_opannotate_SOURCES += libpp/disassembler.c
 else
 utils_opannotate_SOURCES += libpp/disassembler_off.c
 endif
+
+check_PROGRAMS += tests/unit/test_lines
+tests_unit_test_lines_SOURCES = tests/unit/test_lines.c $(BINARY_TOOLS)
+tests_unit_test_lines_LDADD = $(IMAGE_LIBS) $(LDADD)
