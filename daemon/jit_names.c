@@ -20,6 +20,7 @@ struct use {
 	const struct opd_jit_stand_in *stand_in;
 	uint32_t *image;
 	uint64_t *offset;
+	uint32_t callers; /* a stack */
 	bool is_named;
 };
 
@@ -268,6 +269,15 @@ static void ask(const struct job *job, struct use *uses, size_t count, struct qu
 	}
 }
 
+/* In a file, code without unwind rules is suspect. Now we know that a JIT made it. */
+static void trust_frame_pointer(struct opdb_batch *batch, uint32_t callers)
+{
+	struct opdb_frame *caller = callers ? op_table_at(&batch->frames, callers - 1) : NULL;
+
+	if (caller)
+		caller->flags &= ~(uint64_t)OPDB_FRAME_GUESSED;
+}
+
 /* Named code in a binary keeps that one's path, but not its image, which others share. */
 static void name_use(struct job *job, struct use *use, const struct opimg_jit_query *query)
 {
@@ -282,6 +292,7 @@ static void name_use(struct job *job, struct use *use, const struct opimg_jit_qu
 	*use->image = (uint32_t)image;
 	*use->offset = query->address;
 	use->is_named = true;
+	trust_frame_pointer(&job->parcel->batch, use->callers);
 	if (is_scratch)
 		job->parcel->images.at[stand_in->real_id].is_generated = true;
 }
@@ -330,9 +341,10 @@ static void name_uses(struct job *job, struct use *uses, size_t count)
 }
 
 static void note_use(struct uses *uses, const struct opd_parcel *parcel, uint32_t *image,
-		     uint64_t *offset)
+		     uint64_t *offset, uint32_t callers)
 {
-	const struct use use = { parcel->images.at[*image].stand_in, image, offset, false };
+	const struct use use = { parcel->images.at[*image].stand_in, image, offset, callers,
+				 false };
 
 	if (!use.stand_in)
 		return;
@@ -354,9 +366,9 @@ static void find_uses(struct opd_parcel *parcel, struct uses *uses)
 	op_table_each(const struct opd_jit_stand_in, stand_in, &parcel->jit.stand_ins)
 		parcel->images.at[stand_in->id].stand_in = stand_in;
 	op_table_each(struct opdb_frame, frame, &parcel->batch.frames)
-		note_use(uses, parcel, &frame->image, &frame->offset);
+		note_use(uses, parcel, &frame->image, &frame->offset, frame->parent);
 	op_table_each(struct opdb_count, count, &parcel->batch.counts)
-		note_use(uses, parcel, &count->image, &count->offset);
+		note_use(uses, parcel, &count->image, &count->offset, count->callers);
 	op_vec_sort(uses, compare_uses);
 }
 

@@ -85,6 +85,12 @@ class Maps(JitCase):
         self.assert_spins(None)
         self.assert_whole(re.escape(REGION) + "$", "outer", "_start")
 
+    def test_brief_processes_without_names_share_an_image(self):
+        self.call("operf", "--sync-interval=3600s", "sh", "-c", '"$0" anon spin; "$0" anon spin',
+                  jitter())
+        rows = self.report("-l", "--merge=all")["rows"]
+        self.assertEqual(len([row for row in rows if row["image"] == "[anon]"]), 1)
+
     def named_late(self, **more):
         process = self.watched("anon", "spin", "wait", "map=late", "wait", **more)
         self.control("--dump")
@@ -144,6 +150,7 @@ class Maps(JitCase):
         errors = self.profile(jitter(), "memfd", "map=twice mapped", "spin")
         self.assert_spins("twice mapped")
         self.assertNotIn("memfd", errors)
+        self.assertNotIn("guessed", self.call("opreport", "--format=folded").stderr)
 
     def test_code_in_the_program_itself(self):
         self.profile(jitter(), "anon", "own=builtin", "map=loop", "spin")
@@ -265,6 +272,7 @@ class Java(JitCase):
         self.call("jcmd", process.pid, "Compiler.perfmap")
         self.control("--dump")
         self.assertRegex(self.symbols().most_common(1)[0][0], r"Hot\.hotLoop")
+        self.finish(process)
 
     @unittest.skipUnless((LIB / "libjvmti_oprofile.so").exists(), "needs the JVMTI agent")
     def test_agent(self):

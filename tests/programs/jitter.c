@@ -183,7 +183,8 @@ int main(int argc, char **argv)
 		else if (is(*word, "exec"))
 			CHECK(execv("/proc/self/exe", word) == 0);
 		else if (is(*word, "wait"))
-			CHECK(puts("done") >= 0 && fflush(stdout) == 0 && getchar() != EOF);
+			CHECK(puts("done") >= 0 && fflush(stdout) == 0 &&
+			      (getchar() != EOF || feof(stdin)));
 		else if (is(*word, "abuse"))
 			abuse();
 	}
