@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "daemon/jit_editions.h"
 #include "libop/buf.h"
@@ -11,8 +12,8 @@ static bool is_big_endian;
 
 static void begin(enum opimg_jit_format format)
 {
-	opimg_jit_init(&file, open("file", O_RDWR | O_CREAT | O_TRUNC | O_APPEND, 0600), format);
-	ck_assert_int_ge(file.fd, 0);
+	opimg_jit_init(&file, memfd_create("file", 0), format);
+	ck_assert_int_eq(fcntl(file.fd, F_SETFL, O_APPEND), 0);
 }
 
 static void read_new(bool is_final)
