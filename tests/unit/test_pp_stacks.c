@@ -264,11 +264,21 @@ START_TEST(each_reason_has_its_remedy)
 		[OPDB_CUT_BACKLOG] = "sample less often",
 	};
 
-	stack(1, (char[]){ (char)('0' + _i), 'f', 0 });
+	for (size_t reason = 0; reason < OP_COUNT_OF(remedies); reason++)
+		stack(1, (char[]){ (char)('0' + reason), 'f', 0 });
 	commit();
 	ask_folded("", "");
 	assert_ok(report(""));
-	assert_has(notices, remedies[_i]);
+
+	/* Equal shares come in the order of their reasons, a line each. */
+	const char *line = strchrnul(notices, '\n');
+
+	for (size_t reason = 0; reason < OP_COUNT_OF(remedies); reason++) {
+		const char *remedy = strstr(line, remedies[reason]);
+
+		line = strchrnul(line + 1, '\n');
+		ck_assert_msg(remedy && remedy < line, "no '%s' in: %s", remedies[reason], notices);
+	}
 }
 
 START_TEST(guesses_are_marked_and_split_nothing)
@@ -328,7 +338,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, filters_see_the_whole_stack);
 	tcase_add_test(tests, filters_take_any_spelling_of_a_name);
 	tcase_add_test(tests, cuts_are_one_node_with_many_reasons);
-	tcase_add_loop_test(tests, each_reason_has_its_remedy, 0, OPDB_CUT_BACKLOG + 1);
+	tcase_add_test(tests, each_reason_has_its_remedy);
 	tcase_add_test(tests, guesses_are_marked_and_split_nothing);
 	tcase_add_test(tests, a_session_without_stacks_says_so);
 	tcase_add_test(tests, details_are_shares_of_their_symbol);
