@@ -15,7 +15,7 @@
 struct opimg_lines;
 
 /* Fails with a clause that says why, if there is no DWARF to be had. @image must outlast it. */
-int opimg_lines_open(struct opimg_lines **lines, const struct opimg *image,
+int opimg_lines_open(struct opimg_lines **opened, const struct opimg *image,
 		     struct opimg_search *search, struct op_error *err);
 void opimg_lines_close(struct opimg_lines *lines);
 

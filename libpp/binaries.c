@@ -298,14 +298,16 @@ static void end_search(struct debug_search *debug)
 static void open_lines(const struct pp_binaries *binaries, struct pp_binary *binary)
 {
 	OP_AUTO(end_search) struct debug_search debug = { 0 };
+	const char *remedy =
+		binary->name[0] == '['
+			? "install the kernel's debug package"
+			: "build it with -g, install its debug package or set DEBUGINFOD_URLS";
 	struct op_error err;
 
 	start_search(&debug, binaries, binary);
 	if (opimg_lines_open(&binary->lines, binary->file, &debug.search, &err) < 0)
-		op_notice(binaries->log,
-			  "%s has no source lines: %s; build it with -g, install its debug package "
-			  "or set DEBUGINFOD_URLS",
-			  binary->name, err.text);
+		op_notice(binaries->log, "%s has no source lines: %s; %s", binary->name, err.text,
+			  remedy);
 }
 
 struct opimg_lines *pp_binary_lines(struct pp_binaries *binaries, uint32_t image)
