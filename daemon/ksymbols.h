@@ -50,7 +50,7 @@ void opd_ksymbols_init(struct opd_ksymbols *ksymbols);
 void opd_ksymbols_free(struct opd_ksymbols *ksymbols);
 
 /* Gives 0, -ENOMEM or -EBADMSG. */
-int opd_ksymbols_record(struct opd_ksymbols *ksymbols, const struct perf_event_header *record);
+int opd_ksymbols_record(struct opd_ksymbols *ksymbols, const struct perf_event_header *header);
 
 /* Call it when records may have been missed. */
 void opd_ksymbols_doubt(struct opd_ksymbols *ksymbols);
