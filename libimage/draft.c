@@ -134,6 +134,48 @@ static uint64_t true_start(Dwarf_CFI *cfi, uint64_t start, uint64_t address, uin
 	return address;
 }
 
+static bool saves_link_above_cfa(const struct opimg_machine *machine, Dwarf_CFI *cfi,
+				 uint64_t address)
+{
+	OP_AUTO(drop_frame) Dwarf_Frame *frame = NULL;
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	return dwarf_cfi_addrframe(cfi, address, &frame) == 0 &&
+	       dwarf_frame_register(frame, machine->link, room, &ops, &count) == 0 && count == 2 &&
+	       ops[1].atom == DW_OP_plus_uconst && ops[1].number == machine->word;
+}
+
+/*
+ * The rules of glibc's lazy binder for arm64 leave out the two words that the PLT pushed, and so
+ * put the return address above the CFA. Followed, they would give each caller a wrong stack.
+ */
+static void mend_lazy_binder(struct opimg_draft *draft, Dwarf_CFI *cfi)
+{
+	const struct opimg_machine *machine = draft->machine;
+	const int32_t pushed = 2 * machine->word;
+
+	if (machine->link == machine->pc || draft->flags || draft->cfa.how != OPIMG_IS_REGISTER ||
+	    draft->cfa.base != machine->sp || draft->cfa.operand > INT32_MAX - pushed)
+		return;
+	/* Its landing pad has a row of its own, which only the next one gives away. */
+	if (draft->pc.how == OPIMG_IS_REGISTER && draft->end - draft->start == sizeof(uint32_t) &&
+	    saves_link_above_cfa(machine, cfi, draft->end))
+		draft->cfa.operand += pushed;
+	if (draft->pc.how != OPIMG_AT_CFA || draft->pc.operand != machine->word)
+		return;
+	draft->cfa.operand += pushed;
+	draft->pc.operand -= pushed;
+	for (size_t i = 0; i < draft->nr_saved; i++)
+		if (draft->saved[i].how == OPIMG_AT_CFA &&
+		    draft->saved[i].operand >= INT32_MIN + pushed)
+			draft->saved[i].operand -= pushed;
+	/* At its last jump it has popped them. */
+	if (!draft->cfa.operand)
+		draft->pc = (struct opimg_recovery){ machine->pc, OPIMG_IS_REGISTER, machine->link,
+						     0, 0 };
+}
+
 bool opimg_draft_from_cfi(struct opimg_draft *draft, Dwarf_CFI *cfi, uint64_t address)
 {
 	OP_AUTO(drop_frame) Dwarf_Frame *frame = NULL;
@@ -156,6 +198,7 @@ bool opimg_draft_from_cfi(struct opimg_draft *draft, Dwarf_CFI *cfi, uint64_t ad
 	convert_return(draft, frame, (unsigned int)column);
 	for (unsigned int reg = 0; reg < draft->machine->pc; reg++)
 		convert_saved(draft, frame, reg);
+	mend_lazy_binder(draft, cfi);
 	return true;
 }
 

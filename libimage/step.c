@@ -60,12 +60,23 @@ static enum opimg_step find_cfa(struct frame *frame)
 	return OPIMG_STEPPED;
 }
 
-/* Compilers do not say when an epilogue has restored a register; its slot is then below the stack.
+/*
+ * Compilers do not say when an epilogue has restored a register. Its slot is then below the stack
+ * or, in a realigned frame, is given by a frame pointer that is already the caller's.
  */
 static bool was_popped(const struct frame *frame, const struct opimg_recovery *saved)
 {
-	return saved->how == OPIMG_AT_CFA &&
-	       frame->cfa + (uint64_t)saved->operand < frame->stack->start;
+	const unsigned int fp = frame->stack->machine->fp;
+
+	if (saved->how == OPIMG_AT_CFA)
+		return frame->cfa + (uint64_t)saved->operand < frame->stack->start;
+	if (saved->how != OPIMG_AT_REGISTER || saved->base != fp || !opimg_has_reg(frame->regs, fp))
+		return false;
+
+	const uint64_t base = frame->regs->value[fp];
+
+	return base >= frame->cfa || base < frame->stack->start ||
+	       base + (uint64_t)saved->operand < frame->stack->start;
 }
 
 enum opimg_step opimg_step_by_rule(struct opimg_regs *regs, const struct opimg_stack *stack,
@@ -83,9 +94,11 @@ enum opimg_step opimg_step_by_rule(struct opimg_regs *regs, const struct opimg_s
 	for (size_t i = 0, count = with_cold ? rule->nr_saved : rule->nr_hot; i < count; i++) {
 		const struct opimg_recovery *saved = &rule->saved[i];
 
+		if (was_popped(&frame, saved))
+			continue;
 		if (recover(&frame, saved, &values[saved->reg]) == OPIMG_STEPPED)
 			found |= bit(saved->reg);
-		else if (!was_popped(&frame, saved))
+		else
 			lost |= bit(saved->reg);
 	}
 	regs->value[machine->sp] = frame.cfa;
