@@ -20,6 +20,7 @@ include libop/local.mk
 include libop/events.mk
 include libdb/local.mk
 include libimage/local.mk
+include libimage/unwind.mk
 include daemon/local.mk
 include libopagent/local.mk
 include libpp/local.mk
