@@ -126,6 +126,9 @@ static int start_thread(struct grower *grower, uint32_t id)
 {
 	const struct call *call = call_at(grower, id);
 
+	/* Inner calls have taken it all. Following each of a recursion's calls is quadratic. */
+	if (!call->total.samples)
+		return 0;
 	return op_vec_push(&grower->threads, (struct thread){ id, function_of(grower, call),
 							      call->self, call->total });
 }
@@ -172,8 +175,7 @@ static struct run take_run(const struct grower *grower, size_t first, size_t end
 
 		pp_amount_add(&run.row.self, threads[i].self.samples, threads[i].self.weight);
 		pp_amount_add(&run.row.total, threads[i].total.samples, threads[i].total.weight);
-		run.row.guessed |=
-			node && threads[i].total.samples && pp_node(&stacks->paths, node)->guessed;
+		run.row.guessed |= node && pp_node(&stacks->paths, node)->guessed;
 	}
 	return run;
 }
