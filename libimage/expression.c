@@ -168,8 +168,9 @@ enum opimg_step opimg_evaluate(const struct opimg_op *ops, size_t nr_ops,
 		} else if (op->atom == DW_OP_deref || op->atom == DW_OP_deref_size) {
 			if (width > word || !operands.depth)
 				return OPIMG_NONSENSE;
-			if (!opimg_stack_read(stack, pop(&operands), width, &value))
-				return OPIMG_OFF_COPY;
+			value = pop(&operands);
+			if (!opimg_stack_read(stack, value, width, &value))
+				return opimg_missed(stack, value);
 			push(&operands, value);
 		} else if (op->atom == DW_OP_skip || op->atom == DW_OP_bra) {
 			if (op->atom == DW_OP_skip || pop(&operands))

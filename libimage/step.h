@@ -33,6 +33,12 @@ static inline bool opimg_stack_read(const struct opimg_stack *stack, uint64_t ad
 	return true;
 }
 
+/* Why a read failed. No size of copy would reach the red zone just below the stack pointer. */
+static inline enum opimg_step opimg_missed(const struct opimg_stack *stack, uint64_t address)
+{
+	return stack->start - address - 1 < 128 ? OPIMG_NONSENSE : OPIMG_OFF_COPY;
+}
+
 static inline bool opimg_has_reg(const struct opimg_regs *regs, unsigned int reg)
 {
 	return reg < OPIMG_MAX_REGS && (regs->known >> reg & 1);

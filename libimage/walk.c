@@ -72,6 +72,47 @@ static enum opimg_end go_on_by_chain(struct opimg_walk *walk, struct position *a
 	return OPIMG_COPY_ENDED;
 }
 
+/* The index of the one link in the chain that returns to @frame, or 0. */
+static size_t find_link(const struct opimg_walk *walk, const struct opimg_visit *frame)
+{
+	size_t found = 0;
+
+	for (size_t i = 1; frame->is_return && i < walk->chain_size; i++) {
+		if (walk->chain[i] - 1 != frame->address)
+			continue;
+		if (found)
+			return 0;
+		found = i;
+	}
+	return found;
+}
+
+/*
+ * A function that has switched stacks, as Go's runtime does, is a dead end for rules, though frame
+ * pointers may lead back. That is believed only if it leads to a root. Gives @end otherwise.
+ */
+static enum opimg_end cross_stacks(struct opimg_walk *walk, const struct opimg_visit *last,
+				   enum opimg_end end)
+{
+	const size_t link = find_link(walk, last);
+	struct opimg_visit frame = *last;
+	const struct opimg_rule *rule;
+	enum opimg_end result = OPIMG_GO_ON;
+
+	for (size_t i = link + 1; link && result == OPIMG_GO_ON && i < walk->chain_size; i++) {
+		frame = (struct opimg_visit){ frame.depth + 1, walk->chain[i] - 1, true,
+					      i == link + 1 };
+		result = walk->visit(walk, &frame, &rule);
+		if (result == OPIMG_RULE_PENDING)
+			return result;
+		if (result == OPIMG_GO_ON && (rule->flags & (OPIMG_RULE_ROOT | OPIMG_RULE_START)))
+			return OPIMG_WHOLE;
+	}
+	if (frame.depth != last->depth)
+		walk->visit(walk, last, &rule);
+	return end;
+}
+
 /* Only a signal can lead down the stack, and every step must lead somewhere. */
 static enum opimg_step step(struct position *at, const struct opimg_stack *stack, bool with_cold)
 {
@@ -109,9 +150,11 @@ static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold)
 		*walk->regs, { .address = walk->regs->value[machine->pc] }, NULL, false
 	};
 
-	for (;;) {
+	for (struct opimg_visit last = at.frame;;) {
 		enum opimg_end end = walk->visit(walk, &at.frame, &at.rule);
 
+		if (end == OPIMG_NOT_CODE)
+			return cross_stacks(walk, &last, end);
 		if (end != OPIMG_GO_ON)
 			return end;
 		if (is_root(&at, machine))
@@ -124,11 +167,14 @@ static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold)
 		if (result == OPIMG_LACKS_REGISTER && !with_cold)
 			return OPIMG_GO_ON;
 		if (result != OPIMG_STEPPED)
-			return at.rule->flags & OPIMG_RULE_START ? OPIMG_WHOLE : OPIMG_NO_WAY_UP;
+			return at.rule->flags & OPIMG_RULE_START
+				       ? OPIMG_WHOLE
+				       : cross_stacks(walk, &at.frame, OPIMG_NO_WAY_UP);
 		/* Coroutines and some thread libraries mark their roots this way. */
 		if (!at.regs.value[machine->pc] && at.frame.is_return && !at.frame.is_guess &&
 		    !(at.rule->flags & (OPIMG_RULE_NONE | OPIMG_RULE_SIGNAL)))
-			return OPIMG_WHOLE;
+			return cross_stacks(walk, &at.frame, OPIMG_WHOLE);
+		last = at.frame;
 		go_up(&at, at.regs.value[machine->pc]);
 	}
 }

@@ -25,25 +25,14 @@ PROGRAMS = {
     "gcc": f"sh {WORKLOADS}/churn.sh 40",
     "g++": "g++ -O2 -std=c++17 -include regex -x c++ -c heavy.cpp -o /dev/null",
     "openssl": "openssl speed -seconds 1 -bytes 1024 sha256 aes-128-cbc rsa2048",
-    "go": "./work",
+    "go": "./work 3s",
     "rust": "rustc -O --crate-type=lib heavy.rs",
     "chromium": f"chromium --headless --no-sandbox --disable-gpu --user-data-dir=profile "
                 f"--disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' "
                 f"--dump-dom {shlex.quote(PAGE)}",
 }
-BUILDS = {"go": "go build work.go"}
+BUILDS = {"go": f"go build {WORKLOADS}/work.go"}
 INPUTS = {
-    "work.go": """package main
-import ("compress/gzip"; "encoding/json"; "io"; "time")
-func main() {
-    for start := time.Now(); time.Since(start) < 3*time.Second; {
-        rows := map[int][]int{}
-        for i := 0; i < 2000; i++ { rows[i] = make([]int, 50) }
-        text, _ := json.Marshal(rows)
-        json.Unmarshal(text, &rows)
-        gzip.NewWriter(io.Discard).Write(text)
-    }
-}""",
     "heavy.cpp": 'bool f(const char *s) { return std::regex_match(s, std::regex("a+b")); }\n',
     "heavy.rs": "".join(f"pub fn f{n}(v: &mut Vec<[u8; {n}]>) -> usize {{ v.sort(); "
                         "v.iter().collect::<std::collections::BTreeSet<_>>().len() }\n"

@@ -4,7 +4,7 @@ import functools
 import re
 
 from collecting import CLOCK, CollectorCase, split
-from harness import PROGRAMS, WORKLOADS, build, needs, needs_root
+from harness import PROGRAMS, SCRATCH, WORKLOADS, build, needs, needs_root
 
 POINTERS = "-fno-omit-frame-pointer"
 NO_TABLES = "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"
@@ -170,6 +170,19 @@ class RealPrograms(StackCase):
         """Hand-written assembly, with frames found through any register."""
         found = self.profile("openssl", "speed", "-seconds", 1, "-bytes", 1024, "-evp", "chacha20")
         self.assert_most(found, r"[^[].*", 0.97)
+
+    @needs("go")
+    def test_go_with_and_without_its_tables(self):
+        """Its collector and its growing stacks run on another stack."""
+        for flags in [], ["-ldflags=-s -w"]:
+            with self.subTest(flags):
+                self.call("go", "build", *flags, "-o", "work", WORKLOADS / "work.go",
+                          env={"GOCACHE": str(SCRATCH / "go"), "GOPATH": str(SCRATCH / "gopath"),
+                               "CGO_ENABLED": "0"})
+                found = self.profile("./work", "1s")
+                self.assert_most(found, r"[^[].*")
+                if not flags:
+                    self.assertRegex(" ".join(found), r"runtime.goexit[^ ]*;runtime.systemstack")
 
     def test_a_build(self):
         found = self.profile("sh", WORKLOADS / "churn.sh", 8, unprivileged=False)
