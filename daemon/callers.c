@@ -8,7 +8,7 @@ struct user_walk {
 	const struct opd_space *space;
 	const struct opd_map *map; /* of the last frame, and most likely of the next */
 	struct opd_place last;
-	const struct opimg_rule *last_rule;
+	uint64_t last_address;
 	size_t first; /* how many frames, the sample's own too, are the kernel's */
 };
 
@@ -24,8 +24,6 @@ static const enum opdb_cut cuts[] = {
 	[OPIMG_NOT_CODE] = OPDB_CUT_NO_RULES,	 [OPIMG_TOO_DEEP] = OPDB_CUT_DEPTH,
 	[OPIMG_RULE_PENDING] = OPDB_CUT_BACKLOG,
 };
-
-static const struct opimg_rule known_root = { .flags = OPIMG_RULE_NONE | OPIMG_RULE_START };
 
 static struct chain part_of(const struct opd_sample *sample, uint64_t context)
 {
@@ -63,11 +61,9 @@ static enum opimg_end visit(struct opimg_walk *walk, const struct opimg_visit *f
 	/* Nothing called a handler: it returns to the very start of the trampoline. */
 	else if (rule && ((*rule)->flags & OPIMG_RULE_SIGNAL))
 		place.offset += frame->is_return;
-	if (rule && *rule && (*rule)->flags == OPIMG_RULE_NONE &&
-	    place.offset == place.image->root_site)
-		*rule = &known_root;
+	walk->is_at_known_root = frame->is_return && place.offset == place.image->root_site;
 	user->last = place;
-	user->last_rule = rule ? *rule : NULL;
+	user->last_address = frame->address;
 	if (depth)
 		callers->at[depth - 1] = (struct opd_caller){ place, frame->is_guess };
 	callers->depth = depth;
@@ -104,9 +100,11 @@ static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *tra
 	enum opimg_end end = opimg_walk_stack(&user->walk);
 
 	user->walk.regs = NULL;
-	/* Only a copy shows a frame pointer of 0. A chain that ends at the same place can then be
-	 * trusted. */
-	if (end == OPIMG_WHOLE && user->last_rule && user->last_rule->flags == OPIMG_RULE_NONE)
+	/* Only a copy shows that a chain has ended well. Others that end at the same place then
+	 * have. */
+	if (end == OPIMG_WHOLE && user->walk.chain_size > 1 &&
+	    user->walk.chain[user->walk.chain_size - 1] == user->last_address + 1 &&
+	    opd_image_kind(user->last.image) == OPDB_IMAGE_FILE)
 		user->last.image->root_site = user->last.offset;
 	return end;
 }

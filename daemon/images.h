@@ -42,7 +42,7 @@ struct opd_image {
 
 	OP_VEC(struct opd_rule_range) ranges;
 	uint32_t rules_era;
-	uint64_t root_site;	 /* code without rules at which a stack has been seen to begin */
+	uint64_t root_site;	 /* where a stack and its chain have both been seen to begin */
 	uint64_t ruleless_until; /* its rules could not be had, and are not asked for before this */
 
 	/* These two are the store's thread's. */

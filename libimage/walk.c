@@ -2,6 +2,7 @@
 
 /* A signal that lands further than this from the copy was taken on another stack. */
 #define NEARBY (UINT64_C(1) << 20)
+#define MAX_STRAY_FRAMES 2
 
 /* Where a walk has got to. */
 struct position {
@@ -10,6 +11,12 @@ struct position {
 	const struct opimg_rule *rule;
 	bool came_by_record;
 };
+
+/* Whether a stack that can be followed no further than the last frame visited is whole. */
+static bool may_begin(const struct opimg_walk *walk, const struct opimg_rule *rule)
+{
+	return walk->is_at_known_root || (rule->flags & (OPIMG_RULE_ROOT | OPIMG_RULE_START));
+}
 
 static void go_up(struct position *at, uint64_t pc)
 {
@@ -65,52 +72,11 @@ static enum opimg_end go_on_by_chain(struct opimg_walk *walk, struct position *a
 		if (at->rule->flags & OPIMG_RULE_ROOT)
 			return OPIMG_WHOLE;
 	}
-	if (at->rule->flags & OPIMG_RULE_START)
+	if (may_begin(walk, at->rule))
 		return OPIMG_WHOLE;
 	if (!at->frame.is_return && from_copy > walk->stack.size + NEARBY)
 		return OPIMG_OTHER_STACK;
 	return OPIMG_COPY_ENDED;
-}
-
-/* The index of the one link in the chain that returns to @frame, or 0. */
-static size_t find_link(const struct opimg_walk *walk, const struct opimg_visit *frame)
-{
-	size_t found = 0;
-
-	for (size_t i = 1; frame->is_return && i < walk->chain_size; i++) {
-		if (walk->chain[i] - 1 != frame->address)
-			continue;
-		if (found)
-			return 0;
-		found = i;
-	}
-	return found;
-}
-
-/*
- * A function that has switched stacks, as Go's runtime does, is a dead end for rules, though frame
- * pointers may lead back. That is believed only if it leads to a root. Gives @end otherwise.
- */
-static enum opimg_end cross_stacks(struct opimg_walk *walk, const struct opimg_visit *last,
-				   enum opimg_end end)
-{
-	const size_t link = find_link(walk, last);
-	struct opimg_visit frame = *last;
-	const struct opimg_rule *rule;
-	enum opimg_end result = OPIMG_GO_ON;
-
-	for (size_t i = link + 1; link && result == OPIMG_GO_ON && i < walk->chain_size; i++) {
-		frame = (struct opimg_visit){ frame.depth + 1, walk->chain[i] - 1, true,
-					      i == link + 1 };
-		result = walk->visit(walk, &frame, &rule);
-		if (result == OPIMG_RULE_PENDING)
-			return result;
-		if (result == OPIMG_GO_ON && (rule->flags & (OPIMG_RULE_ROOT | OPIMG_RULE_START)))
-			return OPIMG_WHOLE;
-	}
-	if (frame.depth != last->depth)
-		walk->visit(walk, last, &rule);
-	return end;
 }
 
 /* Only a signal can lead down the stack, and every step must lead somewhere. */
@@ -142,21 +108,31 @@ static bool is_root(const struct position *at, const struct opimg_machine *machi
 		!at->regs.value[machine->fp]);
 }
 
+/* How far a walk by rules has agreed with the kernel's chain. */
+struct agreement {
+	size_t link, depth; /* of the last frame that both have */
+	size_t end_depth;
+};
+
 /* Gives OPIMG_GO_ON if it needs a register that it did not bother to restore. */
-static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold)
+static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold, struct agreement *agreed)
 {
 	const struct opimg_machine *machine = walk->stack.machine;
 	struct position at = {
 		*walk->regs, { .address = walk->regs->value[machine->pc] }, NULL, false
 	};
 
-	for (struct opimg_visit last = at.frame;;) {
+	for (*agreed = (struct agreement){ 0 };;) {
 		enum opimg_end end = walk->visit(walk, &at.frame, &at.rule);
 
-		if (end == OPIMG_NOT_CODE)
-			return cross_stacks(walk, &last, end);
 		if (end != OPIMG_GO_ON)
 			return end;
+		agreed->end_depth = at.frame.depth;
+		if (agreed->link + 1 < walk->chain_size &&
+		    walk->chain[agreed->link + 1] == at.frame.address + 1) {
+			agreed->link++;
+			agreed->depth = at.frame.depth;
+		}
 		if (is_root(&at, machine))
 			return OPIMG_WHOLE;
 
@@ -167,21 +143,55 @@ static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold)
 		if (result == OPIMG_LACKS_REGISTER && !with_cold)
 			return OPIMG_GO_ON;
 		if (result != OPIMG_STEPPED)
-			return at.rule->flags & OPIMG_RULE_START
-				       ? OPIMG_WHOLE
-				       : cross_stacks(walk, &at.frame, OPIMG_NO_WAY_UP);
-		/* Coroutines and some thread libraries mark their roots this way. */
+			return may_begin(walk, at.rule) ? OPIMG_WHOLE : OPIMG_NO_WAY_UP;
+		/* Coroutines and Go mark their roots this way, and then the chain ends here too. */
 		if (!at.regs.value[machine->pc] && at.frame.is_return && !at.frame.is_guess &&
 		    !(at.rule->flags & (OPIMG_RULE_NONE | OPIMG_RULE_SIGNAL)))
-			return cross_stacks(walk, &at.frame, OPIMG_WHOLE);
-		last = at.frame;
+			return agreed->depth == at.frame.depth &&
+					       agreed->link + 1 < walk->chain_size
+				       ? OPIMG_NO_WAY_UP
+				       : OPIMG_WHOLE;
 		go_up(&at, at.regs.value[machine->pc]);
 	}
 }
 
+static enum opimg_end walk_by_rules(struct opimg_walk *walk, struct agreement *agreed)
+{
+	return walk_once(walk, false, agreed) ?: walk_once(walk, true, agreed);
+}
+
+/* Gives OPIMG_GO_ON unless the chain leads from there to a root. */
+static enum opimg_end cross_stacks(struct opimg_walk *walk, const struct agreement *agreed)
+{
+	for (size_t i = agreed->link + 1; i < walk->chain_size; i++) {
+		const struct opimg_visit frame = { agreed->depth + i - agreed->link,
+						   walk->chain[i] - 1, true,
+						   i == agreed->link + 1 };
+		const struct opimg_rule *rule;
+		enum opimg_end end = walk->visit(walk, &frame, &rule);
+
+		if (end != OPIMG_GO_ON)
+			return end == OPIMG_RULE_PENDING ? end : OPIMG_GO_ON;
+		if (may_begin(walk, rule))
+			return OPIMG_WHOLE;
+	}
+	return OPIMG_GO_ON;
+}
+
+/*
+ * A function that has switched stacks, as Go's runtime does, is a dead end for rules, at once or
+ * after a frame or two of whatever lay there. Frame pointers may lead back.
+ */
 enum opimg_end opimg_walk_stack(struct opimg_walk *walk)
 {
-	return walk_once(walk, false) ?: walk_once(walk, true);
+	struct agreement agreed;
+	const enum opimg_end end = walk_by_rules(walk, &agreed);
+
+	if ((end != OPIMG_NO_WAY_UP && end != OPIMG_NOT_CODE) || !agreed.link ||
+	    agreed.link + 1 == walk->chain_size ||
+	    agreed.end_depth > agreed.depth + MAX_STRAY_FRAMES)
+		return end;
+	return cross_stacks(walk, &agreed) ?: walk_by_rules(walk, &agreed);
 }
 
 static struct opimg_visit link_of(const struct opimg_walk *walk, size_t depth)
@@ -207,5 +217,5 @@ enum opimg_end opimg_walk_chain(struct opimg_walk *walk)
 	end = walk->visit(walk, &frame, &rule);
 	if (end != OPIMG_GO_ON)
 		return end;
-	return rule->flags & (OPIMG_RULE_ROOT | OPIMG_RULE_START) ? OPIMG_WHOLE : OPIMG_CHAIN_ENDED;
+	return may_begin(walk, rule) ? OPIMG_WHOLE : OPIMG_CHAIN_ENDED;
 }

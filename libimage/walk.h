@@ -31,6 +31,7 @@ struct opimg_walk {
 	/* Notes a frame. Unless @rule is NULL, sets it to the one for that address. */
 	enum opimg_end (*visit)(struct opimg_walk *walk, const struct opimg_visit *frame,
 				const struct opimg_rule **rule);
+	bool is_at_known_root; /* the visitor may say so of each frame */
 
 	/* What the kernel found by frame pointers, from the sample's own address on. */
 	const uint64_t *chain;

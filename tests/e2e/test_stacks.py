@@ -180,9 +180,8 @@ class RealPrograms(StackCase):
                           env={"GOCACHE": str(SCRATCH / "go"), "GOPATH": str(SCRATCH / "gopath"),
                                "CGO_ENABLED": "0"})
                 found = self.profile("./work", "1s")
-                self.assert_most(found, r"[^[].*")
-                if not flags:
-                    self.assertRegex(" ".join(found), r"runtime.goexit[^ ]*;runtime.systemstack")
+                self.assert_most(found, r"[^[].*" if flags else
+                                 r"runtime\.(goexit|mstart|clone|rt0_go|mcall)(\.abi0)?;.*", 0.95)
 
     def test_a_build(self):
         found = self.profile("sh", WORKLOADS / "churn.sh", 8, unprivileged=False)

@@ -94,7 +94,11 @@ static void walk_with_chain(uint64_t pc, const uint64_t *stack, size_t size, con
 {
 	memcpy(words, stack, 8 * size);
 	regs.value[RIP] = pc;
-	unwind((struct opimg_walk){ NULL, chain, chain_size, &regs, copy_of(size) }, &trace);
+	unwind((struct opimg_walk){ .chain = chain,
+				    .chain_size = chain_size,
+				    .regs = &regs,
+				    .stack = copy_of(size) },
+	       &trace);
 }
 
 static void check_callers(enum opimg_end end, const uint64_t *callers, size_t count)
@@ -525,7 +529,11 @@ START_TEST(random_stacks_end)
 		OP_AUTO_FREE uint8_t *bytes = memcpy(malloc(size), words, size);
 		const struct opimg_stack stack = { opimg_machine(EM_X86_64), bytes, STACK, size };
 
-		unwind((struct opimg_walk){ NULL, words, i % 8, &regs, stack }, &trace);
+		unwind((struct opimg_walk){ .chain = words,
+					    .chain_size = i % 8,
+					    .regs = &regs,
+					    .stack = stack },
+		       &trace);
 		insist(trace.depth > 0 && trace.end != OPIMG_GO_ON, "walk %zu has no end", i);
 		callers += trace.depth - 1;
 	}
