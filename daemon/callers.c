@@ -2,6 +2,9 @@
 
 #include "libimage/walk.h"
 
+#define CACHE_LINE 64
+#define PREFETCH_BYTES 4096
+
 struct user_walk {
 	struct opimg_walk walk;
 	struct opd_callers *callers;
@@ -93,6 +96,9 @@ static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *tra
 	opimg_regs_from_perf(&regs, machine, trace->attr->sample_regs_user, sample->regs);
 	if (!opimg_has_reg(&regs, machine->pc) || !opimg_has_reg(&regs, machine->sp))
 		return OPIMG_NO_WAY_UP;
+	/* Another CPU wrote the copy, and each step's loads wait for the last's. */
+	for (size_t at = 0; at < OP_MIN(sample->stack_size, PREFETCH_BYTES); at += CACHE_LINE)
+		__builtin_prefetch(sample->stack + at);
 	user->walk.regs = &regs;
 	user->walk.stack = (struct opimg_stack){ machine, sample->stack, regs.value[machine->sp],
 						 sample->stack_size };

@@ -1,14 +1,18 @@
 #include "daemon/kallsyms.h"
 
+#include <ctype.h>
+
 #include "libop/text.h"
 
 #define MAX_NAMES ((size_t)256 << 20)
 
 static bool parse_line(struct opd_kallsyms_line *line)
 {
-	char *at;
+	char *at = line->text;
 
-	line->address = strtoull(line->text, &at, 16);
+	/* strtoull() took a tenth of the time of reading the list. */
+	for (line->address = 0; isxdigit((unsigned char)*at); at++)
+		line->address = line->address << 4 | (uint64_t)((*at & 0xf) + (*at > '9' ? 9 : 0));
 	if (at == line->text || at[0] != ' ' || !at[1] || at[2] != ' ')
 		return false;
 	line->is_code = strchr("tTwW", at[1]);

@@ -101,9 +101,13 @@ static uint64_t send_until(struct opd_merge *merge, struct opd_port *port, uint6
 }
 
 /* Whether the kernel may have had a record for which there was no room. */
-static bool is_crowded(const struct opd_ring *ring)
+static bool is_crowded(const struct opd_port *port)
 {
-	return ring->size - opd_ring_used(ring) <= sizeof(struct opd_record_copy);
+	const size_t largest = sizeof(struct opd_record_copy), size = port->ring.size;
+	const bool has_copies = port->tap->stream.attr.sample_type & PERF_SAMPLE_STACK_USER;
+
+	return size - opd_ring_used(&port->ring) <=
+	       (has_copies ? largest : OP_MIN(largest, size / 2));
 }
 
 /* Gives whether any of the rings that have records is about tasks. */
@@ -116,7 +120,7 @@ static bool fill_heap(struct opd_merge *merge, const struct opd_taps *taps)
 			struct opd_ring *ring = &(*port)->ring;
 
 			opd_ring_refresh(ring);
-			(*port)->was_crowded = is_crowded(ring);
+			(*port)->was_crowded = is_crowded(*port);
 
 			const struct perf_event_header *record = opd_ring_peek(ring, &merge->copy);
 

@@ -3,6 +3,9 @@
 #include "libop/text.h"
 
 #define MAX_PARKED_BYTES ((size_t)16 << 20)
+/* A round costs four context switches, whatever it asks. So questions are saved up. */
+#define ROUND_BYTES ((size_t)3 << 20)
+#define ROUND_DELAY (100 * OP_MSEC)
 #define SETTLE_FOR (3 * OP_SEC)
 #define SETTLE_SLICE_MS 5
 
@@ -130,12 +133,30 @@ static void start_round(struct opd_unwinder *unwinder)
 	retry_parked(unwinder, UINT64_MAX);
 }
 
+static void plan_round(struct opd_unwinder *unwinder)
+{
+	if (unwinder->parked_bytes > ROUND_BYTES) {
+		start_round(unwinder);
+	} else if (unwinder->parked.count && !unwinder->is_round_planned) {
+		opd_timer_set(&unwinder->delay, ROUND_DELAY, 0);
+		unwinder->is_round_planned = true;
+	}
+}
+
+static void on_delay_over(struct opd_timer *timer)
+{
+	struct opd_unwinder *unwinder = op_container_of(timer, struct opd_unwinder, delay);
+
+	unwinder->is_round_planned = false;
+	start_round(unwinder);
+}
+
 static void on_fetched(struct opd_fetcher *fetcher)
 {
 	struct opd_unwinder *unwinder = op_container_of(fetcher, struct opd_unwinder, fetcher);
 
 	retry_parked(unwinder, 0);
-	start_round(unwinder);
+	plan_round(unwinder);
 }
 
 int opd_unwinder_open(struct opd_unwinder *unwinder, struct opd_images *images, unsigned int depth,
@@ -147,11 +168,17 @@ int opd_unwinder_open(struct opd_unwinder *unwinder, struct opd_images *images, 
 	unwinder->fetcher.fetched = on_fetched;
 	if (opd_rules_init(&unwinder->rules, images, err) < 0)
 		return op_failure(err->code);
-	return depth && loop ? opd_fetcher_open(&unwinder->fetcher, loop, images->log, err) : 0;
+	if (!depth || !loop)
+		return 0;
+	unwinder->loop = loop;
+	return opd_timer_open(&unwinder->delay, loop, on_delay_over, err)
+		       ?: opd_fetcher_open(&unwinder->fetcher, loop, images->log, err);
 }
 
 void opd_unwinder_close(struct opd_unwinder *unwinder)
 {
+	if (unwinder->loop)
+		opd_timer_close(&unwinder->delay, unwinder->loop);
 	opd_fetcher_close(&unwinder->fetcher);
 	op_vec_each(parked, &unwinder->parked)
 		release(unwinder, *parked);
@@ -163,14 +190,14 @@ static bool park(struct opd_unwinder *unwinder, const struct opd_passage *passag
 {
 	struct opd_parked *parked = NULL;
 
-	if (!unwinder->fetcher.worker.loop || unwinder->parked_bytes > MAX_PARKED_BYTES ||
+	if (!unwinder->loop || unwinder->parked_bytes > MAX_PARKED_BYTES ||
 	    op_vec_reserve(&unwinder->parked, 1) < 0 || !(parked = make_copy(passage)))
 		return false;
 	parked->number = unwinder->nr_ever_parked++;
 	parked->wanted = unwinder->callers.wanted;
 	unwinder->parked.at[unwinder->parked.count++] = parked;
 	unwinder->parked_bytes += parked->size;
-	start_round(unwinder);
+	plan_round(unwinder);
 	return true;
 }
 
@@ -185,6 +212,7 @@ void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *
 	const uint64_t end = unwinder->nr_ever_parked, deadline = op_now() + SETTLE_FOR;
 
 	while (unwinder->parked.count && unwinder->parked.at[0]->number < end) {
+		start_round(unwinder);
 		if (op_now() > deadline)
 			retry_parked(unwinder, end);
 		else if (opd_worker_poll(&unwinder->fetcher.worker, SETTLE_SLICE_MS))

@@ -23,6 +23,9 @@ struct opd_unwinder {
 	void (*deliver)(struct opd_unwinder *unwinder, const struct opd_passage *passage);
 
 	struct opd_rules rules;
+	struct opd_loop *loop; /* NULL if no rules are to be read */
+	struct opd_timer delay;
+	bool is_round_planned;
 	struct opd_fetcher fetcher;
 	OP_VEC(struct opd_parked *) parked; /* oldest first */
 	size_t parked_bytes;
