@@ -12,15 +12,42 @@ int pp_list_add(struct pp_list *list, const char *word, struct op_error *err)
 	return 0;
 }
 
+static long depth_after(long depth, char letter)
+{
+	return depth + (letter == '(' || letter == '<') -
+	       (depth && (letter == ')' || letter == '>'));
+}
+
+static bool ends_in_operator(const char *start, const char *end)
+{
+	static const char keyword[] = "operator";
+	const size_t size = sizeof(keyword) - 1;
+
+	end -= end > start && end[-1] == '<';
+	return (size_t)(end - start) >= size && memcmp(end - size, keyword, size) == 0;
+}
+
+/* Rust writes no space after such a comma, so the brackets must be seen to close. */
+static bool is_within_name(const char *comma, long depth)
+{
+	if (!depth || comma[1] == ' ')
+		return depth > 0;
+	while (depth && *comma)
+		depth = depth_after(depth, *comma++);
+	return !depth;
+}
+
 /* Copies the first word of @text into @word, and gives what follows it. */
 static const char *take_word(const char *text, char *word)
 {
+	const char *const start = word;
 	long depth = 0;
 
-	for (; *text && (*text != ',' || (depth > 0 && text[1] == ' ')); text++) {
+	for (; *text && (*text != ',' || is_within_name(text, depth)); text++) {
 		if (text[0] == '\\' && text[1] == ',')
 			text++;
-		depth += (*text == '(' || *text == '<') - (depth && (*text == ')' || *text == '>'));
+		if (*text != '<' || !ends_in_operator(start, word))
+			depth = depth_after(depth, *text);
 		*word++ = *text;
 	}
 	*word = '\0';

@@ -14,8 +14,8 @@ struct pp_list {
 int pp_list_add(struct pp_list *list, const char *word, struct op_error *err);
 
 /*
- * Adds each word of @text, skipping empty ones. "\," is a comma within a word, and so is ", "
- * between brackets, which lets a C++ name be pasted from a report.
+ * Adds each word of @text, skipping empty ones. "\," is a comma within a word, and so is one
+ * between brackets, which lets a C++ or Rust name be pasted from a report.
  */
 int pp_list_split(struct pp_list *list, const char *text, struct op_error *err);
 bool pp_list_has(const struct pp_list *list, const char *word);

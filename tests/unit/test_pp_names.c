@@ -60,6 +60,11 @@ START_TEST(lists_keep_signatures_whole)
 	ck_assert_uint_eq(list.count, 4);
 	ck_assert(pp_list_has(&list, "a") && pp_list_has(&list, "f(int, char)") &&
 		  pp_list_has(&list, "operator<") && pp_list_has(&list, "x,y"));
+	assert_ok(pp_list_split(&list, "Map<K,V>::get,operator<<(A),operator>>(A),*vec<*,*set<*>",
+				&err));
+	ck_assert_uint_eq(list.count, 9);
+	ck_assert(pp_list_has(&list, "Map<K,V>::get") && pp_list_has(&list, "operator>>(A)") &&
+		  pp_list_has(&list, "*vec<*"));
 }
 
 void add_tests(TCase *tests)
