@@ -166,8 +166,8 @@ static void warn_of_event(const struct pp_cuts *cuts, uint32_t event, const stru
 	if (totals->guessed.samples)
 		op_notice(log,
 			  "%.3g%% of %s (%" PRIu64 " of %" PRIu64
-			  " samples) has a caller guessed from a frame pointer, in code without "
-			  "unwind rules; --view=tree marks them",
+			  " samples) has a caller guessed from a frame pointer, where unwind "
+			  "rules are missing or stacks were switched; --view=tree marks them",
 			  pp_percent(totals->guessed.weight, totals->all.weight), name,
 			  totals->guessed.samples, totals->all.samples);
 }
