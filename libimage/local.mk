@@ -8,6 +8,7 @@ libimage_libimage_a_SOURCES = \
 	libimage/elf.c libimage/elf.h \
 	libimage/expression.c \
 	libimage/frames.c \
+	libimage/golang.c \
 	libimage/identity.c \
 	libimage/image.h \
 	libimage/lookup.c \

@@ -19,7 +19,7 @@ struct lookup {
 
 	bool opened[NR_SOURCES];
 	struct opimg *files[NR_SOURCES]; /* for those that are not in the image itself */
-	struct opimg_symtab tables[NR_SOURCES];
+	struct opimg_symtab tables[NR_SOURCES], go_table;
 };
 
 static struct opimg_symtab *table_of(struct lookup *lookup, enum source source)
@@ -100,6 +100,7 @@ static int name_spots(struct lookup *lookup, struct opimg_spot *spots, size_t co
 	if (opimg_survey_stubs(&survey, lookup->image, table_of(lookup, DYNSYM)) < 0)
 		return -ENOMEM;
 	survey_symbols(lookup, &survey);
+	opimg_survey_go(&survey, lookup->image, &lookup->go_table);
 	opimg_survey_frames(&survey, lookup->image);
 	for (enum source source = 0; source < NR_SOURCES && survey.count; source++)
 		opimg_survey_labels(&survey, table_of(lookup, source), source != DYNSYM);

@@ -64,6 +64,9 @@ void opimg_symbol_text(const struct opimg_symbol *symbol, char text[OPIMG_MAX_NA
 int opimg_survey_stubs(struct opimg_survey *survey, const struct opimg *image,
 		       struct opimg_symtab *dynsym);
 void opimg_survey_symbols(struct opimg_survey *survey, struct opimg_symtab *table);
+/* Opens @table on the names, which the spots then point to. */
+void opimg_survey_go(struct opimg_survey *survey, const struct opimg *image,
+		     struct opimg_symtab *table);
 void opimg_survey_frames(struct opimg_survey *survey, const struct opimg *image);
 /* Symbols without a size. @complete: the table lists local functions too. */
 void opimg_survey_labels(struct opimg_survey *survey, struct opimg_symtab *table, bool complete);

@@ -180,7 +180,7 @@ class RealPrograms(StackCase):
                           env={"GOCACHE": str(SCRATCH / "go"), "GOPATH": str(SCRATCH / "gopath"),
                                "CGO_ENABLED": "0"})
                 found = self.profile("./work", "1s")
-                self.assert_most(found, r"[^[].*" if flags else
+                self.assert_most(found,
                                  r"runtime\.(goexit|mstart|clone|rt0_go|mcall)(\.abi0)?;.*", 0.95)
 
     def test_a_build(self):
