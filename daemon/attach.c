@@ -1,11 +1,5 @@
 /* Attaching and detaching features, before sampling begins or while it runs. */
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "daemon/collector_state.h"
-#include "libop/file.h"
-
-#define HEAD_SIZE 4096
 
 static bool wants_data_maps(const struct opd_features *features)
 {
@@ -167,61 +161,4 @@ void opd_detach_failed(struct opd_collector *collector)
 	op_vec_each(feature, &collector->pipeline.features.loaded)
 		if ((*feature)->has_failed && (*feature)->phase != OPD_FEATURE_DETACHED)
 			detach(collector, *feature);
-}
-
-/* A folder has no head. */
-static ssize_t read_head(const char *path, char *head, struct op_error *err)
-{
-	OP_AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? -1 : op_read_at(fd, head, HEAD_SIZE, 0);
-
-	if (size == -EISDIR)
-		return 0;
-	return size < 0 ? op_fail_errno(err, "cannot read %s", path) : size;
-}
-
-static int import_with(struct opd_collector *collector, const struct op_feature *code,
-		       const char *path, struct op_error *err)
-{
-	struct opd_features *features = &collector->pipeline.features;
-
-	if (!opd_features_find(features, code->name) &&
-	    attach_named(collector, code->name, "", err) < 0)
-		return op_failure(err->code);
-
-	struct opd_feature *feature = opd_features_find(features, code->name);
-
-	features->importing = &collector->syncer;
-
-	int rc = code->import.read(feature->state, path, &feature->failure);
-
-	features->importing = NULL;
-	if (rc >= 0 && !feature->has_failed) {
-		collector->syncer.may_write = true;
-		return 0;
-	}
-	return op_fail(err, rc < 0 ? -rc : EINVAL, "cannot import %s: %s", path,
-		       *feature->failure.text ? feature->failure.text : strerror(-rc));
-}
-
-int opd_collector_import(struct opd_collector *collector, const char *path, struct op_error *err)
-{
-	struct op_features *known = collector->config.features;
-	char head[HEAD_SIZE];
-	ssize_t size = read_head(path, head, err);
-
-	if (size < 0)
-		return (int)size;
-	op_features_load_all(known, collector->config.log);
-	op_vec_each(each, &known->loaded) {
-		const struct op_feature *code = *each;
-
-		if (code->import.recognise && code->import.read &&
-		    code->import.recognise(path, head, (size_t)size))
-			return import_with(collector, code, path, err);
-	}
-	return op_fail(err, ENOEXEC,
-		       "no feature recognises %s; if a plug-in reads such files, name it with "
-		       "--ext-path",
-		       path);
 }

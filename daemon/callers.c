@@ -147,7 +147,7 @@ bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace
 		.walk = { .visit = visit, .chain = chain.at, .chain_size = chain.size },
 		.callers = callers,
 		.space = trace->space,
-		.first = kernel.size,
+		.first = kernel.size ?: trace->is_in_kernel,
 	};
 
 	callers->depth = 0;

@@ -19,6 +19,7 @@ struct opd_trace {
 	const struct opd_sample *sample;
 	const struct opd_space *space;
 	bool is_in_exec; /* the registers may still be those of the program that has gone */
+	bool is_in_kernel;
 };
 
 /*

@@ -19,6 +19,12 @@ struct opd_config {
 	unsigned int default_hz; /* for an event without a count */
 	bool from_exec;		 /* settings->pid waits to exec; sampling begins when it does */
 	bool offline;		 /* open no events: the data will come from files */
+
+	/* For imports; all optional. */
+	const char *root, *image_path; /* where else to look for a recording's binaries */
+	/* @total is 0 if it is not known. A failure ends the import. */
+	int (*progress)(void *arg, uint64_t done, uint64_t total, struct op_error *err);
+	void *progress_arg;
 };
 
 struct opd_collector;
@@ -60,7 +66,10 @@ void opd_collector_submit(struct opd_collector *collector, struct opd_request *r
 int opd_collector_attach(struct opd_collector *collector, const char *spec, struct op_error *err);
 int opd_collector_detach(struct opd_collector *collector, const char *name, struct op_error *err);
 
-/* Has the feature that recognises @path read it. Part of it may be stored even if that fails. */
+/*
+ * Reads a perf.data, or a file that a feature recognises; "-" is standard input. Part of it may be
+ * stored even if that fails.
+ */
 int opd_collector_import(struct opd_collector *collector, const char *path, struct op_error *err);
 
 struct opd_totals {

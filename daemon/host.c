@@ -219,8 +219,8 @@ static bool adopt(struct opd_feature *feature, void *ours, size_t size, const vo
 
 static void make_room(const struct opd_feature *feature)
 {
-	if (feature->all->importing)
-		opd_syncer_spill(feature->all->importing);
+	if (feature->all->importing && opd_syncer_is_large(feature->all->importing))
+		opd_syncer_hand_over(feature->all->importing);
 }
 
 static void count_named(struct opd_host *host, const struct opd_named_count *theirs)

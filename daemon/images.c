@@ -57,6 +57,7 @@ void opd_image_release(struct opd_image *image)
 		return;
 	opd_image_close_file(image);
 	opd_image_forget_ranges(image);
+	free(image->local_path);
 	free(image);
 }
 
@@ -123,6 +124,12 @@ static struct opd_image *get_named(struct opd_images *images, enum opdb_image_ki
 	return get_image(images, kind, name, strlen(name), (struct opd_file_id){ 0 });
 }
 
+struct opd_image *opd_images_recorded(struct opd_images *images, enum opdb_image_kind kind,
+				      const char *name)
+{
+	return get_image(images, kind, name, strlen(name), (struct opd_file_id){ .inode = 1 });
+}
+
 struct opd_image *opd_images_label(struct opd_images *images, const char *name)
 {
 	size_t size = strlen(name) - (op_ends_with(name, DELETED) ? strlen(DELETED) : 0);
@@ -153,12 +160,17 @@ int opd_images_init(struct opd_images *images, const struct op_strings *filter, 
 	return 0;
 }
 
+void opd_images_unlist_all(struct opd_images *images)
+{
+	while (images->listed.count)
+		unlist(images, op_table_at(&images->listed, images->listed.count - 1));
+}
+
 void opd_images_free(struct opd_images *images)
 {
 	for (size_t i = 0; i < OPD_NR_FIXED_IMAGES && images->fixed[i]; i++)
 		opd_image_release(images->fixed[i]);
-	while (images->listed.count)
-		unlist(images, op_table_at(&images->listed, images->listed.count - 1));
+	opd_images_unlist_all(images);
 	op_table_free(&images->listed);
 	opd_kernel_free(&images->kernel);
 	opd_ksymbols_free(&images->ksymbols);
@@ -182,13 +194,40 @@ static bool look_at_file(struct opd_image *image, size_t max_open, struct opd_st
 	return true;
 }
 
+bool opd_image_has_content(struct opd_image *image)
+{
+	const enum opdb_image_kind kind = opd_image_kind(image);
+	struct opd_elsewhere *elsewhere = image->owner->elsewhere;
+
+	if (kind != OPDB_IMAGE_FILE && kind != OPDB_IMAGE_VDSO)
+		return false;
+	if (elsewhere && !image->was_sought) {
+		image->was_sought = true;
+		elsewhere->seek(elsewhere, image);
+	}
+	return image->owner->is_live || image->is_here;
+}
+
+bool opd_image_adopt_file(struct opd_image *image, const char *path, int fd)
+{
+	image->local_path = realpath(path, NULL);
+	if (!image->local_path || !opd_file_describe(&image->file, fd)) {
+		free(op_take(&image->local_path));
+		return false;
+	}
+	image->file.path = image->local_path;
+	image->key.kind = OPDB_IMAGE_FILE;
+	return true;
+}
+
 struct opd_image *opd_image_pin(struct opd_image *image)
 {
 	struct opd_images *images = image->owner;
 	struct opd_stamp stamp;
 
-	if (opd_image_kind(image) == OPDB_IMAGE_FILE && images->is_live && image->file.fd < 0 &&
-	    look_at_file(image, images->max_open, &stamp) && !image->file.stamp.size)
+	if (opd_image_has_content(image) && opd_image_kind(image) == OPDB_IMAGE_FILE &&
+	    image->file.fd < 0 && look_at_file(image, images->max_open, &stamp) &&
+	    !image->file.stamp.size)
 		image->file.stamp = stamp;
 	image->pins++;
 	return opd_image_hold(image);
@@ -237,8 +276,16 @@ static struct opd_image *get_file(struct opd_images *images, const struct opd_mm
 {
 	size_t size =
 		strlen(mmap->path) - (op_ends_with(mmap->path, DELETED) ? strlen(DELETED) : 0);
-	struct opd_image *image = get_image(images, OPDB_IMAGE_FILE, mmap->path, size, mmap->file);
+	struct opd_file_id file = mmap->file;
 
+	if (*mmap->build_id)
+		file.inode = op_hash(mmap->build_id, strlen(mmap->build_id));
+
+	struct opd_image *image = get_image(images, OPDB_IMAGE_FILE, mmap->path, size, file);
+
+	if (image && *mmap->build_id && !image->was_sought)
+		op_copy_text(image->identity.build_id, sizeof(image->identity.build_id),
+			     mmap->build_id);
 	if (!image || !images->is_live || is_current(image, mmap, time))
 		return image;
 	unlist(images, op_table_find(&images->listed, &image->key));
@@ -286,6 +333,8 @@ struct opd_place opd_images_kernel_place(struct opd_images *images, uint64_t add
 	struct opd_image *image = images->fixed[OPD_IMAGE_KERNEL];
 	uint64_t offset;
 
+	if (images->elsewhere)
+		return images->elsewhere->place_in_kernel(images->elsewhere, address);
 	if (is_kernel_text(kernel, address))
 		return (struct opd_place){ image, address - kernel->stext };
 	/* Modules come and go without a record, so the list is not believed for long. */

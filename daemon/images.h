@@ -34,6 +34,10 @@ struct opd_image {
 	bool is_listed; /* false once its file has been rewritten */
 	bool is_wanted; /* by the image filter */
 
+	/* Of one that a recording names. */
+	bool was_sought, is_here;
+	char *local_path;
+
 	struct opd_mapped_file file;
 	uint64_t checked; /* when the stamp was last found right */
 	uint64_t base;	  /* the address of offset 0, in the kernel or a module */
@@ -68,10 +72,17 @@ enum opd_fixed_image {
 	OPD_NR_FIXED_IMAGES
 };
 
+/* What stands in for this machine while a recording is read. */
+struct opd_elsewhere {
+	void (*seek)(struct opd_elsewhere *elsewhere, struct opd_image *image); /* sets is_here */
+	struct opd_place (*place_in_kernel)(struct opd_elsewhere *elsewhere, uint64_t address);
+};
+
 struct opd_images {
 	const struct op_strings *filter;
 	const struct op_log *log;
-	bool is_live; /* they are this machine's, now */
+	bool is_live;			 /* they are this machine's, now */
+	struct opd_elsewhere *elsewhere; /* else this may be set */
 	struct op_table listed;
 	struct opd_image *fixed[OPD_NR_FIXED_IMAGES];
 	size_t nr_open, max_open;
@@ -96,6 +107,9 @@ void opd_images_free(struct opd_images *images);
  */
 struct opd_image *opd_images_mapped(struct opd_images *images, const struct opd_mmap *mmap,
 				    uint64_t time);
+/* One of a recording's own, apart from any of this machine's. */
+struct opd_image *opd_images_recorded(struct opd_images *images, enum opdb_image_kind kind,
+				      const char *name);
 /* An image that is only a name. */
 struct opd_image *opd_images_label(struct opd_images *images, const char *name);
 
@@ -125,15 +139,16 @@ struct opd_image *opd_image_pin(struct opd_image *image);
 void opd_image_unpin(struct opd_image *image);
 
 /* Whether there is an ELF file to read. */
-static inline bool opd_image_has_content(const struct opd_image *image)
-{
-	const enum opdb_image_kind kind = opd_image_kind(image);
+bool opd_image_has_content(struct opd_image *image);
 
-	return image->owner->is_live && (kind == OPDB_IMAGE_FILE || kind == OPDB_IMAGE_VDSO);
-}
+/* Says that the open file at @path is the one that a recording means. */
+bool opd_image_adopt_file(struct opd_image *image, const char *path, int fd);
 
 void opd_image_forget_ranges(struct opd_image *image);
 void opd_images_forget_ranges(struct opd_images *images);
+
+/* Makes sure that no later mapping is taken for one of the present images. */
+void opd_images_unlist_all(struct opd_images *images);
 
 /* Closes the files that nobody maps, and in time forgets them. */
 void opd_images_sweep(struct opd_images *images);

@@ -40,3 +40,4 @@ tests_unit_test_pipeline_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
 
 include daemon/names.mk
 include daemon/jit.mk
+include daemon/replay.mk

@@ -41,10 +41,27 @@ static bool is_on_device(int fd, uint64_t device)
 		(uint32_t)fs.f_type == BCACHEFS_MAGIC);
 }
 
+bool opd_file_is(const struct opd_mapped_file *file, int fd, struct opd_stamp *stamp)
+{
+	return opd_file_stamp(file, fd, stamp) && is_on_device(fd, file->device);
+}
+
+bool opd_file_describe(struct opd_mapped_file *file, int fd)
+{
+	struct stat st;
+
+	if (fstat(fd, &st) < 0)
+		return false;
+	file->device = st.st_dev;
+	file->inode = st.st_ino;
+	file->tid = 0;
+	return opd_file_stamp(file, fd, &file->stamp);
+}
+
 /* Gives @fd if it is the file; else closes it. */
 static int keep_if_right(const struct opd_mapped_file *file, int fd, struct opd_stamp *stamp)
 {
-	if (fd >= 0 && (!opd_file_stamp(file, fd, stamp) || !is_on_device(fd, file->device)))
+	if (fd >= 0 && !opd_file_is(file, fd, stamp))
 		op_close(&fd);
 	return fd;
 }

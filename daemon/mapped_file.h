@@ -41,6 +41,11 @@ int opd_file_foreign_root(const struct opd_mapped_file *file);
 /* A new descriptor of the one that is held, or of the process's if that still runs. Else -1. */
 int opd_file_root(const struct opd_mapped_file *file);
 
+/* The same, and on its device. */
+bool opd_file_is(const struct opd_mapped_file *file, int fd, struct opd_stamp *stamp);
+/* Makes @file stand for the open file @fd, which no process maps. */
+bool opd_file_describe(struct opd_mapped_file *file, int fd);
+
 /* Gives a descriptor to read from and the file's @stamp now, or -1 with errno. It may block. */
 int opd_file_open(const struct opd_mapped_file *file, struct opd_stamp *stamp);
 

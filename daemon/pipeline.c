@@ -63,9 +63,13 @@ static struct opd_place find_leaf(struct opd_pipeline *pipeline, struct opd_thre
 		   : (struct opd_place){ fixed[OPD_IMAGE_UNKNOWN], 0 };
 }
 
-static void count_hit(struct opd_pipeline *pipeline, const struct opd_stream *stream,
-		      struct transient *trans, struct opd_hit *hit)
+static void count_hit(struct opd_pipeline *pipeline, const struct opd_passage *passage)
 {
+	const struct opd_stream *stream = passage->stream;
+	const struct opd_sample *sample = passage->trace.sample;
+	struct transient *trans = passage->trans;
+	struct opd_hit *hit = passage->hit;
+
 	trans->raw = NULL;
 	trans->raw_size = 0;
 	trans->attr = &stream->attr;
@@ -82,12 +86,13 @@ static void count_hit(struct opd_pipeline *pipeline, const struct opd_stream *st
 		opd_tally_hit(&pipeline->tally, hit, stream->event, trans->period);
 	else
 		lose(pipeline, stream, OPDB_LOST_FILTERED, 1);
+	for (size_t i = 0; i < sample->nr_shares; i++)
+		opd_tally_share(&pipeline->tally, hit, sample->shares[i]);
 }
 
 static void on_unwound(struct opd_unwinder *unwinder, const struct opd_passage *passage)
 {
-	count_hit(op_container_of(unwinder, struct opd_pipeline, unwinder), passage->stream,
-		  passage->trans, passage->hit);
+	count_hit(op_container_of(unwinder, struct opd_pipeline, unwinder), passage);
 }
 
 static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream *stream,
@@ -126,16 +131,17 @@ static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream
 
 	const struct opd_passage passage = {
 		.stream = stream,
-		.trace = { &stream->attr, sample, hit.process->space, hit.process->is_in_exec },
+		.trace = { &stream->attr, sample, hit.process->space, hit.process->is_in_exec,
+			   mode_of(record) == PERF_RECORD_MISC_KERNEL },
 		.trans = &trans,
 		.ext_size = stream->feature ? stream->feature->ext_size : 0,
 		.hit = &hit,
 	};
 
-	if (pipeline->settings->callgraph && (sample->chain_size || sample->regs))
+	if (pipeline->unwinder.callers.max_depth && (sample->chain_size || sample->regs))
 		opd_unwinder_submit(&pipeline->unwinder, &passage);
 	else
-		count_hit(pipeline, stream, &trans, &hit);
+		count_hit(pipeline, &passage);
 }
 
 /*
@@ -197,7 +203,9 @@ static int handle_lost(struct opd_pipeline *pipeline, const struct opd_stream *s
 		return -EBADMSG;
 	if (stream->tracks_tasks || stream->attr.mmap_data)
 		opd_tasks_doubt(&pipeline->tasks);
-	lose(pipeline, stream, stream->tracks_tasks ? OPDB_LOST_TRACKING : OPDB_LOST_OVERFLOW,
+	lose(pipeline, stream,
+	     stream->tracks_tasks && stream->event == OPDB_ALL ? OPDB_LOST_TRACKING
+							       : OPDB_LOST_OVERFLOW,
 	     record->lost);
 	return 0;
 }
@@ -225,7 +233,8 @@ static int handle_other(struct opd_pipeline *pipeline, const struct opd_stream *
 	case PERF_RECORD_LOST_SAMPLES:
 		if (record->size < 2 * sizeof(uint64_t))
 			return -EBADMSG;
-		lose(pipeline, stream, OPDB_LOST_OVERFLOW,
+		lose(pipeline, stream,
+		     record->misc & OPD_MISC_FILTERED ? OPDB_LOST_FILTERED : OPDB_LOST_OVERFLOW,
 		     ((const uint64_t *)(const void *)record)[1]);
 		return 0;
 	case PERF_RECORD_THROTTLE:
@@ -261,6 +270,8 @@ static void handle_record(struct opd_sink *sink, const struct opd_stream *stream
 	sample.time += stream->time_shift;
 	pipeline->features.time = sample.time;
 	if (record->type == PERF_RECORD_SAMPLE) {
+		if (stream->weigh)
+			stream->weigh(stream, &sample);
 		handle_sample(pipeline, stream, record, &sample);
 		return;
 	}
@@ -300,8 +311,7 @@ int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *s
 						    .log = log };
 	pipeline->unwinder.deliver = on_unwound;
 	return rc
-		       ?: opd_unwinder_open(&pipeline->unwinder, &pipeline->images,
-					    settings->callgraph, loop, err);
+		       ?: opd_unwinder_open(&pipeline->unwinder, &pipeline->images, is_live ? settings->callgraph : settings->callgraph ?: OP_MAX_CALLGRAPH, loop, err);
 }
 
 void opd_pipeline_close(struct opd_pipeline *pipeline)

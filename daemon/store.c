@@ -37,7 +37,7 @@ void opd_store_close(struct opd_store *store)
 
 static bool has_names(const struct opd_store *store, const struct opd_image *image)
 {
-	if (!image || !store->is_live)
+	if (!image || !(store->is_live || image->is_here))
 		return false;
 
 	const enum opdb_image_kind kind = opd_image_kind(image);
@@ -73,7 +73,7 @@ static int open_binary(struct opd_store *store, const struct opd_parcel_image *h
 
 	*binary = (struct opd_binary){
 		.kind = opd_image_kind(image),
-		.path = image->path,
+		.path = held->file.path,
 		.fd = -1,
 		.base = held->base,
 	};
@@ -110,9 +110,9 @@ static int identify_all(struct opd_store *store, struct opd_parcel *parcel)
 	for (uint32_t id = 0; id < parcel->images.count; id++) {
 		const struct opd_image *image = parcel->images.at[id].image;
 
-		if (!has_names(store, image) || parcel->images.at[id].is_generated)
+		if (!image || parcel->images.at[id].is_generated)
 			continue;
-		if (!image->is_identified)
+		if (!image->is_identified && has_names(store, image))
 			identify(store, &parcel->images.at[id]);
 		if (!image->is_identified)
 			continue;

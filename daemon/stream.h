@@ -15,6 +15,10 @@ struct opd_stream {
 	bool may_shorten_copies; /* of the stack, if locked memory is short */
 	bool tracks_kernel;	 /* it tells of all code that the kernel generates */
 
+	/* Optional, for its source: sets a decoded sample's period and shares. */
+	void (*weigh)(const struct opd_stream *stream, struct opd_sample *sample);
+	void *owner;
+
 	struct opd_feature *feature; /* NULL for an ordinary event */
 	int source;		     /* the feature's number for it */
 };

@@ -52,7 +52,7 @@ static void start_job(struct opd_syncer *syncer)
 
 static void tell_of_change(struct opd_syncer *syncer)
 {
-	if (syncer->has_parcel && !syncer->is_failing && !syncer->requests)
+	if (syncer->has_parcel && !syncer->is_failing && !syncer->requests && syncer->store.is_live)
 		op_log_detail(syncer->log, "%s; samples are kept in memory meanwhile",
 			      syncer->err.text);
 	else if (!syncer->has_parcel && syncer->is_failing)
@@ -129,10 +129,13 @@ void opd_syncer_watch_size(struct opd_syncer *syncer)
 		opd_syncer_sync(syncer);
 }
 
-void opd_syncer_spill(struct opd_syncer *syncer)
+bool opd_syncer_is_large(const struct opd_syncer *syncer)
 {
-	if (opdb_batch_bytes(&syncer->tally->parcel.batch) <= EARLY_SYNC_BYTES)
-		return;
+	return opdb_batch_bytes(&syncer->tally->parcel.batch) > EARLY_SYNC_BYTES;
+}
+
+void opd_syncer_hand_over(struct opd_syncer *syncer)
+{
 	if (syncer->worker.is_busy)
 		opd_worker_wait(&syncer->worker);
 	if (syncer->has_parcel) {

@@ -44,8 +44,9 @@ void opd_syncer_submit(struct opd_syncer *syncer, struct opd_request *request);
 /* Syncs early if the tally has grown large, and stops its growth if that cannot be done. */
 void opd_syncer_watch_size(struct opd_syncer *syncer);
 
-/* For a source that can wait: hands a large tally to the store, without gathering first. */
-void opd_syncer_spill(struct opd_syncer *syncer);
+/* For a source that can wait: hands the tally to the store, without gathering first. */
+void opd_syncer_hand_over(struct opd_syncer *syncer);
+bool opd_syncer_is_large(const struct opd_syncer *syncer);
 
 /* Syncs, and waits for that and for every request. */
 int opd_syncer_finish(struct opd_syncer *syncer, struct op_error *err);

@@ -102,6 +102,9 @@ void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)
 		opd_jits_hand_over(tally->jits, &tally->parcel.jit);
 	batch->window.end = op_now();
 	batch->window.wall_end = op_clock(CLOCK_REALTIME);
+	if (tally->clock.start)
+		batch->window = (struct opdb_window){ tally->clock.start, tally->clock.now,
+						      tally->clock.now + tally->clock.wall_offset };
 	*parcel = tally->parcel;
 	tally->parcel = empty;
 	begin_window(tally);
@@ -166,7 +169,8 @@ void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, 
 		tally->totals.throttles += count;
 	else if (strcmp(cause, OPDB_LOST_UNMAPPED) == 0)
 		tally->totals.unmapped += count;
-	else if (strcmp(cause, OPDB_LOST_FILTERED) != 0)
+	else if (strcmp(cause, OPDB_LOST_FILTERED) != 0 && strcmp(cause, OPDB_LOST_CUT) != 0 &&
+		 strcmp(cause, OPDB_LOST_UNKNOWN) != 0)
 		tally->totals.lost += count;
 	opdb_batch_lose(&tally->parcel.batch, event, cause, count);
 }
@@ -398,6 +402,11 @@ void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event,
 	add_count(tally, hit->has_key ? &hit->key : NULL, event, 1, weight);
 	if (hit->has_key && image == image->owner->fixed[OPD_IMAGE_UNKNOWN])
 		opd_tally_lose(tally, event, OPDB_LOST_UNMAPPED, 1);
+}
+
+void opd_tally_share(struct opd_tally *tally, struct opd_hit *hit, struct opd_share share)
+{
+	add_count(tally, hit->has_key ? &hit->key : NULL, share.event, 0, share.weight);
 }
 
 void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t event,

@@ -58,12 +58,19 @@ struct opd_known_frame {
 	uint32_t stack;
 };
 
+/* The time within a recording. */
+struct opd_recorded_clock {
+	uint64_t start, now; /* of the window; 0 while samples are live */
+	uint64_t wall_offset;
+};
+
 struct opd_tally {
 	const struct op_settings *settings;
 	struct opd_jits *jits; /* may be NULL */
 	struct opd_parcel parcel;
 	uint32_t serial; /* of the parcel, so that ids kept elsewhere can be told from stale ones */
 	struct opd_totals totals;
+	struct opd_recorded_clock clock;
 	const char *no_room; /* if set, the cause under which all new data is lost */
 
 	/* Events, tables and facts. Every batch begins with them, so their ids never change. */
@@ -93,6 +100,8 @@ int opd_tally_fact(struct opd_tally *tally, const char *key, const char *value);
 
 /* Counts one sample. A hit can be counted under any number of events. */
 void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event, uint64_t weight);
+/* Adds weight alone, at a hit that has been counted. */
+void opd_tally_share(struct opd_tally *tally, struct opd_hit *hit, struct opd_share share);
 void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t event,
 		     uint64_t samples, uint64_t weight);
 void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *named, uint32_t event);

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "daemon/proc.h"
+#include "libop/file.h"
 #include "libop/text.h"
 
 /* A thread goes on running in the kernel after its exit record. */
@@ -42,10 +43,16 @@ void opd_process_release(struct opd_process *process)
 	free(process);
 }
 
-void opd_tasks_free(struct opd_tasks *tasks)
+void opd_tasks_forget_all(struct opd_tasks *tasks)
 {
 	op_table_each(struct opd_thread, thread, &tasks->threads)
 		opd_process_release(thread->process);
+	op_table_clear(&tasks->threads);
+}
+
+void opd_tasks_free(struct opd_tasks *tasks)
+{
+	opd_tasks_forget_all(tasks);
 	op_table_free(&tasks->threads);
 	opd_jits_free(&tasks->jits);
 }
@@ -105,6 +112,22 @@ static struct opd_thread *begin_process(struct opd_tasks *tasks, uint32_t pid)
 	return thread;
 }
 
+/*
+ * A recording does not say which program an older process runs, and one from before Linux 3.16 not
+ * even which a new one does. The file that the process is named after is the likeliest.
+ */
+static bool seems_app(const struct opd_tasks *tasks, const struct opd_process *process,
+		      const struct opd_image *image)
+{
+	const struct opd_thread *first = op_table_find(&tasks->threads, &process->pid);
+	const char *name = op_basename(image->path);
+
+	if (tasks->images->is_live || process->is_app_sure || strstr(name, ".so"))
+		return false;
+	return !knows_app(tasks, process) ||
+	       (first && *first->name && op_starts_with(name, first->name));
+}
+
 static int add_map(struct opd_tasks *tasks, struct opd_process *process,
 		   const struct opd_mmap *mmap, uint64_t time)
 {
@@ -119,8 +142,11 @@ static int add_map(struct opd_tasks *tasks, struct opd_process *process,
 		map.offset = 0;
 	opd_jit_mapped(&tasks->jits, process, mmap, map.image, time);
 	/* The kernel maps a program before its interpreter. */
-	if (process->awaits_app && opd_image_kind(map.image) == OPDB_IMAGE_FILE)
+	if (opd_image_kind(map.image) == OPDB_IMAGE_FILE &&
+	    (process->awaits_app || seems_app(tasks, process, map.image))) {
+		process->is_app_sure = process->awaits_app;
 		set_app(process, map.image);
+	}
 	if (process->space && process->space->count >= OPD_MAX_MAPS) {
 		opd_space_release(op_take(&process->space));
 		process->scanned = 0;
@@ -207,6 +233,11 @@ struct opd_thread *opd_tasks_sampled(struct opd_tasks *tasks, uint32_t pid, uint
 
 	if (thread)
 		thread->was_sampled = true;
+	/* In a recording, what has a name but maps nothing is one of the kernel's threads. */
+	if (thread && !tasks->images->is_live && !in_user && thread->is_named &&
+	    !thread->process->space && !thread->process->awaits_app &&
+	    !knows_app(tasks, thread->process))
+		set_app(thread->process, tasks->images->fixed[OPD_IMAGE_KERNEL]);
 	if (!thread || !thread->ended || time <= thread->ended)
 		return thread;
 	if (!in_user) {
@@ -274,7 +305,7 @@ static struct opd_thread *fork_process(struct opd_tasks *tasks, uint32_t pid,
 int opd_tasks_fork(struct opd_tasks *tasks, const struct opd_task_record *record)
 {
 	/* perf writes such records for tasks that were already running. Nothing was born. */
-	if (record->header.misc & PERF_RECORD_MISC_FORK_EXEC)
+	if ((record->header.misc & PERF_RECORD_MISC_FORK_EXEC) || !record->time)
 		return get_thread(tasks, record->pid, record->tid, record->time) ? 0 : -ENOMEM;
 	if (tasks->threads.count > tasks->reap_above)
 		opd_tasks_reap(tasks, record->time);

@@ -20,6 +20,7 @@ struct opd_process {
 	uint64_t began;	     /* its fork, or the exec that ended a JIT; 0 if unknown */
 	bool awaits_app;     /* between an exec and the mapping of its program */
 	bool is_in_exec;     /* no sample has yet shown that its exec returned */
+	bool is_app_sure;    /* its own exec showed it */
 	bool is_replaced;
 	uint32_t era; /* see struct opd_tasks */
 	uint64_t scanned;
@@ -52,6 +53,7 @@ struct opd_tasks {
 
 void opd_tasks_init(struct opd_tasks *tasks, struct opd_images *images);
 void opd_tasks_free(struct opd_tasks *tasks);
+void opd_tasks_forget_all(struct opd_tasks *tasks);
 
 /* These return 0 or -ENOMEM. */
 int opd_tasks_fork(struct opd_tasks *tasks, const struct opd_task_record *record);

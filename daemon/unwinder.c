@@ -8,6 +8,7 @@
 #define ROUND_DELAY (100 * OP_MSEC)
 #define SETTLE_FOR (3 * OP_SEC)
 #define SETTLE_SLICE_MS 5
+#define LOOK_EVERY 32 /* samples */
 
 /* Holds its process, its space and its leaf's image, and through those all that it points to. */
 struct opd_parked {
@@ -49,11 +50,13 @@ static struct opd_parked *make_copy(const struct opd_passage *passage)
 {
 	const struct opd_sample *sample = passage->trace.sample;
 	const size_t chain_size = sample->chain_size * sizeof(uint64_t);
+	const size_t shares_size = sample->nr_shares * sizeof(*sample->shares);
 	const size_t regs_size =
 		(size_t)__builtin_popcountll(passage->stream->attr.sample_regs_user) *
 		sizeof(uint64_t);
-	const size_t size = sizeof(struct opd_parked) + aligned(chain_size) + aligned(regs_size) +
-			    aligned(passage->ext_size) + aligned(sample->stack_size);
+	const size_t size = sizeof(struct opd_parked) + aligned(chain_size) + aligned(shares_size) +
+			    aligned(regs_size) + aligned(passage->ext_size) +
+			    aligned(sample->stack_size);
 	struct opd_parked *parked = malloc(size);
 
 	if (!parked)
@@ -70,6 +73,7 @@ static struct opd_parked *make_copy(const struct opd_passage *passage)
 		.hit = *passage->hit,
 	};
 	parked->sample.chain = copy_to(&room, sample->chain, chain_size);
+	parked->sample.shares = copy_to(&room, sample->shares, shares_size);
 	parked->sample.regs = copy_to(&room, sample->regs, regs_size);
 	parked->trans.ext = copy_to(&room, passage->trans->ext, passage->ext_size);
 	parked->sample.stack = copy_to(&room, sample->stack, sample->stack_size);
@@ -80,11 +84,12 @@ static struct opd_parked *make_copy(const struct opd_passage *passage)
 	opd_image_hold(parked->hit.leaf.image);
 	parked->passage = (struct opd_passage){
 		.stream = &parked->stream,
-		.trace = { &parked->stream.attr, &parked->sample, parked->space,
-			   passage->trace.is_in_exec },
+		.trace = passage->trace,
 		.trans = &parked->trans,
 		.hit = &parked->hit,
 	};
+	parked->passage.trace.attr = &parked->stream.attr;
+	parked->passage.trace.sample = &parked->sample;
 	return parked;
 }
 
@@ -201,10 +206,29 @@ static bool park(struct opd_unwinder *unwinder, const struct opd_passage *passag
 	return true;
 }
 
+/* No loop runs while a recording is read, and a recording can wait. */
+static void keep_up(struct opd_unwinder *unwinder)
+{
+	struct opd_worker *worker = &unwinder->fetcher.worker;
+
+	if (++unwinder->nr_since_look % LOOK_EVERY == 0 && opd_worker_poll(worker, 0))
+		opd_worker_wait(worker);
+	while (unwinder->parked_bytes > MAX_PARKED_BYTES / 4)
+		opd_worker_wait(worker);
+}
+
 void opd_unwinder_submit(struct opd_unwinder *unwinder, const struct opd_passage *passage)
 {
 	if (opd_callers_find(&unwinder->callers, &passage->trace) || !park(unwinder, passage))
 		deliver(unwinder, passage);
+	if (unwinder->parked.count && !unwinder->rules.images->is_live)
+		keep_up(unwinder);
+}
+
+void opd_unwinder_finish(struct opd_unwinder *unwinder)
+{
+	while (unwinder->fetcher.worker.is_busy)
+		opd_worker_wait(&unwinder->fetcher.worker);
 }
 
 void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *arg), void *arg)

@@ -29,7 +29,7 @@ struct opd_unwinder {
 	struct opd_fetcher fetcher;
 	OP_VEC(struct opd_parked *) parked; /* oldest first */
 	size_t parked_bytes;
-	uint64_t nr_ever_parked;
+	uint64_t nr_ever_parked, nr_since_look;
 	struct opd_callers callers;
 };
 
@@ -46,5 +46,8 @@ void opd_unwinder_submit(struct opd_unwinder *unwinder, const struct opd_passage
  * @meanwhile every few milliseconds.
  */
 void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *arg), void *arg);
+
+/* Delivers all that is parked, however long that takes. */
+void opd_unwinder_finish(struct opd_unwinder *unwinder);
 
 #endif

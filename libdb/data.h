@@ -72,6 +72,8 @@ struct opdb_name {
 #define OPDB_LOST_MEMORY "out of memory"     /* samples dropped by the collector */
 #define OPDB_LOST_WRITE "write failed"	     /* samples of syncs that could not be stored */
 #define OPDB_LOST_MALFORMED "malformed"	     /* records that could not be decoded */
+#define OPDB_LOST_UNKNOWN "unknown type"     /* records of a recording, from a newer perf */
+#define OPDB_LOST_CUT "cut off"		     /* recordings that could not be read to their end */
 #define OPDB_LOST_UNMAPPED "no mapping"	     /* samples kept, but under "[unknown]" */
 #define OPDB_LOST_FILTERED "filtered"	     /* samples left out on request */
 

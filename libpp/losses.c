@@ -31,6 +31,9 @@ static const struct cause {
 	  "sample less often, or raise kernel.perf_event_max_sample_rate" },
 	{ OPDB_LOST_TRACKING, RECORDS_LOST,
 	  "some samples may be under the wrong program or image; " BIGGER_BUFFER },
+	{ OPDB_LOST_UNKNOWN, RECORDS_LOST, "a newer opscope may understand them" },
+	{ OPDB_LOST_CUT, RECORDS_LOST,
+	  "an imported recording ends early, and all after that is missing" },
 	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded" },
 };
 
