@@ -93,6 +93,8 @@ static void gather(struct opd_syncer *syncer)
 		collector->tasks_checked = now;
 	}
 	opd_tasks_reap(&pipeline->tasks, now);
+	if (!syncer->has_parcel)
+		opd_sampling_scale(&collector->sampling);
 }
 
 static void on_stored(struct opd_syncer *syncer)

@@ -68,6 +68,33 @@ void opd_live_check_timers(struct opd_live *live)
 	}
 }
 
+/*
+ * A thread's event on one CPU is enabled wherever the thread runs. So each CPU gives the whole of
+ * that time, and an event that some CPUs lack cannot be told from one that is waiting its turn.
+ */
+struct opd_times opd_live_times(const struct opd_live *live, uint32_t event)
+{
+	const bool by_thread = live->config.target->pid != 0;
+	struct opd_times sum = { 0 };
+	unsigned int nr_ports = 0;
+
+	op_vec_each(tap, &live->taps) {
+		if ((*tap)->stream.event != event ||
+		    !((*tap)->stream.attr.read_format & OPD_FORMAT_TIMES))
+			continue;
+		op_vec_each(port, &(*tap)->ports) {
+			const struct opd_port_reading reading = opd_port_read(*port);
+
+			sum.enabled = by_thread ? OP_MAX(sum.enabled, reading.enabled)
+						: sum.enabled + reading.enabled;
+			sum.running += reading.running;
+			nr_ports++;
+		}
+	}
+	return by_thread && nr_ports < op_cpuset_count(&live->cpus.online) ? (struct opd_times){ 0 }
+									   : sum;
+}
+
 static void on_samples(struct opd_watch *watch, uint32_t events)
 {
 	struct opd_live *live = op_container_of(watch, struct opd_live, samples);

@@ -42,6 +42,14 @@ void opd_live_drain(struct opd_live *live);
 /* After a drain: admits to the ticks that very fast timers have skipped. */
 void opd_live_check_timers(struct opd_live *live);
 
+struct opd_times {
+	uint64_t enabled, running;
+};
+
+/* For how long an ordinary event has been wanted, and has had a counter. Zero if that is not known.
+ */
+struct opd_times opd_live_times(const struct opd_live *live, uint32_t event);
+
 /* Opens the streams on CPUs that have come up, and closes those that are dead. */
 void opd_live_follow_cpus(struct opd_live *live);
 

@@ -14,6 +14,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/loop.c daemon/loop.h \
 	daemon/mapped_file.c daemon/mapped_file.h \
 	daemon/merge.c daemon/merge.h \
+	daemon/multiplex.c daemon/multiplex.h \
 	daemon/pipeline.c daemon/pipeline.h \
 	daemon/proc.c daemon/proc.h \
 	daemon/record.c daemon/record.h \

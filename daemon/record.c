@@ -108,7 +108,7 @@ static void decode_ids(uint64_t type, struct words *words, struct opd_sample *sa
 
 static size_t nr_times(uint64_t format)
 {
-	return bits(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+	return bits(format & OPD_FORMAT_TIMES);
 }
 
 static size_t value_width(uint64_t format)

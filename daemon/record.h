@@ -7,7 +7,8 @@
 #include "libop/base.h"
 
 #define OPD_NO_CPU UINT32_MAX
-#define OPD_FORMAT_LOST (1U << 4)    /* PERF_FORMAT_LOST, which older headers lack */
+#define OPD_FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, which older headers lack */
+#define OPD_FORMAT_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 #define OPD_MISC_FILTERED (1U << 15) /* of lost samples: a BPF filter dropped them */
 #define OPD_BUILD_ID_TEXT 41
 

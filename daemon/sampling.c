@@ -179,6 +179,8 @@ static int open_event(struct opd_sampling *sampling, struct op_event *event, str
 			.event = opdb_count_of(&sampling->tally->declared, OPDB_EVENTS),
 		};
 
+		if (opd_needs_counter(&stream.attr))
+			stream.attr.read_format |= OPD_FORMAT_TIMES;
 		stream.attr.freq = spec->is_rate;
 		stream.attr.sample_period = spec->count;
 		if (open_stream(sampling, &stream, event->encodings[i].pmu, true,
@@ -218,4 +220,11 @@ int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature 
 			return op_fail_within(err, "feature %s", feature->code->name);
 	}
 	return 0;
+}
+
+void opd_sampling_scale(struct opd_sampling *sampling)
+{
+	for (uint32_t event = 0; event < sampling->events.count; event++)
+		opd_scale_to_turns(&sampling->turns[event], opd_live_times(sampling->live, event),
+				   sampling->tally, event, sampling->config->log);
 }

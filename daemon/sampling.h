@@ -3,7 +3,7 @@
 #define DAEMON_SAMPLING_H
 
 #include "daemon/features.h"
-#include "daemon/live.h"
+#include "daemon/multiplex.h"
 
 /* Set the first three members, and zero the rest. */
 struct opd_sampling {
@@ -11,8 +11,9 @@ struct opd_sampling {
 	struct opd_tally *tally;
 	struct opd_live *live;
 
-	OP_VEC(struct op_event) events;	 /* the ordinary ones; streams point at their names */
-	OP_VEC(struct op_event) derived; /* those that features give */
+	OP_VEC(struct op_event) events;	       /* the ordinary ones; streams point at their names */
+	OP_VEC(struct op_event) derived;       /* those that features give */
+	struct opd_turns turns[OP_MAX_EVENTS]; /* by the tally's id, which is the place in events */
 	bool lacks_kernel;
 };
 
@@ -24,5 +25,8 @@ int opd_sampling_open_events(struct opd_sampling *sampling, struct op_error *err
 /* After a failure, those that did open are still to be removed. */
 int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature *feature,
 			      struct op_error *err);
+
+/* Just before the tally is taken: see daemon/multiplex.h. */
+void opd_sampling_scale(struct opd_sampling *sampling);
 
 #endif

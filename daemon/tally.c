@@ -161,6 +161,17 @@ int opd_tally_fact(struct opd_tally *tally, const char *key, const char *value)
 				&(struct opdb_fact){ ids[0], ids[1] });
 }
 
+static bool is_loss_of_records(const char *cause)
+{
+	static const char *const others[] = { OPDB_LOST_FILTERED, OPDB_LOST_MULTIPLEXED,
+					      OPDB_LOST_CUT, OPDB_LOST_UNKNOWN };
+
+	for (size_t i = 0; i < OP_COUNT_OF(others); i++)
+		if (strcmp(cause, others[i]) == 0)
+			return false;
+	return true;
+}
+
 void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count)
 {
 	if (!count)
@@ -169,8 +180,7 @@ void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, 
 		tally->totals.throttles += count;
 	else if (strcmp(cause, OPDB_LOST_UNMAPPED) == 0)
 		tally->totals.unmapped += count;
-	else if (strcmp(cause, OPDB_LOST_FILTERED) != 0 && strcmp(cause, OPDB_LOST_CUT) != 0 &&
-		 strcmp(cause, OPDB_LOST_UNKNOWN) != 0)
+	else if (is_loss_of_records(cause))
 		tally->totals.lost += count;
 	opdb_batch_lose(&tally->parcel.batch, event, cause, count);
 }

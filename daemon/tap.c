@@ -220,6 +220,11 @@ struct opd_port_reading opd_port_read(const struct opd_port *port)
 		if (size < (ssize_t)sizeof(*values))
 			continue;
 		sum.events += values[0];
+		if ((port->tap->stream.attr.read_format & OPD_FORMAT_TIMES) == OPD_FORMAT_TIMES &&
+		    size >= 3 * (ssize_t)sizeof(*values)) {
+			sum.enabled += values[1];
+			sum.running += values[2];
+		}
 		if (port->tap->stream.attr.read_format & OPD_FORMAT_LOST)
 			sum.lost += values[(size_t)size / sizeof(*values) - 1];
 	}

@@ -46,7 +46,8 @@ void opd_tap_enable(struct opd_tap *tap, bool enable);
 /* The kernel's own counts. */
 struct opd_port_reading {
 	uint64_t events;
-	uint64_t lost; /* records; 0 before Linux 6.0 */
+	uint64_t enabled, running; /* nanoseconds, if the stream asked for both */
+	uint64_t lost;		   /* records; 0 before Linux 6.0 */
 };
 
 struct opd_port_reading opd_port_read(const struct opd_port *port);

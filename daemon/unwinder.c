@@ -213,7 +213,7 @@ static void keep_up(struct opd_unwinder *unwinder)
 
 	if (++unwinder->nr_since_look % LOOK_EVERY == 0 && opd_worker_poll(worker, 0))
 		opd_worker_wait(worker);
-	while (unwinder->parked_bytes > MAX_PARKED_BYTES / 4)
+	while (unwinder->parked_bytes > 2 * ROUND_BYTES)
 		opd_worker_wait(worker);
 }
 
@@ -227,7 +227,7 @@ void opd_unwinder_submit(struct opd_unwinder *unwinder, const struct opd_passage
 
 void opd_unwinder_finish(struct opd_unwinder *unwinder)
 {
-	while (unwinder->fetcher.worker.is_busy)
+	for (start_round(unwinder); unwinder->fetcher.worker.is_busy; start_round(unwinder))
 		opd_worker_wait(&unwinder->fetcher.worker);
 }
 
