@@ -6,6 +6,9 @@
 /* A round costs four context switches, whatever it asks. So questions are saved up. */
 #define ROUND_BYTES ((size_t)3 << 20)
 #define ROUND_DELAY (100 * OP_MSEC)
+#define ROUNDS_BEFORE_SCAN 2
+#define MAX_ROUNDS 256
+#define MAX_GUESSES 8192
 #define SETTLE_FOR (3 * OP_SEC)
 #define SETTLE_SLICE_MS 5
 #define LOOK_EVERY 32 /* samples */
@@ -14,7 +17,8 @@
 struct opd_parked {
 	struct opd_passage passage;
 	uint64_t number;
-	size_t size;
+	size_t size; /* that it counts for */
+	unsigned int rounds;
 	struct opd_place wanted;
 
 	struct opd_space *space;
@@ -111,7 +115,7 @@ static void retry_parked(struct opd_unwinder *unwinder, uint64_t give_up)
 		struct opd_parked *parked = *each;
 
 		if (opd_callers_find(&unwinder->callers, &parked->passage.trace) ||
-		    parked->number < give_up) {
+		    parked->number < give_up || ++parked->rounds > MAX_ROUNDS) {
 			deliver(unwinder, &parked->passage);
 			release(unwinder, parked);
 		} else {
@@ -120,6 +124,44 @@ static void retry_parked(struct opd_unwinder *unwinder, uint64_t give_up)
 		}
 	}
 	unwinder->parked.count = kept;
+}
+
+/*
+ * A round learns one frame, which would never do for a deep stack of new code. Its return addresses
+ * are among the words that point at code, so we ask about all of those.
+ */
+static void want_all_code(struct opd_unwinder *unwinder, const struct opd_parked *parked)
+{
+	struct opd_fetcher *fetcher = &unwinder->fetcher;
+	uint64_t word;
+
+	for (size_t at = 0;
+	     at + sizeof(word) <= parked->sample.stack_size && fetcher->wanted.count < MAX_GUESSES;
+	     at += sizeof(word)) {
+		memcpy(&word, parked->sample.stack + at, sizeof(word));
+
+		const struct opd_map *map = opd_space_find(parked->space, word - 1);
+
+		if (map && map->executable &&
+		    !opd_rules_find(&unwinder->rules, opd_map_place(map, word - 1)) &&
+		    op_vec_push(&fetcher->wanted, opd_map_place(map, word - 1)) < 0)
+			return;
+	}
+}
+
+static void guess_ahead(struct opd_unwinder *unwinder)
+{
+	struct opd_place last = { 0 };
+
+	op_vec_each(each, &unwinder->parked) {
+		const struct opd_parked *parked = *each;
+
+		if (parked->rounds != ROUNDS_BEFORE_SCAN ||
+		    (parked->wanted.image == last.image && parked->wanted.offset == last.offset))
+			continue;
+		last = parked->wanted;
+		want_all_code(unwinder, parked);
+	}
 }
 
 static void start_round(struct opd_unwinder *unwinder)
@@ -132,6 +174,7 @@ static void start_round(struct opd_unwinder *unwinder)
 	if (op_vec_reserve(&fetcher->wanted, unwinder->parked.count) == 0) {
 		op_vec_each(parked, &unwinder->parked)
 			fetcher->wanted.at[fetcher->wanted.count++] = (*parked)->wanted;
+		guess_ahead(unwinder);
 		if (opd_fetcher_start(fetcher) == 0)
 			return;
 	}
@@ -198,6 +241,11 @@ static bool park(struct opd_unwinder *unwinder, const struct opd_passage *passag
 	if (!unwinder->loop || unwinder->parked_bytes > MAX_PARKED_BYTES ||
 	    op_vec_reserve(&unwinder->parked, 1) < 0 || !(parked = make_copy(passage)))
 		return false;
+	/* Holding a space makes its process copy it at the next mmap. */
+	if (parked->space &&
+	    (!unwinder->parked.count ||
+	     unwinder->parked.at[unwinder->parked.count - 1]->space != parked->space))
+		parked->size += parked->space->room * sizeof(struct opd_map);
 	parked->number = unwinder->nr_ever_parked++;
 	parked->wanted = unwinder->callers.wanted;
 	unwinder->parked.at[unwinder->parked.count++] = parked;
