@@ -165,7 +165,7 @@ int opd_collector_import(struct opd_collector *collector, const char *path, stru
 		rc = opd_replay(&recording, &collector->config, &collector->pipeline,
 				&collector->syncer, err);
 	else
-		rc = op_fail(err, ENOEXEC, "%s is no perf.data, and no feature recognises it; %s",
+		rc = op_fail(err, ENOEXEC, "no feature recognises %s, and it is no perf.data; %s",
 			     input.name, advice_for(&input));
 	collector->syncer.may_write |= rc == 0;
 	return rc;

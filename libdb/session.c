@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "libop/file.h"
@@ -212,6 +213,57 @@ int opdb_draft_publish(const struct opdb_session_dir *draft, const struct opdb_s
 		return op_fail_errno(err, "cannot create %s/samples/%s", dir->path, OPDB_CURRENT);
 	fsync(dir->samples_fd);
 	return 0;
+}
+
+static int copy_file(int from_dir, int to_dir, const char *name)
+{
+	OP_AUTO_FD int from = op_open_regular(from_dir, name, O_NOFOLLOW);
+	OP_AUTO_FD int to =
+		from < 0 ? -1 : openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	ssize_t size = to < 0 ? -1 : 1;
+
+	if (from < 0)
+		errno = -from;
+	while (size > 0)
+		size = sendfile(to, from, NULL, (size_t)1 << 30);
+	return size < 0 ? -1 : fdatasync(to);
+}
+
+int opdb_draft_copy(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+		    struct op_error *err)
+{
+	if (!has_session(dir, OPDB_CURRENT))
+		return 0;
+
+	OP_AUTO_DIR DIR *from = op_open_dir(dir->samples_fd, OPDB_CURRENT);
+	OP_AUTO_FD int to = from && mkdirat(draft->samples_fd, OPDB_CURRENT, 0700) == 0
+				    ? openat(draft->samples_fd, OPDB_CURRENT, DIR_FLAGS)
+				    : -1;
+
+	if (to < 0)
+		return fail_to_use(dir->path, "/samples/" OPDB_CURRENT, err);
+	for (const char *name; (name = op_next_name(from));)
+		if (copy_file(dirfd(from), to, name) < 0)
+			return op_fail_errno(err, "cannot copy %s/samples/%s/%s, to add to it",
+					     dir->path, OPDB_CURRENT, name);
+	fsync(to);
+	return 0;
+}
+
+int opdb_draft_exchange(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+			struct op_error *err)
+{
+	if (!has_session(dir, OPDB_CURRENT))
+		return opdb_draft_publish(draft, dir, err);
+	if (renameat2(draft->samples_fd, OPDB_CURRENT, dir->samples_fd, OPDB_CURRENT,
+		      RENAME_EXCHANGE) == 0) {
+		fsync(dir->samples_fd);
+		return 0;
+	}
+	/* Where the file system cannot exchange, the old session becomes the previous one. */
+	return errno == EINVAL ? opdb_draft_publish(draft, dir, err)
+			       : op_fail_errno(err, "cannot replace %s/samples/%s", dir->path,
+					       OPDB_CURRENT);
 }
 
 void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_dir *dir)

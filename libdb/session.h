@@ -56,6 +56,11 @@ int opdb_draft_open(struct opdb_session_dir *draft, const struct opdb_session_di
 		    struct op_error *err);
 int opdb_draft_publish(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
 		       struct op_error *err);
+/* To add to the current session: begin with a copy of it, and in the end put that in its place. */
+int opdb_draft_copy(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+		    struct op_error *err);
+int opdb_draft_exchange(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
+			struct op_error *err);
 void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_dir *dir);
 
 /* The bytes in the current session's files. */

@@ -13,6 +13,7 @@ daemon_libdaemon_a_SOURCES += \
 noinst_LIBRARIES += utils/libcollect.a
 utils_libcollect_a_SOURCES = \
 	utils/collect_options.c utils/collect_options.h \
+	utils/importer.c utils/importer.h \
 	utils/progress.c utils/progress.h \
 	utils/recorder.c utils/recorder.h \
 	utils/status.c utils/status.h

@@ -6,6 +6,7 @@
 #include "daemon/signals.h"
 #include "libop/text.h"
 #include "utils/collect_options.h"
+#include "utils/importer.h"
 #include "utils/recorder.h"
 #include "utils/status.h"
 
@@ -19,6 +20,8 @@ struct oprofiled {
 	bool managed; /* opcontrol launched us, and has checked the settings */
 	int launcher;
 	FILE *terminal; /* a copy of standard error, while we are detaching */
+	char *replay;
+	struct importer importer;
 	struct recorder recorder;
 	struct opd_signals signals;
 };
@@ -29,6 +32,7 @@ enum {
 	OPT_PAUSED,
 	OPT_SETTINGS_FD,
 	OPT_ALWAYS_ON,
+	OPT_REPLAY,
 };
 
 #define HIDDEN_STRING (POPT_ARG_STRING | POPT_ARGFLAG_DOC_HIDDEN)
@@ -42,6 +46,9 @@ static const struct poptOption own_options[] = {
 	  NULL },
 	{ "events", 'e', POPT_ARG_STRING, NULL, OPT_EVENTS,
 	  "sample NAME[:COUNT[:MASK[:KERNEL[:USER]]]], or OProfile's seven fields", "LIST" },
+	{ "replay", 0, POPT_ARG_STRING, NULL, OPT_REPLAY,
+	  "take samples from a perf.data instead of the kernel, and end", "FILE" },
+	IMPORT_OPTIONS,
 	{ "event", 0, HIDDEN_STRING, NULL, OPT_EVENTS, NULL, NULL },
 	{ "settings-fd", 0, HIDDEN_STRING, NULL, OPT_SETTINGS_FD, NULL, NULL },
 	{ "separate-lib", 0, HIDDEN_STRING | POPT_ARGFLAG_OPTIONAL, NULL, OPT_ALWAYS_ON, NULL,
@@ -103,6 +110,13 @@ static int handle_option(struct collect_options *options, int val, const char *a
 		op_notice(&options->cli.log,
 			  "libraries and the kernel are always kept apart by application; "
 			  "'opreport --merge=lib' joins them");
+	if (val == OPT_REPLAY && daemon->replay)
+		return op_fail(&options->cli.err, EINVAL,
+			       "--replay takes one file; opimport takes several");
+	if (val == OPT_REPLAY)
+		return (daemon->replay = strdup(argument)) ? 0 : op_nomem(&options->cli.err);
+	if (val >= IMPORT_ROOT)
+		return importer_take_option(&daemon->importer, &options->cli, val, argument);
 	if (val == OPT_EVENTS)
 		return take_events(options, argument);
 	return val == OPT_SETTINGS_FD ? take_settings(daemon, argument) : 0;
@@ -209,6 +223,20 @@ static int run(struct oprofiled *daemon, const char *dir)
 	return rc;
 }
 
+/* Like a daemon that is started again, it adds to the current session. */
+static int replay(struct oprofiled *daemon, const char *dir)
+{
+	const struct op_settings *settings = &daemon->options.settings;
+
+	if (settings->events.count || settings->pid || settings->cgroup)
+		return op_fail(
+			&daemon->options.cli.err, EINVAL,
+			"a recording has its own events and target; give --replay without them");
+	daemon->importer.append = true;
+	return importer_run(&daemon->importer, &daemon->options,
+			    (const char *const[]){ daemon->replay, NULL }, dir);
+}
+
 static int launch(struct oprofiled *daemon)
 {
 	struct op_error *err = &daemon->options.cli.err;
@@ -216,6 +244,8 @@ static int launch(struct oprofiled *daemon)
 	char default_dir[PATH_MAX];
 	int rc = dir ? 0 : opdb_daemon_dir(default_dir, err);
 
+	if (rc == 0 && daemon->replay)
+		return replay(daemon, dir ?: default_dir);
 	if (rc == 0 && !daemon->foreground) {
 		rc = opd_detach_begin(&daemon->launcher, err);
 		if (daemon->launcher < 0)
@@ -233,6 +263,8 @@ int main(int argc, const char **argv)
 		rc = launch(&daemon);
 	opd_signals_close(&daemon.signals, &daemon.recorder.loop);
 	recorder_close(&daemon.recorder);
+	importer_free(&daemon.importer);
+	free(daemon.replay);
 
 	int status = collect_options_close(&daemon.options, rc);
 

@@ -8,6 +8,7 @@ MB = 1000 * 1000
 WORKLOADS = {
     "split": "split 3 2",
     "interp.py": "/usr/bin/python3 {workloads}/interp.py 5",
+    "interp.py 10": "/usr/bin/python3 {workloads}/interp.py 10",
     "churn.sh": "sh {workloads}/churn.sh 60",
 }
 
@@ -70,5 +71,20 @@ BENCHMARKS = [
             Target("stored", of="perf", only=("churn.sh",)),
             Target("report", of="perf", only=("churn.sh",)),
             Target("resident", 64 * MB, only=("churn.sh",)),
+        ]),
+    Benchmark(
+        "import", "100,000 stack copies from perf record", ["interp.py 10"],
+        prepare="perf record -q -N -e cpu-clock -F 10000 -m 2048 --call-graph dwarf -- {workload}",
+        tools={
+            "opscope": Tool("opimport ../perf.data"),
+            "samply": Tool("samply import --save-only -o profile.json ../perf.data"),
+            "perf": Tool("perf report -i ../perf.data --stdio --no-children --no-inline"),
+            "cat": Tool("cat ../perf.data"),
+        },
+        targets=[
+            Target("wall", 1 / 3, of="samply"),
+            Target("wall", 1 / 15, of="perf"),
+            Target("wall", of="cat"),
+            Target("private", 100 * MB),
         ]),
 ]
