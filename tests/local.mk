@@ -45,6 +45,11 @@ dist-hook:
 bench: check-stage
 	@$(PYTHON) -B $(srcdir)/tests/bench/bench.py --prefix "$(STAGE)$(prefix)" $(B)
 
+# make bench-whole [B="PROGRAM..."]
+.PHONY: bench-whole
+bench-whole: check-stage
+	@PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/whole.py $(B)
+
 # make -j lint [F="FILE..."]. Each file's clang-tidy is a target, so that they run side by side.
 LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))
 LINT_SHELL = $(filter %.sh quickstart .ci/run,$(LINT_FILES))

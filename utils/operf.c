@@ -51,6 +51,7 @@ static const struct cli_foreign foreign_options[] = {
 	{ "freq", 'F', "the rate is part of the event; write -e default:999hz" },
 	{ "count", 0, "the count is part of the event; write -e default:1000000" },
 	{ "output", 'o', "a profile is a folder; name it with --session-dir" },
+	{ "call-graph", 0, "write -g, or --unwind=fp for frame pointers alone" },
 	{ "all-cpus", 0, "write --system-wide" },
 	{ 0 },
 };

@@ -1,6 +1,6 @@
 """The share of stacks that reach their root, on real programs, beside perf's.
 
-Usage: whole.py [--stack-size=BYTES] [PROGRAM...], with operf and opreport on PATH.
+Usage: make bench-whole [B="[--stack-size=BYTES] [PROGRAM...]"]
 
 Both tools are held to one test: the outermost frame is a function that threads begin in, or lies at
 the entry point of its binary.
