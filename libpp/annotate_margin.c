@@ -21,7 +21,8 @@ int pp_ledger_add(struct op_table *ledger, const struct pp_entry *entry)
 
 static void put_count(FILE *out, const struct pp_column *column, const struct pp_amount *by_class)
 {
-	fprintf(out, "%*" PRIu64, column->width, by_class[column->class].samples);
+	fprintf(out, "%*" PRIu64, column->width,
+		pp_shown_count(column->event, by_class[column->class]));
 }
 
 static void put_percent(FILE *out, const struct pp_column *column, const struct pp_amount *by_class)
@@ -41,10 +42,12 @@ int pp_margin_init(struct pp_margin *margin, const struct pp_profile *profile, s
 		return op_nomem(err);
 	for (uint32_t class = 0; class < margin->nr_classes; class ++) {
 		const struct pp_amount total = profile->classes.at[class].total;
-		const int digits = snprintf(NULL, 0, "%" PRIu64, total.samples);
+		const struct pp_event *event = pp_class_event(profile, class);
+		const int digits = snprintf(NULL, 0, "%" PRIu64, pp_shown_count(event, total));
 		const struct pp_column count = { put_count, OP_MAX(digits, COUNT_WIDTH), class,
-						 total };
-		const struct pp_column percent = { put_percent, PERCENT_WIDTH, class, total };
+						 total, event };
+		const struct pp_column percent = { put_percent, PERCENT_WIDTH, class, total,
+						   event };
 
 		if (op_vec_push(&margin->columns, count) < 0 ||
 		    op_vec_push(&margin->columns, percent) < 0)
@@ -101,7 +104,7 @@ double pp_margin_peak(struct pp_margin *margin)
 static bool is_blank(const struct pp_margin *margin)
 {
 	for (uint32_t class = 0; class < margin->nr_classes; class ++)
-		if (margin->by_class[class].samples || margin->by_class[class].weight)
+		if (pp_amount_any(margin->by_class[class]))
 			return false;
 	return true;
 }

@@ -24,6 +24,7 @@ struct pp_column {
 	int width;
 	uint32_t class;
 	struct pp_amount total; /* of that class */
+	const struct pp_event *event;
 };
 
 struct pp_margin {

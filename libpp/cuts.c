@@ -9,27 +9,43 @@
 
 static const struct pp_cut_reason reasons[] = {
 	[OPDB_CUT_UNKNOWN] = { "unknown", "could not be read from the session",
-			       "restore its damaged files, or read it with a newer opreport" },
+			       "restore its damaged files, or read it with a newer opreport",
+			       NULL },
 	[OPDB_CUT_COPY] = { "copy", "outran the copy of the stack",
 			    "build with frame pointers, or raise --stack-size if it was under 64k, "
-			    "the default and the most" },
+			    "the default and the most",
+			    "build with frame pointers and use 'perf record -g', or copy more with "
+			    "'perf record --call-graph dwarf,65528'" },
 	[OPDB_CUT_SIGNAL_STACK] = { "signal-stack", "ended at a signal handler's own stack",
 				    "there is no remedy: the kernel copies only the stack in use, "
-				    "not the one that was interrupted" },
+				    "not the one that was interrupted",
+				    NULL },
 	[OPDB_CUT_NO_RULES] = { "no-rules", "met code without unwind rules",
 				"build it with unwind tables or frame pointers (for Java, "
-				"-XX:+PreserveFramePointer)" },
+				"-XX:+PreserveFramePointer)",
+				"import again with the binaries under --root or --image-path, or "
+				"build with unwind tables or frame pointers" },
 	[OPDB_CUT_CHAIN] = { "chain", "met a break in the chain of frame pointers",
-			     "record with --unwind=dwarf" },
+			     "record with --unwind=dwarf",
+			     "record with 'perf record --call-graph dwarf'" },
 	[OPDB_CUT_DEPTH] = { "depth", "reached the limit on depth",
-			     "raise --callgraph=DEPTH, or the sysctl kernel.perf_event_max_stack" },
+			     "raise --callgraph=DEPTH, or the sysctl kernel.perf_event_max_stack",
+			     "raise the sysctl kernel.perf_event_max_stack before running perf" },
 	[OPDB_CUT_BACKLOG] = { "backlog", "came before their unwind rules had been read",
-			       "sample less often" },
+			       "sample less often", NULL },
 };
 
 const struct pp_cut_reason *pp_cut_reason(uint32_t reason)
 {
 	return &reasons[reason];
+}
+
+const char *pp_cut_remedy(const struct pp_selection *selection, const struct pp_cut *cut)
+{
+	const struct pp_cut_reason *reason = &reasons[cut->reason];
+
+	return reason->perf_remedy && pp_is_imported(selection, cut->event) ? reason->perf_remedy
+									    : reason->remedy;
 }
 
 struct pp_stack_state pp_state_after(const struct pp_selection *selection,
@@ -134,47 +150,47 @@ static void warn_of_reason(const struct pp_cuts *cuts, const struct pp_cut *firs
 		snprintf(images + used, sizeof(images) - used, " and %zu more",
 			 count - IMAGES_NAMED);
 	op_notice(log, "  %.3g%% %s, in %s; %s", pp_percent(weight, whole),
-		  reasons[first->reason].cause, images, reasons[first->reason].remedy);
+		  reasons[first->reason].cause, images, pp_cut_remedy(selection, first));
 }
 
 static void warn_of_event(const struct pp_cuts *cuts, uint32_t event, const struct op_log *log)
 {
 	const struct pp_stack_totals *totals = &cuts->totals[event];
-	const char *name = cuts->selection->events.at[event].name;
+	const struct pp_event *counted = &cuts->selection->events.at[event];
+	const char *name = counted->name, *how = pp_how_to_record_stacks(cuts->selection, event);
+	const uint64_t all = pp_shown_count(counted, totals->all);
 	const double bare = pp_percent(totals->bare.weight, totals->all.weight);
 	bool told[OP_COUNT_OF(reasons)] = { 0 };
 
-	if (totals->bare.samples == totals->all.samples)
-		op_notice(log,
-			  "%s was recorded without call stacks; for callers, " PP_RECORD_STACKS,
-			  name);
+	if (pp_shown_count(counted, totals->bare) == all)
+		op_notice(log, "%s was recorded without call stacks; for callers, %s", name, how);
 	else if (bare >= BARE_PERCENT_WORTH_A_NOTICE)
-		op_notice(log, "%.3g%% of %s has no call stack; for all callers, " PP_RECORD_STACKS,
-			  bare, name);
-	if (totals->truncated.samples)
+		op_notice(log, "%.3g%% of %s has no call stack; for all callers, %s", bare, name,
+			  how);
+	if (pp_amount_any(totals->truncated))
 		op_notice(log,
 			  "warning: %.3g%% of %s (%" PRIu64 " of %" PRIu64
-			  " samples) has truncated stacks, shown under " OPDB_TRUNCATED ":",
+			  " %s) has truncated stacks, shown under " OPDB_TRUNCATED ":",
 			  pp_percent(totals->truncated.weight, totals->all.weight), name,
-			  totals->truncated.samples, totals->all.samples);
+			  pp_shown_count(counted, totals->truncated), all, pp_count_unit(counted));
 	op_table_each(struct pp_cut, cut, &cuts->places) {
 		if (cut->event != event || told[cut->reason])
 			continue;
 		told[cut->reason] = true;
 		warn_of_reason(cuts, cut, log);
 	}
-	if (totals->guessed.samples)
+	if (pp_amount_any(totals->guessed))
 		op_notice(log,
 			  "%.3g%% of %s (%" PRIu64 " of %" PRIu64
-			  " samples) has a caller guessed from a frame pointer, where unwind "
+			  " %s) has a caller guessed from a frame pointer, where unwind "
 			  "rules are missing or stacks were switched; --view=tree marks them",
 			  pp_percent(totals->guessed.weight, totals->all.weight), name,
-			  totals->guessed.samples, totals->all.samples);
+			  pp_shown_count(counted, totals->guessed), all, pp_count_unit(counted));
 }
 
 void pp_cuts_warn(const struct pp_cuts *cuts, const struct op_log *log)
 {
 	for (uint32_t event = 0; event < cuts->selection->events.count; event++)
-		if (cuts->totals[event].all.samples)
+		if (pp_amount_any(cuts->totals[event].all))
 			warn_of_event(cuts, event, log);
 }

@@ -50,8 +50,10 @@ void pp_cuts_warn(const struct pp_cuts *cuts, const struct op_log *log);
 struct pp_cut_reason {
 	const char *key; /* scripts rely on it */
 	const char *cause, *remedy;
+	const char *perf_remedy; /* if it differs for what perf recorded */
 };
 
 const struct pp_cut_reason *pp_cut_reason(uint32_t reason);
+const char *pp_cut_remedy(const struct pp_selection *selection, const struct pp_cut *cut);
 
 #endif

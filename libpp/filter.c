@@ -210,14 +210,15 @@ static void tell_shares(const struct pp_filter *filter, const struct op_log *log
 			op_notice(log, "%s", miss.text);
 	for (size_t event = 0; event < selection->events.count; event++) {
 		const struct pp_share *share = &filter->shares[event];
+		const struct pp_event *counted = &selection->events.at[event];
 
-		if (share->offered.samples)
+		if (pp_amount_any(share->offered))
 			op_notice(log,
 				  "%s kept %.4g%% of %s (%" PRIu64 " of %" PRIu64
-				  " samples); percentages are of that part",
+				  " %s); percentages are of that part",
 				  which, pp_percent(share->kept.weight, share->offered.weight),
-				  selection->events.at[event].name, share->kept.samples,
-				  share->offered.samples);
+				  counted->name, pp_shown_count(counted, share->kept),
+				  pp_shown_count(counted, share->offered), pp_count_unit(counted));
 	}
 }
 
@@ -241,20 +242,22 @@ int pp_filter_apply(struct pp_filter *filter, struct pp_selection *selection,
 		    const struct op_log *log, struct op_error *err)
 {
 	struct survey survey = { filter, err };
-	uint64_t offered = 0, kept = 0;
+	bool offered = false, kept = false;
 
 	if (prepare(filter, selection, err) < 0 ||
 	    pp_each_count(selection, PP_NONE, weigh_count, &survey, err) < 0)
 		return op_failure(err->code);
 	for (size_t event = 0; event < selection->events.count; event++) {
-		offered += filter->shares[event].offered.samples;
-		kept += filter->shares[event].kept.samples;
+		offered |= pp_amount_any(filter->shares[event].offered);
+		kept |= pp_amount_any(filter->shares[event].kept);
 	}
 	if (!offered)
 		return pp_nothing_matches(selection, err);
 	if (!filter->saw_callers)
-		op_notice(log, "these samples were recorded without call stacks, so --focus and "
-			       "--ignore see only the sampled function; " PP_RECORD_STACKS);
+		op_notice(log,
+			  "these samples were recorded without call stacks, so --focus and "
+			  "--ignore see only the sampled function; %s",
+			  pp_how_to_record_stacks(selection, PP_NONE));
 	if (!kept)
 		return explain_empty(filter, err);
 	tell_shares(filter, log);

@@ -3,6 +3,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/callgraph.c libpp/callgraph.h \
 	libpp/cuts.c libpp/cuts.h \
 	libpp/demangle.c libpp/demangle.h \
+	libpp/event_names.c libpp/event_names.h \
 	libpp/explain.c \
 	libpp/filter.c libpp/filter.h \
 	libpp/list.c libpp/list.h \
@@ -13,6 +14,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/paths.c libpp/paths.h \
 	libpp/preamble.c libpp/preamble.h \
 	libpp/profile.c libpp/profile.h \
+	libpp/ratios.c libpp/ratios.h \
 	libpp/report.c libpp/report.h \
 	libpp/selection.c libpp/selection.h \
 	libpp/sessions.c libpp/sessions.h \
@@ -36,7 +38,10 @@ PP_TEST_FIXTURE = tests/unit/pp_session.c tests/unit/pp_session.h
 PP_TEST_LIBS = $(UNIT_LIBS) $(PP_LIBS) $(DB_LIBS) $(OP_LIBS)
 
 check_PROGRAMS += tests/unit/test_pp_formats tests/unit/test_pp_layout tests/unit/test_pp_names \
-	tests/unit/test_pp_select tests/unit/test_pp_stacks tests/unit/test_pp_lookups
+	tests/unit/test_pp_select tests/unit/test_pp_stacks tests/unit/test_pp_lookups \
+	tests/unit/test_pp_events
+tests_unit_test_pp_events_SOURCES = tests/unit/test_pp_events.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_events_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_formats_SOURCES = tests/unit/test_pp_formats.c $(PP_TEST_FIXTURE)
 tests_unit_test_pp_formats_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_layout_SOURCES = tests/unit/test_pp_layout.c $(PP_TEST_FIXTURE)

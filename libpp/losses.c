@@ -6,35 +6,45 @@
 #define UNMAPPED_PERCENT_WORTH_A_WARNING 1.0
 
 #define BIGGER_BUFFER "sample less often, or give the kernel a larger buffer with --cpu-buffer-size"
+#define PERF_BUFFER \
+	"sample less often, or give the kernel a larger buffer with 'perf record -m PAGES'"
+#define MISPLACED "some samples may be under the wrong program or image; "
 
 enum effect {
 	SAMPLES_LOST,
 	SAMPLES_UNPLACED,
 	SAMPLES_UNWANTED,
 	SAMPLING_PAUSED,
-	RECORDS_LOST,
+	SAMPLING_SHARED,
+	RECORDS_LOST, /* this and the rest are of no one event */
+	RECORDS_SKIPPED,
+	RECORDING_CUT,
 };
 
 static const struct cause {
 	const char *name;
 	enum effect effect;
 	const char *remedy;
+	const char *perf_remedy; /* if it differs for what perf recorded */
 } causes[] = {
-	{ OPDB_LOST_OVERFLOW, SAMPLES_LOST, BIGGER_BUFFER },
-	{ OPDB_LOST_TICKS, SAMPLES_LOST, "the timer cannot keep up, so sample less often" },
-	{ OPDB_LOST_MEMORY, SAMPLES_LOST, "give the collector more memory, or separate by less" },
-	{ OPDB_LOST_WRITE, SAMPLES_LOST, "make room on the session's file system" },
+	{ OPDB_LOST_OVERFLOW, SAMPLES_LOST, BIGGER_BUFFER, PERF_BUFFER },
+	{ OPDB_LOST_TICKS, SAMPLES_LOST, "the timer cannot keep up, so sample less often", NULL },
+	{ OPDB_LOST_MEMORY, SAMPLES_LOST, "give the collector more memory, or separate by less",
+	  NULL },
+	{ OPDB_LOST_WRITE, SAMPLES_LOST, "make room on the session's file system", NULL },
 	{ OPDB_LOST_UNMAPPED, SAMPLES_UNPLACED,
-	  "start recording before the programs do, with the right to read their /proc/PID/maps" },
-	{ OPDB_LOST_FILTERED, SAMPLES_UNWANTED, "" },
+	  "start recording before the programs do, with the right to read their /proc/PID/maps",
+	  NULL },
+	{ OPDB_LOST_FILTERED, SAMPLES_UNWANTED, "", NULL },
 	{ OPDB_LOST_THROTTLED, SAMPLING_PAUSED,
-	  "sample less often, or raise kernel.perf_event_max_sample_rate" },
-	{ OPDB_LOST_TRACKING, RECORDS_LOST,
-	  "some samples may be under the wrong program or image; " BIGGER_BUFFER },
-	{ OPDB_LOST_UNKNOWN, RECORDS_LOST, "a newer opscope may understand them" },
-	{ OPDB_LOST_CUT, RECORDS_LOST,
-	  "an imported recording ends early, and all after that is missing" },
-	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded" },
+	  "sample less often, or raise kernel.perf_event_max_sample_rate", NULL },
+	{ OPDB_LOST_TRACKING, RECORDS_LOST, MISPLACED BIGGER_BUFFER, MISPLACED PERF_BUFFER },
+	{ OPDB_LOST_UNKNOWN, RECORDS_SKIPPED, "a newer opscope may be able to import them all",
+	  NULL },
+	{ OPDB_LOST_CUT, RECORDING_CUT, "import a complete copy if there is one", NULL },
+	{ OPDB_LOST_MULTIPLEXED, SAMPLING_SHARED, "for exact ones, record fewer events at once",
+	  NULL },
+	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded", NULL },
 };
 
 static const struct cause *cause_of(const struct pp_selection *selection,
@@ -42,7 +52,7 @@ static const struct cause *cause_of(const struct pp_selection *selection,
 {
 	static const struct cause of_a_feature = {
 		"", RECORDS_LOST,
-		"see 'oprofiled --ext-help=FEATURE' for the feature that lost them"
+		"see 'oprofiled --ext-help=FEATURE' for the feature that lost them", NULL
 	};
 
 	for (size_t i = 0; i < OP_COUNT_OF(causes); i++)
@@ -80,7 +90,7 @@ static int add_loss(struct op_table *losses, const struct pp_selection *selectio
 		key.event = selection->event_of[stored->event];
 		if (key.event == PP_NONE)
 			return 0;
-	} else if (effect_of(selection, &key) != RECORDS_LOST && has_sole_event(selection)) {
+	} else if (effect_of(selection, &key) < RECORDS_LOST && has_sole_event(selection)) {
 		key.event = 0;
 	}
 
@@ -136,6 +146,17 @@ static uint64_t taken_samples(const struct op_table *losses, const struct pp_sel
 	return taken;
 }
 
+double pp_counted_percent(const struct op_table *losses, const struct pp_selection *selection,
+			  uint32_t event)
+{
+	const uint64_t taken = taken_samples(losses, selection, event);
+
+	op_table_each(struct pp_loss, loss, losses)
+		if (loss->event == event && effect_of(selection, loss) == SAMPLING_SHARED)
+			return pp_percent(taken, taken + loss->count);
+	return 100;
+}
+
 static void warn_of_loss(const struct op_table *losses, const struct pp_selection *selection,
 			 const struct pp_loss *loss, const struct op_log *log)
 {
@@ -145,19 +166,22 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 	const uint64_t taken = taken_samples(losses, selection, loss->event);
 	const double percent = pp_percent(loss->count, taken);
 	const char *plural = loss->count == 1 ? "" : "s";
+	const char *remedy = cause->perf_remedy && pp_is_imported(selection, loss->event)
+				     ? cause->perf_remedy
+				     : cause->remedy;
 
 	switch (effect_of(selection, loss)) {
 	case SAMPLES_LOST:
 		op_notice(log,
 			  "warning: lost %" PRIu64 " of %" PRIu64 " samples (%.3g%%) of %s: %s; %s",
-			  loss->count, taken, percent, event, cause->name, cause->remedy);
+			  loss->count, taken, percent, event, cause->name, remedy);
 		break;
 	case SAMPLES_UNPLACED:
 		if (percent >= UNMAPPED_PERCENT_WORTH_A_WARNING || log->topics)
 			op_notice(log,
 				  "warning: %" PRIu64 " of %" PRIu64
 				  " samples (%.3g%%) of %s had no mapping and show as %s; %s",
-				  loss->count, taken, percent, event, OPDB_UNKNOWN, cause->remedy);
+				  loss->count, taken, percent, event, OPDB_UNKNOWN, remedy);
 		break;
 	case SAMPLES_UNWANTED:
 		op_debug(log, OP_TOPIC_MISC, "%" PRIu64 " sample%s of %s filtered out on request",
@@ -167,11 +191,28 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 		op_notice(log,
 			  "warning: the kernel throttled %s %" PRIu64 " time%s in %" PRIu64
 			  " samples, so an unknown share is missing; %s",
-			  event, loss->count, plural, taken, cause->remedy);
+			  event, loss->count, plural, taken, remedy);
+		break;
+	case SAMPLING_SHARED:
+		op_notice(log,
+			  "%s took turns at a counter and was counted %.3g%% of the time, so its "
+			  "weights are estimates, scaled up to the whole; %s",
+			  event, pp_counted_percent(losses, selection, loss->event), remedy);
+		break;
+	case RECORDS_SKIPPED:
+		op_notice(log,
+			  "warning: the import skipped %" PRIu64 " record%s of an unknown type; %s",
+			  loss->count, plural, remedy);
+		break;
+	case RECORDING_CUT:
+		op_notice(log,
+			  "warning: %" PRIu64
+			  " imported recording%s cut off, so the later samples are missing; %s",
+			  loss->count, loss->count == 1 ? " was" : "s were", remedy);
 		break;
 	case RECORDS_LOST:
 		op_notice(log, "warning: lost %" PRIu64 " record%s: %s; %s", loss->count, plural,
-			  pp_text(selection, loss->cause), cause->remedy);
+			  pp_text(selection, loss->cause), remedy);
 		break;
 	}
 }

@@ -20,6 +20,10 @@ int pp_losses_sum(struct op_table *losses, const struct pp_selection *selection,
 uint64_t pp_lost_samples(const struct op_table *losses, const struct pp_selection *selection,
 			 uint32_t event);
 
+/* The share of the time in which an event had a counter: 100 unless it had to take turns. */
+double pp_counted_percent(const struct op_table *losses, const struct pp_selection *selection,
+			  uint32_t event);
+
 /* A notice for each loss, and for each damaged file that has been met so far. */
 void pp_losses_warn(const struct op_table *losses, const struct pp_selection *selection,
 		    const struct op_log *log);

@@ -102,6 +102,7 @@ void pp_options_free(struct pp_options *options)
 	pp_list_free(&options->exclude_symbols);
 	pp_list_free(&options->focus);
 	pp_list_free(&options->ignore);
+	pp_list_free(&options->ratios);
 }
 
 const char *pp_shown_path(const struct pp_options *options, const char *path)

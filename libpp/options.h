@@ -30,6 +30,7 @@ struct pp_options {
 	unsigned int merge;
 	struct pp_list include_symbols, exclude_symbols;
 	struct pp_list focus, ignore;
+	struct pp_list ratios; /* "EVENT/EVENT", or "none" */
 	enum pp_demangling demangling;
 
 	enum pp_sort_key sort_keys[PP_NR_SORT_KEYS];

@@ -57,7 +57,7 @@ void pp_class_title(char title[PP_TITLE_SIZE], const struct pp_profile *profile,
 	if (axis != PP_AXIS_EVENT)
 		snprintf(title, PP_TITLE_SIZE, "%s:%s", axis_words[axis].tag,
 			 format_id(id, value_on(class, axis)));
-	else if (!*count || strchr(count, ','))
+	else if (!*count || strchr(count, ',') || !event->recorded)
 		snprintf(title, PP_TITLE_SIZE, "%.96s", event->name);
 	else
 		snprintf(title, PP_TITLE_SIZE, "%.96s:%.24s", event->name, count);
@@ -101,12 +101,14 @@ static void put_event(FILE *out, const struct pp_selection *selection, const str
 		fprintf(out, " with a unit mask of 0x%02" PRIx64, mask);
 	else
 		put_between(out, " with a unit mask of ", event->mask, "");
-	if (event->counts.text[0])
+	if (event->counts.text[0] && event->recorded)
 		fprintf(out, " count %s", event->counts.text);
 	if (event->flags == OPDB_EVENT_USER && has_twin(selection, event))
 		fputs(" in user mode", out);
 	if (event->flags == OPDB_EVENT_KERNEL && has_twin(selection, event))
 		fputs(" in kernel mode", out);
+	if (!event->recorded)
+		fputs(", read with its group's leader: its counts are weights, not samples", out);
 	fputc('\n', out);
 }
 

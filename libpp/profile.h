@@ -94,4 +94,9 @@ struct pp_span pp_row_parts(const struct pp_profile *profile, const struct pp_ro
 struct pp_amount pp_row_amount(const struct pp_row *row, size_t class);
 struct pp_amount pp_event_total(const struct pp_profile *profile, size_t event);
 
+static inline const struct pp_event *pp_class_event(const struct pp_profile *profile, size_t class)
+{
+	return &profile->selection->events.at[profile->classes.at[class].event];
+}
+
 #endif

@@ -30,6 +30,7 @@ struct report {
 	struct pp_selection selection;
 	struct op_table losses;
 	struct pp_profile profile;
+	struct pp_ratios ratios;
 	struct pp_stacks stacks;
 	struct pp_view view;
 	struct pp_tree tree;
@@ -42,6 +43,7 @@ static void drop_report(struct report *report)
 	pp_view_free(&report->view);
 	pp_stacks_free(&report->stacks);
 	pp_profile_free(&report->profile);
+	op_vec_free(&report->ratios);
 	pp_tree_free(&report->tree);
 	pp_filter_free(&report->filter);
 	pp_lines_free(&report->lines);
@@ -66,6 +68,11 @@ static bool is_tree(const struct pp_options *options)
 static bool is_filtered(const struct pp_options *options)
 {
 	return options->focus.count || options->ignore.count;
+}
+
+static bool asks_for_ratio(const struct pp_options *options)
+{
+	return options->ratios.count > pp_list_has(&options->ratios, PP_NO_RATIOS);
 }
 
 enum shape {
@@ -97,6 +104,7 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		{ "--sort=debug", pp_sorts_by(options, PP_SORT_DEBUG), SYMBOLS },
 		{ "--sort", options->nr_sort_keys, listed },
 		{ "--reverse-sort", options->reverse, listed },
+		{ "--ratio", asks_for_ratio(options), IMAGES | SYMBOLS },
 		{ "--threshold", options->threshold > 0, listed | TREE },
 	};
 
@@ -130,6 +138,9 @@ static int check_options(const struct pp_options *options, const struct format *
 	if (options->callgraph && options->details)
 		return op_fail(err, EINVAL,
 			       "--callgraph and --details are different reports; choose one");
+	if ((options->callgraph || options->details) && asks_for_ratio(options))
+		return op_fail(err, EINVAL, "--ratio does not apply to %s; use -l",
+			       options->details ? "--details" : "--callgraph");
 	if (!idle)
 		return 0;
 	if (shape == IMAGES)
@@ -206,7 +217,7 @@ static int aggregate(struct report *report, struct op_features *features, const 
 			return op_failure(err->code);
 		if (report->options->callgraph)
 			pp_cuts_warn(&report->profile.paths.cuts, log);
-		return 0;
+		return pp_ratios_find(&report->ratios, &report->profile, err);
 	}
 }
 
@@ -219,7 +230,8 @@ static int write_out(struct report *report, FILE *out, const struct op_log *log,
 	if (rc < 0)
 		return rc;
 
-	const struct pp_writer writer = { output.stream, &report->losses, log, err };
+	const struct pp_writer writer = { output.stream, &report->losses, &report->ratios, log,
+					  err };
 
 	if (is_tree(report->options))
 		rc = report->format->tree(&writer, &report->tree);

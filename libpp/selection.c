@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "libpp/event_names.h"
 #include "libpp/sessions.h"
 
+#define IMPORTED "Recorded by perf" /* an event's description */
 #define MODES (OPDB_EVENT_KERNEL | OPDB_EVENT_USER)
 
 /* A count needs both its image and its context ALLOWED, and a bare word to have NAMED either. */
@@ -32,19 +34,64 @@ static uint8_t judge_context(const struct pp_selection *selection,
 	return judge_path(spec, PP_TAG_IMAGE, pp_text(selection, context->app));
 }
 
-/* Whether some commit has counts of both events. A commit's extents lie side by side. */
-static bool ran_together(const struct opdb_reader *reader, uint32_t a, uint32_t b)
+/* The events are ids, or what @map makes of ids. A commit's extents lie side by side. */
+static bool share_a_commit(const struct opdb_reader *reader, const uint32_t *map, uint32_t a,
+			   uint32_t b)
 {
 	uint32_t last[2] = { PP_NONE, PP_NONE };
 
 	op_vec_each(extent, &reader->extents) {
-		if (extent->type != OPDB_BLOCK_COUNTS || (extent->event != a && extent->event != b))
+		if (extent->type != OPDB_BLOCK_COUNTS)
 			continue;
-		last[extent->event == b] = extent->commit;
+
+		const uint32_t event = map ? map[extent->event] : extent->event;
+
+		if (event != a && event != b)
+			continue;
+		last[event == b] = extent->commit;
 		if (last[0] == last[1])
 			return true;
 	}
 	return false;
+}
+
+bool pp_ran_together(const struct pp_selection *selection, uint32_t a, uint32_t b)
+{
+	return share_a_commit(selection->reader, selection->event_of, a, b);
+}
+
+bool pp_names_event(const struct pp_selection *selection, const char *word, const char *name)
+{
+	op_table_each(struct opdb_event, event, &selection->catalog->parts[OPDB_EVENTS])
+		if (strcasecmp(word, pp_text(selection, event->name)) == 0)
+			return strcasecmp(word, name) == 0;
+	return pp_event_is_like(word, name);
+}
+
+static bool allows_name(const struct pp_selection *selection, const char *name)
+{
+	const struct pp_list *words = &selection->options->spec.values[PP_TAG_EVENT];
+
+	op_vec_each(word, words)
+		if (pp_names_event(selection, *word, name))
+			return true;
+	return !words->count;
+}
+
+bool pp_is_imported(const struct pp_selection *selection, uint32_t event)
+{
+	for (uint32_t i = 0; i < selection->events.count; i++)
+		if ((event == PP_NONE || event == i) &&
+		    strcmp(selection->events.at[i].description, IMPORTED) != 0)
+			return false;
+	return selection->events.count;
+}
+
+const char *pp_how_to_record_stacks(const struct pp_selection *selection, uint32_t event)
+{
+	return pp_is_imported(selection, event)
+		       ? "record with 'perf record -g' or 'perf record --call-graph dwarf'"
+		       : "record with 'operf -g' or 'opcontrol --callgraph=DEPTH'";
 }
 
 static bool may_add(const struct pp_selection *selection, uint32_t a, uint32_t b)
@@ -56,7 +103,7 @@ static bool may_add(const struct pp_selection *selection, uint32_t a, uint32_t b
 		return false;
 	if (!pp_same_mask(pp_text(selection, x->mask), pp_text(selection, y->mask)))
 		return selection->options->merge & PP_MERGE_MASK;
-	return !ran_together(selection->reader, a, b);
+	return !share_a_commit(selection->reader, NULL, a, b);
 }
 
 static bool may_join(const struct pp_selection *selection, uint32_t id, uint32_t group)
@@ -82,8 +129,8 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 	char count[32];
 
 	selection->event_of[id] = PP_NONE;
-	if (!pp_spec_allows_event(&selection->options->spec, event.name, event.mask, stored->period,
-				  is_rate))
+	if (!allows_name(selection, event.name) ||
+	    !pp_spec_allows_setting(&selection->options->spec, event.mask, stored->period, is_rate))
 		return 0;
 	while (group < selection->events.count && !may_join(selection, id, group))
 		group++;

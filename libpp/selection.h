@@ -11,7 +11,6 @@
 #include "libpp/options.h"
 
 #define PP_NONE UINT32_MAX
-#define PP_RECORD_STACKS "record with 'operf -g' or 'opcontrol --callgraph=DEPTH'"
 
 struct pp_amount {
 	uint64_t samples, weight;
@@ -21,6 +20,11 @@ static inline void pp_amount_add(struct pp_amount *sum, uint64_t samples, uint64
 {
 	sum->samples += samples;
 	sum->weight += weight;
+}
+
+static inline bool pp_amount_any(struct pp_amount amount)
+{
+	return amount.samples || amount.weight;
 }
 
 /*
@@ -33,6 +37,26 @@ struct pp_event {
 	struct pp_mention counts; /* "1000000", or "1000000, 997hz"; "" if it has no period */
 	uint64_t recorded;	  /* samples in the selected commits, in any image or context */
 };
+
+/*
+ * What a column of counts shows. A member of a group that is read at its leader's samples has
+ * none of its own, and shows its weight.
+ */
+static inline uint64_t pp_shown_count(const struct pp_event *event, struct pp_amount amount)
+{
+	return event->recorded ? amount.samples : amount.weight;
+}
+
+static inline const char *pp_count_title(const struct pp_event *event)
+{
+	return event->recorded ? "samples" : "weight";
+}
+
+/* What pp_shown_count() counts, for a message. */
+static inline const char *pp_count_unit(const struct pp_event *event)
+{
+	return event->recorded ? "samples" : event->unit;
+}
 
 struct pp_selection {
 	const struct pp_options *options;
@@ -64,6 +88,18 @@ void pp_selection_free(struct pp_selection *selection);
 int pp_each_count(struct pp_selection *selection, uint32_t event,
 		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,
 		  struct op_error *err);
+
+/* A word names the events that are spelt so, or if the sessions have none, those like it. */
+bool pp_names_event(const struct pp_selection *selection, const char *word, const char *name);
+
+/* Whether some commit has counts of both events[@a] and events[@b]. */
+bool pp_ran_together(const struct pp_selection *selection, uint32_t a, uint32_t b);
+
+/* Whether perf recorded events[@event], or all for PP_NONE. Remedies then name its options. */
+bool pp_is_imported(const struct pp_selection *selection, uint32_t event);
+
+/* The remedy for missing stacks, likewise. */
+const char *pp_how_to_record_stacks(const struct pp_selection *selection, uint32_t event);
 
 /* Fails with a message that says what the sessions do hold. */
 int pp_nothing_matches(const struct pp_selection *selection, struct op_error *err);

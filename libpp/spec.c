@@ -5,6 +5,7 @@
 
 #include "libop/file.h"
 #include "libop/text.h"
+#include "libpp/event_names.h"
 
 static const char *const tag_names[PP_NR_TAGS] = {
 	[PP_TAG_ARCHIVE] = "archive:",
@@ -126,7 +127,7 @@ int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err)
 		return op_fail(err, EINVAL, "%s: give one archive at a time", word);
 	if (tag == PP_TAG_ARCHIVE && *rest)
 		return add_value(spec, PP_TAG_ARCHIVE, rest, err);
-	if (pp_list_split(&values, rest, err) < 0)
+	if ((tag == PP_TAG_EVENT ? pp_split_events : pp_list_split)(&values, rest, err) < 0)
 		return op_failure(err->code);
 	if (!values.count)
 		return op_fail(err, EINVAL, "'%s' has no value; write TAG:VALUE or an image's name",
@@ -193,16 +194,10 @@ bool pp_same_mask(const char *a, const char *b)
 	return strcasecmp(a, b) == 0;
 }
 
-static bool same_name(const char *a, const char *b)
-{
-	return strcasecmp(a, b) == 0;
-}
-
-static bool allows_word(const struct pp_list *values, const char *word,
-			bool (*same)(const char *a, const char *b))
+static bool allows_mask(const struct pp_list *values, const char *mask)
 {
 	op_vec_each(value, values)
-		if (same(*value, word))
+		if (pp_same_mask(*value, mask))
 			return true;
 	return !values->count;
 }
@@ -220,10 +215,9 @@ static bool allows_count(const struct pp_list *values, uint64_t period, bool is_
 	return !values->count;
 }
 
-bool pp_spec_allows_event(const struct pp_spec *spec, const char *name, const char *mask,
-			  uint64_t period, bool is_rate)
+bool pp_spec_allows_setting(const struct pp_spec *spec, const char *mask, uint64_t period,
+			    bool is_rate)
 {
-	return allows_word(&spec->values[PP_TAG_EVENT], name, same_name) &&
-	       allows_word(&spec->values[PP_TAG_UNIT_MASK], mask, pp_same_mask) &&
+	return allows_mask(&spec->values[PP_TAG_UNIT_MASK], mask) &&
 	       allows_count(&spec->values[PP_TAG_COUNT], period, is_rate);
 }

@@ -63,8 +63,8 @@ bool pp_spec_names(const struct pp_spec *spec, enum pp_tag tag, const char *path
 /* These are true if the tag is absent, too. */
 bool pp_spec_allows_path(const struct pp_spec *spec, enum pp_tag tag, const char *path);
 bool pp_spec_allows_id(const struct pp_spec *spec, enum pp_tag tag, uint64_t id);
-bool pp_spec_allows_event(const struct pp_spec *spec, const char *name, const char *mask,
-			  uint64_t period, bool is_rate);
+bool pp_spec_allows_setting(const struct pp_spec *spec, const char *mask, uint64_t period,
+			    bool is_rate);
 
 /* Masks are names or numbers, and no mask is 0. */
 bool pp_same_mask(const char *a, const char *b);

@@ -127,7 +127,7 @@ static int start_thread(struct grower *grower, uint32_t id)
 	const struct call *call = call_at(grower, id);
 
 	/* Inner calls have taken it all. Following each of a recursion's calls is quadratic. */
-	if (!call->total.samples)
+	if (!pp_amount_any(call->total))
 		return 0;
 	return op_vec_push(&grower->threads, (struct thread){ id, function_of(grower, call),
 							      call->self, call->total });
@@ -195,7 +195,7 @@ static int queue_runs(struct grower *grower, uint32_t parent, size_t first, size
 		first += run.count;
 		run.row.parent = parent;
 		run.row.depth = parent == PP_NONE ? 0 : tree->rows.at[parent].depth + 1;
-		if (!amount->samples)
+		if (!pp_amount_any(*amount))
 			continue;
 		if (pp_percent(amount->weight, tree->stacks.total.weight) < grower->threshold)
 			tree->pruned = true;

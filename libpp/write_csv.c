@@ -117,11 +117,38 @@ static int put_cell(FILE *out, const struct pp_profile *profile, const struct pp
 	return 0;
 }
 
+static int put_ratio_titles(FILE *out, const struct pp_ratios *ratios)
+{
+	op_vec_each(ratio, ratios) {
+		char title[sizeof(ratio->name) + sizeof("_samples")];
+
+		snprintf(title, sizeof(title), "%s_samples", ratio->name);
+		if (add_text(out, ratio->name) < 0 || add_text(out, title) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void put_ratios(const struct pp_writer *writer, const struct pp_profile *profile,
+		       const struct pp_row *row, const struct pp_cell *cell)
+{
+	op_vec_each(ratio, writer->ratios) {
+		const struct pp_quotient quotient =
+			pp_ratio_of(profile, ratio, row, &profile->classes.at[cell->class]);
+
+		fputc(',', writer->out);
+		if (quotient.is_known)
+			fprintf(writer->out, "%.6g", quotient.value);
+		fprintf(writer->out, ",%" PRIu64, quotient.samples);
+	}
+}
+
 /* A record for each class of @part, which is @row itself or one of its parts. */
-static int put_part(FILE *out, const struct pp_profile *profile, const struct pp_row *row,
-		    const struct pp_row *part)
+static int put_part(const struct pp_writer *writer, const struct pp_profile *profile,
+		    const struct pp_row *row, const struct pp_row *part)
 {
 	const struct pp_options *options = profile->options;
+	FILE *out = writer->out;
 
 	for (size_t i = 0; i < part->nr_cells; i++) {
 		if (put_cell(out, profile, row, &part->cells[i]) < 0 ||
@@ -131,24 +158,26 @@ static int put_part(FILE *out, const struct pp_profile *profile, const struct pp
 			return -ENOMEM;
 		if (options->details)
 			fprintf(out, ",%" PRIu64 ",0x%" PRIx64, part->cells->offset, part->address);
+		put_ratios(writer, profile, part, &part->cells[i]);
 		fputs("\r\n", out);
 	}
 	return 0;
 }
 
 /* Addresses stand in place of their symbol, so that the columns still add up. */
-static int put_row(FILE *out, const struct pp_profile *profile, const struct pp_row *row)
+static int put_row(const struct pp_writer *writer, const struct pp_profile *profile,
+		   const struct pp_row *row)
 {
 	const struct pp_options *options = profile->options;
 
-	if (!options->details && put_part(out, profile, row, row) < 0)
+	if (!options->details && put_part(writer, profile, row, row) < 0)
 		return -ENOMEM;
 	for (enum pp_relation relation = PP_ADDRESS; relation <= PP_CALLEE; relation++) {
 		const struct pp_span parts = pp_row_parts(profile, row, relation);
 
 		op_vec_each(part, &parts)
 			if ((options->details || part->peak >= options->threshold) &&
-			    put_part(out, profile, row, part) < 0)
+			    put_part(writer, profile, row, part) < 0)
 				return -ENOMEM;
 	}
 	return 0;
@@ -163,12 +192,14 @@ int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile)
 		fprintf(out, "event,app,image,%ssamples,weight,unit,percent,tgid,tid,cpu,thread",
 			options->by_symbol ? "symbol," : "");
 		put_code_titles(out, options);
-		fprintf(out, "%s%s\r\n",
-			options->callgraph ? ",relation,other_image,other_symbol" : "",
+		fprintf(out, "%s%s", options->callgraph ? ",relation,other_image,other_symbol" : "",
 			options->details ? ",offset,vma" : "");
+		if (put_ratio_titles(out, writer->ratios) < 0)
+			return op_nomem(writer->err);
+		fputs("\r\n", out);
 	}
 	op_vec_each(row, &profile->rows)
-		if (row->peak >= options->threshold && put_row(out, profile, row) < 0)
+		if (row->peak >= options->threshold && put_row(writer, profile, row) < 0)
 			return op_nomem(writer->err);
 	return 0;
 }

@@ -110,7 +110,7 @@ static void put_cuts(FILE *out, const struct pp_cuts *cuts)
 	for (size_t event = 0; event < selection->events.count; event++) {
 		const struct pp_stack_totals *totals = &cuts->totals[event];
 
-		if (!totals->all.samples)
+		if (!pp_amount_any(totals->all))
 			continue;
 		open_event(out, index++, selection, event);
 		put_amount(out, "", totals->all);
@@ -126,7 +126,7 @@ static void put_cuts(FILE *out, const struct pp_cuts *cuts)
 		put_text(out, "reason", pp_cut_reason(cut->reason)->key);
 		put_text(out, "image", pp_text(selection, cut->image));
 		put_share(out, "", cut->amount, cuts->totals[cut->event].all);
-		put_text(out, "remedy", pp_cut_reason(cut->reason)->remedy);
+		put_text(out, "remedy", pp_cut_remedy(selection, cut));
 		fputc('}', out);
 	}
 	fputc(']', out);
@@ -173,6 +173,8 @@ static void put_event(const struct pp_writer *writer, const struct pp_selection 
 	put_flag(out, "kernel", event->flags & OPDB_EVENT_KERNEL);
 	put_flag(out, "user", event->flags & OPDB_EVENT_USER);
 	put_text(out, "description", event->description);
+	fprintf(out, ", \"counted_percent\": %.4f",
+		pp_counted_percent(writer->losses, selection, index));
 	fputc('}', out);
 }
 
@@ -210,7 +212,8 @@ static void put_parts(FILE *out, const char *key, const struct pp_profile *profi
 	op_vec_each(part, &parts) {
 		const struct pp_amount amount = pp_row_amount(part, class);
 
-		if (!amount.samples || (options->callgraph && part->peak < options->threshold))
+		if (!pp_amount_any(amount) ||
+		    (options->callgraph && part->peak < options->threshold))
 			continue;
 		fputs(index++ ? ", {" : "{", out);
 		if (part->cells->relation == PP_ADDRESS) {
@@ -228,9 +231,53 @@ static void put_parts(FILE *out, const char *key, const struct pp_profile *profi
 	fputc(']', out);
 }
 
-static void put_cell(FILE *out, const struct pp_profile *profile, const struct pp_row *row,
-		     const struct pp_cell *cell, size_t index)
+static void put_quotient(FILE *out, struct pp_quotient quotient)
 {
+	if (quotient.is_known)
+		fprintf(out, "\"value\": %.6g", quotient.value);
+	else
+		fputs("\"value\": null", out);
+	put_number(out, "samples", quotient.samples);
+	put_flag(out, "rough", quotient.is_rough);
+	fputc('}', out);
+}
+
+static void put_ratios(const struct pp_writer *writer, const struct pp_profile *profile)
+{
+	const struct pp_event *events = profile->selection->events.at;
+	FILE *out = writer->out;
+
+	fputs(",\n \"ratios\": [", out);
+	op_vec_each(ratio, writer->ratios) {
+		open_item(out, (size_t)(ratio - writer->ratios->at), "name", ratio->name);
+		put_text(out, "description", ratio->description);
+		put_text(out, "numerator", events[ratio->top].name);
+		put_number(out, "numerator_index", ratio->top);
+		put_text(out, "denominator", events[ratio->bottom].name);
+		put_number(out, "denominator_index", ratio->bottom);
+		put_number(out, "scale", ratio->scale);
+		fputs(", ", out);
+		put_quotient(out, pp_ratio_of(profile, ratio, NULL, NULL));
+	}
+	fputc(']', out);
+}
+
+static void put_row_ratios(const struct pp_writer *writer, const struct pp_profile *profile,
+			   const struct pp_row *row, const struct pp_class *class)
+{
+	op_vec_each(ratio, writer->ratios) {
+		fputs(ratio == writer->ratios->at ? ", \"ratios\": {" : ", ", writer->out);
+		put_string(writer->out, ratio->name);
+		fputs(": {", writer->out);
+		put_quotient(writer->out, pp_ratio_of(profile, ratio, row, class));
+	}
+	fputc('}', writer->out);
+}
+
+static void put_cell(const struct pp_writer *writer, const struct pp_profile *profile,
+		     const struct pp_row *row, const struct pp_cell *cell, size_t index)
+{
+	FILE *out = writer->out;
 	const struct pp_selection *selection = profile->selection;
 	const struct pp_class *class = &profile->classes.at[cell->class];
 
@@ -249,6 +296,8 @@ static void put_cell(FILE *out, const struct pp_profile *profile, const struct p
 		put_number(out, "cpu", class->cpu);
 	put_amount(out, "", cell->amount);
 	put_number(out, "event_index", class->event);
+	if (writer->ratios->count)
+		put_row_ratios(writer, profile, row, class);
 	if (profile->options->details)
 		put_parts(out, "details", profile, pp_row_parts(profile, row, PP_ADDRESS),
 			  cell->class);
@@ -273,13 +322,15 @@ int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile)
 		put_event(writer, profile->selection, event, pp_event_total(profile, event));
 	fputc(']', out);
 	put_troubles(writer, profile->selection);
+	if (writer->ratios->count)
+		put_ratios(writer, profile);
 	if (profile->options->callgraph)
 		put_cuts(out, &profile->paths.cuts);
 	fputs(",\n \"rows\": [", out);
 	op_vec_each(row, &profile->rows)
 		for (size_t i = 0; row->peak >= profile->options->threshold && i < row->nr_cells;
 		     i++)
-			put_cell(out, profile, row, &row->cells[i], index++);
+			put_cell(writer, profile, row, &row->cells[i], index++);
 	fputs("]}\n", out);
 	return 0;
 }

@@ -14,6 +14,7 @@
 #include "libpp/preamble.h"
 #include "libpp/writers.h"
 
+#define COUNT_WIDTH 8
 #define STEP 3 /* characters of indentation for a fork */
 
 static void put_name(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
@@ -43,20 +44,35 @@ static void put_name(FILE *out, const struct pp_tree *tree, const struct pp_bran
 	}
 }
 
+static const struct pp_event *event_of(const struct pp_tree *tree)
+{
+	return &tree->stacks.selection->events.at[tree->stacks.event];
+}
+
+static int count_width(const struct pp_tree *tree)
+{
+	const int digits =
+		snprintf(NULL, 0, "%" PRIu64, pp_shown_count(event_of(tree), tree->stacks.total));
+
+	return OP_MAX(digits, COUNT_WIDTH);
+}
+
 static void put_amounts(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
 {
 	const uint64_t whole = tree->stacks.total.weight;
 	const bool bottom_up = tree->stacks.selection->options->bottom_up;
 
-	fprintf(out, "%7.2f %8.2f %8" PRIu64 "  ",
+	fprintf(out, "%7.2f %8.2f %*" PRIu64 "  ",
 		pp_percent(bottom_up ? row->self.weight : row->total.weight, whole),
 		pp_percent(bottom_up ? row->total.weight : row->self.weight, whole),
-		bottom_up ? row->self.samples : row->total.samples);
+		count_width(tree),
+		pp_shown_count(event_of(tree), bottom_up ? row->self : row->total));
 }
 
 int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree)
 {
 	const struct pp_selection *selection = tree->stacks.selection;
+	const bool bottom_up = selection->options->bottom_up;
 	/* By depth: how much of the margin leads the children of the last row there. */
 	OP_AUTO_FREE size_t *widths = calloc(tree->rows.count + 1, sizeof(*widths));
 	OP_AUTO_FREE char *margin = calloc(tree->rows.count + 1, STEP);
@@ -66,10 +82,9 @@ int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree)
 		return op_nomem(writer->err);
 	if (!selection->options->no_header) {
 		pp_put_event_preamble(out, selection, tree->stacks.event);
-		fputs(selection->options->bottom_up
-			      ? " self %  total %  samples  function, then its callers\n"
-			      : "total %   self %  samples  function, then its callees\n",
-		      out);
+		fprintf(out, "%s %*s  function, then its %s\n",
+			bottom_up ? " self %  total %" : "total %   self %", count_width(tree),
+			pp_count_title(event_of(tree)), bottom_up ? "callers" : "callees");
 	}
 	op_vec_each(row, &tree->rows) {
 		size_t width = row->depth ? widths[row->depth - 1] : 0;

@@ -6,13 +6,14 @@
 #define LIBPP_WRITERS_H
 
 #include "libpp/losses.h"
-#include "libpp/profile.h"
+#include "libpp/ratios.h"
 #include "libpp/tree.h"
 #include "libpp/view.h"
 
 struct pp_writer {
 	FILE *out;
 	const struct op_table *losses; /* of struct pp_loss */
+	const struct pp_ratios *ratios;
 	const struct op_log *log;
 	struct op_error *err;
 };

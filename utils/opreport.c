@@ -12,6 +12,7 @@ enum {
 	OPT_FOCUS,
 	OPT_IGNORE,
 	OPT_INLINES,
+	OPT_RATIO,
 };
 
 static const struct poptOption option_table[] = {
@@ -25,6 +26,7 @@ static const struct poptOption option_table[] = {
 	LONG("depth", OPT_DEPTH, "LEVELS", "end the tree this far below its roots"),
 	LONG("focus", OPT_FOCUS, "GLOBS", "only stacks with such a symbol or image"),
 	LONG("ignore", OPT_IGNORE, "GLOBS", "no stacks with such a symbol or image"),
+	LONG("ratio", OPT_RATIO, "A/B", "divide event A by event B; 'none' for no derived ratios"),
 	LONG("format", OPT_FORMAT, "FORMAT", "text, json, csv or folded"),
 	VALUE("output-file", 'o', "FILE", "write here, not to standard output"),
 	VALUE("threshold", 't', "PERCENT", "hide smaller rows"),
@@ -149,6 +151,8 @@ static int take_value(struct request *request, int option, const char *value)
 		return pp_list_split(&options->include_symbols, value, err);
 	case 'e':
 		return pp_list_split(&options->exclude_symbols, value, err);
+	case OPT_RATIO:
+		return pp_list_add(&options->ratios, value, err);
 	case OPT_DEPTH:
 		return pp_options_depth(options, value, err);
 	case OPT_FOCUS:
