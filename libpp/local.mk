@@ -26,8 +26,10 @@ libpp_libpp_a_SOURCES = \
 	libpp/view.c libpp/view.h \
 	libpp/write_columns.c \
 	libpp/write_csv.c \
+	libpp/write_figures.c \
 	libpp/write_folded.c \
 	libpp/write_json.c \
+	libpp/write_summary.c \
 	libpp/write_text.c \
 	libpp/write_tree.c \
 	libpp/writers.h

@@ -34,7 +34,8 @@ static const struct cause {
 	{ OPDB_LOST_WRITE, SAMPLES_LOST, "make room on the session's file system", NULL },
 	{ OPDB_LOST_UNMAPPED, SAMPLES_UNPLACED,
 	  "start recording before the programs do, with the right to read their /proc/PID/maps",
-	  NULL },
+	  "perf recorded no mapping of that code, so start 'perf record' as root and before the "
+	  "programs" },
 	{ OPDB_LOST_FILTERED, SAMPLES_UNWANTED, "", NULL },
 	{ OPDB_LOST_THROTTLED, SAMPLING_PAUSED,
 	  "sample less often, or raise kernel.perf_event_max_sample_rate", NULL },

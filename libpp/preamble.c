@@ -112,17 +112,30 @@ static void put_event(FILE *out, const struct pp_selection *selection, const str
 	fputc('\n', out);
 }
 
+/* Whether a summary of several events has no room for the name of @class's. */
+static bool is_name_cut(const struct pp_profile *profile, const struct pp_class *class)
+{
+	char title[PP_TITLE_SIZE];
+
+	pp_class_title(title, profile, class, PP_AXIS_EVENT);
+	return !profile->options->by_symbol && profile->classes.count > 1 &&
+	       strlen(title) > PP_TITLE_WIDTH &&
+	       strlen(profile->selection->events.at[class->event].name) >
+		       PP_TITLE_WIDTH - strlen("...");
+}
+
 static void put_class(FILE *out, const struct pp_profile *profile, const struct pp_axes *axes,
 		      const struct pp_class *class)
 {
 	char text[PP_TITLE_SIZE];
 
-	if (axes->count == 1) {
-		if (axes->at[0] != PP_AXIS_EVENT)
-			fprintf(out, "%s %s\n", axis_words[axes->at[0]].sentence,
-				format_id(text, value_on(class, axes->at[0])));
+	if (axes->count == 1 && axes->at[0] != PP_AXIS_EVENT) {
+		fprintf(out, "%s %s\n", axis_words[axes->at[0]].sentence,
+			format_id(text, value_on(class, axes->at[0])));
 		return;
 	}
+	if (axes->count == 1 && !is_name_cut(profile, class))
+		return;
 	fprintf(out, "Column %td:", class - profile->classes.at + 1);
 	for (size_t i = 0; i < axes->count; i++) {
 		pp_class_title(text, profile, class, axes->at[i]);

@@ -22,6 +22,7 @@ struct pp_axes pp_profile_axes(const struct pp_profile *profile);
 
 /* "cpu-clock:1000000", "tid:812", "cpu:all". */
 #define PP_TITLE_SIZE 128
+#define PP_TITLE_WIDTH 17 /* the summary cuts a longer one */
 void pp_class_title(char title[PP_TITLE_SIZE], const struct pp_profile *profile,
 		    const struct pp_class *class, enum pp_axis axis);
 

@@ -22,6 +22,18 @@ struct pp_writer {
 #define PP_PERCENT_SIZE 16
 const char *pp_format_percent(char text[PP_PERCENT_SIZE], uint64_t part, uint64_t whole);
 
+#define PP_QUOTIENT_SIZE 32
+const char *pp_format_quotient(char text[PP_QUOTIENT_SIZE], struct pp_quotient quotient);
+int pp_ratio_width(const struct pp_ratio *ratio);
+void pp_put_ratio_legend(const struct pp_writer *writer, const struct pp_profile *profile);
+
+/* How much wider than @usual a class's counts are. Weights are long. */
+int pp_extra_width(const struct pp_profile *profile, size_t class, int usual);
+void pp_put_repeated(FILE *out, const char *indent, const char *text, size_t times);
+
+/* The part of pp_text_profile() that follows the preamble, unless it is by symbol. */
+int pp_text_summary(const struct pp_writer *writer, const struct pp_profile *profile);
+
 int pp_text_profile(const struct pp_writer *writer, struct pp_profile *profile);
 int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile);
 int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile);

@@ -29,12 +29,18 @@ static void three_functions(void)
 	name("/bin/game", 0x1000, OPDB_NAME_SYMBOL, "draw");
 	name("/bin/game", 0x2000, OPDB_NAME_SYMBOL, "think");
 	name("/bin/game", 0x3000, OPDB_NAME_SYMBOL, "rare");
-	record((struct samples){ 100, "/bin/game", NULL, 0x1000, 7000, cycles });
-	record((struct samples){ 100, "/bin/game", NULL, 0x1000, 17500, instructions });
-	record((struct samples){ 200, "/bin/game", NULL, 0x2000, 2000, cycles });
-	record((struct samples){ 10, "/bin/game", NULL, 0x2000, 1000, instructions });
-	record((struct samples){ 9, "/bin/game", NULL, 0x3000, 1000, cycles });
-	record((struct samples){ 500, "/bin/game", NULL, 0x3000, 1500, instructions });
+	record((struct samples){ 100, "/bin/game", .offset = 0x1000, .weight = 7000,
+				 .event = cycles });
+	record((struct samples){ 100, "/bin/game", .offset = 0x1000, .weight = 17500,
+				 .event = instructions });
+	record((struct samples){ 200, "/bin/game", .offset = 0x2000, .weight = 2000,
+				 .event = cycles });
+	record((struct samples){ 10, "/bin/game", .offset = 0x2000, .weight = 1000,
+				 .event = instructions });
+	record((struct samples){ 9, "/bin/game", .offset = 0x3000, .weight = 1000,
+				 .event = cycles });
+	record((struct samples){ 500, "/bin/game", .offset = 0x3000, .weight = 1500,
+				 .event = instructions });
 	commit();
 }
 
@@ -101,6 +107,7 @@ START_TEST(only_events_that_saw_the_same_work_are_paired)
 	assert_ok(report(""));
 	assert_has(output, "%|IPC:cpu_core|\n");
 	assert_has(output, " 3.00 game\n");
+	assert_has(output, "\nColumn 3: cpu_core/cycles:ppp/:10\n");
 
 	ask("cycles/instructions");
 	ask("cpu_atom/instructions/u/cpu_atom/cycles/");
@@ -169,8 +176,8 @@ START_TEST(a_member_of_a_group_shows_its_weight)
 	name("/bin/game", 0x1000, OPDB_NAME_SYMBOL, "draw");
 	name("/bin/game", 0x2000, OPDB_NAME_SYMBOL, "main");
 	add("cycles", BOTH, 100, 1000);
-	record((struct samples){ 0, "/bin/game", NULL, 0x1000, 1500,
-				 event("instructions", 10, "", BOTH), caller });
+	record((struct samples){ 0, "/bin/game", .offset = 0x1000, .weight = 1500,
+				 .event = event("instructions", 10, "", BOTH), .callers = caller });
 	commit();
 	options.by_symbol = true;
 	assert_ok(report(""));
