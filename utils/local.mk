@@ -6,3 +6,4 @@ CLI_LIBS = utils/libcli.a ext/libext.a $(POPT_LIBS)
 include utils/collect.mk
 include utils/report.mk
 include utils/annotate.mk
+include utils/count.mk
