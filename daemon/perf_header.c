@@ -107,8 +107,8 @@ static int add_event(struct opd_perf_header *header, const void *attr, size_t si
 {
 	struct opd_perf_event *event = NULL;
 
-	if (header->events.count == MAX_EVENTS ||
-	    header->ids.count + ids.left / sizeof(uint64_t) > MAX_IDS)
+	header->nr_ids_read += ids.left / sizeof(uint64_t);
+	if (header->events.count == MAX_EVENTS || header->nr_ids_read > MAX_IDS)
 		return -E2BIG;
 	if (op_vec_reserve(&header->events, 1) < 0 || !(event = calloc(1, sizeof(*event))))
 		return -ENOMEM;

@@ -41,6 +41,7 @@ struct opd_perf_header {
 
 	OP_VEC(struct opd_perf_event *) events;
 	struct op_table ids;
+	size_t nr_ids_read; /* repeats too: events may all point at one long list */
 	struct op_table build_ids;
 	OP_VEC(struct opd_perf_pmu) pmus;
 	const char *host, *release, *arch, *cpu, *cpuid;

@@ -119,15 +119,32 @@ static int take_piece(struct opd_perf_input *input, const struct perf_event_head
 	return input->unpacker || (input->unpacker = ZSTD_createDCtx()) ? 0 : -ENOMEM;
 }
 
+static bool is_piece(const struct perf_event_header *header)
+{
+	return header->type == OPD_PERF_COMPRESSED || header->type == OPD_PERF_COMPRESSED2;
+}
+
+/* A piece may unpack to thousands of records, so what there is of a last one is worth having. */
+static bool shorten_piece(struct opd_perf_input *input, struct perf_event_header *header)
+{
+	const size_t size = input->outer.end - input->outer.start;
+
+	if (size <= sizeof(*header) + sizeof(uint64_t) || !is_piece(header))
+		return false;
+	header->size = (uint16_t)size;
+	input->is_cut = true;
+	return true;
+}
+
 static bool has_leftovers(const struct opd_perf_input *input)
 {
 	return input->outer.end > input->outer.start || input->inner.end > input->inner.start ||
-	       (input->left && input->left != UINT64_MAX);
+	       (input->left && input->left != UINT64_MAX) || input->is_cut;
 }
 
 int opd_perf_input_next(struct opd_perf_input *input, struct opd_perf_record *record)
 {
-	struct perf_event_header header;
+	struct perf_event_header header = { 0 };
 
 	for (;;) {
 		int rc = input->unpacker ? need_record(&input->inner, input->is_swapped, &header)
@@ -140,14 +157,14 @@ int opd_perf_input_next(struct opd_perf_input *input, struct opd_perf_record *re
 			return rc ?: -ENODATA;
 		input->to_skip = 0;
 		rc = need_record(&input->outer, input->is_swapped, &header);
-		if (rc <= 0)
+		if (rc < 0 || (!rc && !shorten_piece(input, &header)))
 			return rc ?: has_leftovers(input) ? -ENODATA : 0;
 		if (header.type == OPD_PERF_AUXTRACE)
 			input->to_skip = first_number(input, &header, sizeof(uint64_t));
 		else if (header.type == OPD_PERF_TRACING_DATA)
 			input->to_skip =
 				(first_number(input, &header, sizeof(uint32_t)) + 7) & ~UINT64_C(7);
-		if (header.type != OPD_PERF_COMPRESSED && header.type != OPD_PERF_COMPRESSED2)
+		if (!is_piece(&header))
 			return take_record(&input->outer, &header, record);
 		rc = take_piece(input, &header);
 		if (rc < 0)

@@ -38,6 +38,7 @@ struct opd_perf_input {
 	const uint8_t *packed; /* what is left of the current piece */
 	size_t packed_size;
 	uint64_t to_skip;
+	bool is_cut; /* within a piece */
 };
 
 struct opd_perf_record {
