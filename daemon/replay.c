@@ -6,6 +6,7 @@
 #include "daemon/origin.h"
 #include "daemon/perf_events.h"
 #include "daemon/perf_file.h"
+#include "libop/text.h"
 
 /* Of recorded time. A sync for every five seconds of it would take longer than the reading. */
 #define WINDOW (60 * OP_SEC)
@@ -131,7 +132,7 @@ static int take_kernel_map(struct replay *replay, const struct perf_event_header
 	snprintf(name, sizeof(name), "[%.180s]", symbol->name);
 	mmap.start = symbol->address;
 	mmap.end = symbol->address + symbol->size;
-	return mmap.start < mmap.end && strncmp(name, "[kernel", 7)
+	return mmap.start < mmap.end && !op_starts_with(name, "[kernel")
 		       ? opd_origin_map(&replay->origin, &mmap)
 		       : 0;
 }
