@@ -103,6 +103,11 @@ static void allow_all_descriptors(void)
 	}
 }
 
+static size_t nr_cells(const struct opd_counts *counts)
+{
+	return counts->subjects.count * counts->events->count;
+}
+
 int opd_counts_open(struct opd_counts *counts, const struct opd_count_events *events,
 		    const struct opd_count_target *target, const struct op_log *log,
 		    struct op_error *err)
@@ -118,7 +123,7 @@ int opd_counts_open(struct opd_counts *counts, const struct opd_count_events *ev
 		rc = open_event(counts, i, log, err);
 	if (rc < 0)
 		return rc;
-	counts->cells = calloc(counts->subjects.count * events->count, sizeof(*counts->cells));
+	counts->cells = calloc(nr_cells(counts) ?: 1, sizeof(*counts->cells));
 	return counts->cells ? 0 : op_nomem(err);
 }
 
@@ -143,8 +148,7 @@ int opd_counts_start(struct opd_counts *counts, struct op_error *err)
 
 int opd_counts_read(struct opd_counts *counts, struct op_error *err)
 {
-	memset(counts->cells, 0,
-	       counts->subjects.count * counts->events->count * sizeof(*counts->cells));
+	memset(counts->cells, 0, nr_cells(counts) * sizeof(*counts->cells));
 	op_vec_each(counter, &counts->counters) {
 		struct opd_reading now = counter->last;
 
