@@ -85,12 +85,14 @@ struct opd_times opd_live_times(const struct opd_live *live, uint32_t event)
 		op_vec_each(port, &(*tap)->ports) {
 			const struct opd_port_reading reading = opd_port_read(*port);
 
-			sum.enabled = by_thread ? OP_MAX(sum.enabled, reading.enabled)
-						: sum.enabled + reading.enabled;
+			if (!by_thread || !nr_ports)
+				sum.enabled += reading.enabled;
 			sum.running += reading.running;
 			nr_ports++;
 		}
 	}
+	/* The threads ran on while the later CPUs were read. */
+	sum.running = OP_MIN(sum.running, sum.enabled);
 	return by_thread && nr_ports < op_cpuset_count(&live->cpus.online) ? (struct opd_times){ 0 }
 									   : sum;
 }

@@ -167,8 +167,8 @@ static int open_event(struct opd_sampling *sampling, struct op_event *event, str
 	struct op_event_spec *spec = &event->spec;
 
 	if (!spec->count) {
-		spec->count = sampling->config->default_hz;
-		spec->is_rate = true;
+		spec->count = event->default_count ?: sampling->config->default_hz;
+		spec->is_rate = !event->default_count;
 	}
 	for (size_t i = 0; i < event->nr_encodings; i++) {
 		/* It is described once we know what was granted, and will be the next in the set.
@@ -179,8 +179,15 @@ static int open_event(struct opd_sampling *sampling, struct op_event *event, str
 			.event = opdb_count_of(&sampling->tally->declared, OPDB_EVENTS),
 		};
 
-		if (opd_needs_counter(&stream.attr))
+		if (opd_needs_counter(&stream.attr)) {
 			stream.attr.read_format |= OPD_FORMAT_TIMES;
+			stream.spare_precision =
+				(uint8_t)(OP_MOST_PRECISE - stream.attr.precise_ip);
+			stream.attr.precise_ip = OP_MOST_PRECISE;
+		}
+		/* Some count nanoseconds, and would otherwise take a sample for each. */
+		if (stream.attr.type == PERF_TYPE_TRACEPOINT && spec->count == 1)
+			stream.attr.sample_type |= PERF_SAMPLE_PERIOD;
 		stream.attr.freq = spec->is_rate;
 		stream.attr.sample_period = spec->count;
 		if (open_stream(sampling, &stream, event->encodings[i].pmu, true,

@@ -63,6 +63,24 @@ static bool ask_for_less(struct perf_event_attr *attr, int code)
 	return false;
 }
 
+/*
+ * A refusal seldom says what was too much, and AMD's IBS refuses precision in the same words as an
+ * old kernel does a new field. So each level of precision starts afresh with everything else.
+ */
+static int negotiate(struct op_perf_request *request, unsigned int spare_precision)
+{
+	for (struct perf_event_attr wanted = request->attr;; wanted.precise_ip--) {
+		int fd;
+
+		request->attr = wanted;
+		do
+			fd = op_perf_open(request);
+		while (fd < 0 && ask_for_less(&request->attr, -fd));
+		if (fd >= 0 || !spare_precision--)
+			return fd;
+	}
+}
+
 /* Nobody asked for the stream that follows processes, so its name would only puzzle. */
 static int explain(const struct opd_tap *tap, const struct op_perf_request *request, int code,
 		   struct op_error *err)
@@ -85,7 +103,6 @@ static int open_event(struct opd_port *port, const struct opd_target *target, pi
 		.flags = target->cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0,
 	};
 	const bool is_first = tap->ports.count == 1 && !port->fds.count;
-	int fd;
 
 	request.attr.disabled = 1;
 	request.attr.enable_on_exec = target->awaits_exec;
@@ -93,9 +110,14 @@ static int open_event(struct opd_port *port, const struct opd_target *target, pi
 	request.attr.watermark = 1;
 	/* A program's files are best opened while it still runs, so tracking wakes us at once. */
 	request.attr.wakeup_watermark = tap->stream.tracks_tasks ? 1 : (uint32_t)tap->ring_size / 4;
-	while ((fd = op_perf_open(&request)) < 0)
-		if (!is_first || !ask_for_less(&request.attr, -fd))
-			return explain(tap, &request, -fd, err);
+
+	int fd = is_first ? negotiate(&request, tap->stream.spare_precision)
+			  : op_perf_open(&request);
+
+	if (fd < 0)
+		return explain(tap, &request, -fd, err);
+	if (request.attr.precise_ip != tap->stream.attr.precise_ip)
+		tap->stream.spare_precision = 0;
 	tap->stream.attr = request.attr;
 	return fd;
 }

@@ -1,10 +1,14 @@
 #include "libop/event.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
+#include "libop/event_cpu.h"
 #include "libop/event_kernel.h"
 #include "libop/event_pfm.h"
+#include "libop/event_sysfs.h"
 #include "libop/event_table.h"
+#include "libop/event_tracepoint.h"
 #include "libop/perf_open.h"
 #include "libop/text.h"
 
@@ -16,6 +20,7 @@ enum {
 
 struct lookup {
 	struct op_event *event;
+	const struct op_cpu_type *cpu; /* NULL for this one */
 	struct op_features *features;
 	struct op_nearest nearest; /* its word is the name being looked for */
 	bool refused;		   /* an event of that name does not take the mask; @err says so */
@@ -64,17 +69,67 @@ static int from_tables(struct lookup *lookup)
 	return UNKNOWN;
 }
 
-/* Each kind of core that has the event adds its encoding. */
-static int from_libpfm(struct lookup *lookup)
+void op_event_describe(struct op_event *event, const char *description)
 {
-	OP_AUTO(op_entries_free) struct op_event_entries entries = { 0 };
-	int found = op_pfm_load(&entries, lookup->err);
+	op_copy_text(event->description, sizeof(event->description), description);
+	op_copy_text(event->unit, sizeof(event->unit),
+		     strcasestr(event->spec.name, "cycles") ? "cycles" : "events");
+	op_copy_text(event->mask, sizeof(event->mask), "0");
+	event->minimum = 1;
+}
+
+static bool has_mask(const struct op_event_spec *spec)
+{
+	uint64_t value;
+
+	return spec->mask[0] && (!op_parse_uint(spec->mask, &value) || value);
+}
+
+static int refuse_mask(const struct op_event_spec *spec, struct op_error *err)
+{
+	if (!has_mask(spec))
+		return 0;
+	return op_fail(err, EINVAL, "event %s has no unit masks; write 0 in place of '%s'",
+		       spec->name, spec->mask);
+}
+
+/* As in r1a8: the whole of the core PMU's config, in hexadecimal. */
+static int from_raw_code(struct lookup *lookup)
+{
+	struct op_event *event = lookup->event;
+	const char *name = lookup->nearest.word;
+	const char *digits = name + (op_starts_with(name, "r0x") ? 3 : 1);
+
+	if (name[0] != 'r' || !digits[0] || digits[strspn(digits, "0123456789abcdefABCDEF")])
+		return UNKNOWN;
+	if (strlen(digits) > 16)
+		return op_fail(lookup->err, ERANGE, "the raw code %s has more than 16 digits",
+			       name);
+	event->code = strtoull(digits, NULL, 16);
+	op_event_describe(event, "A raw code of the core's PMU");
+	op_kernel_encode(event, PERF_TYPE_RAW, event->code);
+	return refuse_mask(&event->spec, lookup->err) ?: FOUND;
+}
+
+/* Each kind of core that has the event adds its encoding. */
+static int from_cpu_model(struct lookup *lookup)
+{
+	OP_AUTO(op_entries_free) struct op_event_entries own = { 0 };
+	const struct op_event_entries *entries = lookup->cpu ? &lookup->cpu->entries : &own;
+	int found = lookup->cpu ? UNKNOWN : op_pfm_load(&own, lookup->err);
 
 	if (found < 0)
 		return found;
-	op_vec_each(entry, &entries.list)
+	op_vec_each(entry, &entries->list)
 		found |= offer(lookup, entry);
 	return found;
+}
+
+static int from_core_pmus(struct lookup *lookup)
+{
+	if (lookup->cpu || has_mask(&lookup->event->spec))
+		return UNKNOWN;
+	return op_sysfs_encode_named(lookup->event, lookup->err);
 }
 
 static int from_loaded_features(struct lookup *lookup)
@@ -130,14 +185,15 @@ static int fail_unknown(const struct op_nearest *nearest, struct op_error *err)
 		       nearest->word);
 }
 
-static int look_up(struct op_event *event, const char *name, struct op_features *features,
-		   struct op_error *err)
+static int look_up(struct op_event *event, const char *name, const struct op_cpu_type *cpu,
+		   struct op_features *features, struct op_error *err)
 {
-	/* The cheapest first: the last two load libpfm4 and every plug-in. */
+	/* The cheapest first: the last ones load libpfm4 and every plug-in. */
 	static int (*const sources[])(struct lookup *) = {
-		from_kernel, from_tables, from_loaded_features, from_libpfm, from_all_features,
+		from_kernel,	from_tables,	from_loaded_features, from_raw_code,
+		from_cpu_model, from_core_pmus, from_all_features,
 	};
-	struct lookup lookup = { event, features, .nearest.word = name, .err = err };
+	struct lookup lookup = { event, cpu, features, .nearest.word = name, .err = err };
 	int found = UNKNOWN;
 
 	for (size_t i = 0; i < OP_COUNT_OF(sources) && found == UNKNOWN; i++)
@@ -147,6 +203,69 @@ static int look_up(struct op_event *event, const char *name, struct op_features 
 	if (found == FOUND && event->ext[0] && op_event_bind(event, features, err) < 0)
 		return op_fail_within(err, "cannot use event %s", event->spec.name);
 	return OP_MIN(found, 0);
+}
+
+static int look_up_terms(struct op_event *event, const struct op_cpu_type *cpu,
+			 struct op_error *err)
+{
+	if (cpu)
+		return op_fail(err, EINVAL, "only the machine itself knows the terms of %s",
+			       event->spec.name);
+	if (op_sysfs_encode(event, err) < 0)
+		return op_fail_within(err, "cannot use event %s", event->spec.name);
+	return refuse_mask(&event->spec, err);
+}
+
+/* Takes libpfm4's NAME:MASK:MODIFIER and perf's NAME.MASK apart. */
+static int move_masks(struct op_event_spec *spec, struct op_error *err)
+{
+	char *first = strpbrk(spec->name, ":."), masks[2 * OP_EVENT_NAME_SIZE];
+
+	if (!first)
+		return 0;
+	snprintf(masks, sizeof(masks), "%s%s%s", first + 1, has_mask(spec) ? "+" : "",
+		 has_mask(spec) ? spec->mask : "");
+	*first = '\0';
+	for (char *colon = masks; (colon = strchr(colon, ':'));)
+		*colon = '+';
+	if (!op_copy_text(spec->mask, sizeof(spec->mask), masks))
+		return op_fail(err, EINVAL, "the masks of %s have more than %d characters",
+			       spec->name, OP_EVENT_NAME_SIZE - 1);
+	return 0;
+}
+
+/* The kernel's groups of tracepoints are in lower case, and hardware events seldom are. */
+static bool may_be_tracepoint(const struct op_event_spec *spec)
+{
+	uint64_t number;
+
+	return spec->mask[0] && !op_parse_uint(spec->mask, &number) && !strchr(spec->mask, '+') &&
+	       !isupper((unsigned char)spec->name[0]) && !op_kernel_event_find(spec->name);
+}
+
+/* A:B is a tracepoint if there is one, as timer:timer_start is, and otherwise A with the mask B. */
+static int look_up_name(struct op_event *event, const struct op_cpu_type *cpu,
+			struct op_features *features, struct op_error *err)
+{
+	const bool has_dot = strchr(event->spec.name, '.');
+	struct op_error no_tracepoint;
+
+	if (move_masks(&event->spec, err) < 0)
+		return op_failure(err->code);
+
+	const struct op_event_spec asked = event->spec;
+
+	if (has_dot || !may_be_tracepoint(&asked))
+		return look_up(event, asked.name, cpu, features, err);
+	if (op_tracepoint_encode(event, asked.name, asked.mask, &no_tracepoint) == 0)
+		return 0;
+
+	int rc = look_up(event, asked.name, cpu, features, err);
+
+	if (rc != -ENOENT || event->ext[0])
+		return rc;
+	*err = no_tracepoint;
+	return op_fail_within(err, "cannot use %s:%s", asked.name, asked.mask);
 }
 
 /* Checks the spec's count and flags against the event, and puts the flags in its encodings. */
@@ -163,6 +282,9 @@ static int apply_spec(struct op_event *event, struct op_error *err)
 	if (event->kernel_only && !spec->kernel)
 		return op_fail(err, EINVAL, "%s happen in the kernel only; set KERNEL to 1",
 			       spec->name);
+	if (spec->precise && event->feature[0])
+		return op_fail(err, EINVAL, "the feature %s sets the precision of %s; drop the :p",
+			       event->feature, spec->name);
 	for (size_t i = 0; i < event->nr_encodings; i++) {
 		struct perf_event_attr *attr = &event->encodings[i].attr;
 
@@ -170,6 +292,8 @@ static int apply_spec(struct op_event *event, struct op_error *err)
 		attr->exclude_kernel = !spec->kernel;
 		attr->exclude_hv = !spec->kernel;
 		attr->exclude_user = !spec->user;
+		while (attr->precise_ip < spec->precise)
+			attr->precise_ip++;
 	}
 	return 0;
 }
@@ -208,7 +332,7 @@ static int probe_kernel_event(const char *name, struct op_error *err)
 {
 	struct op_event event = { .spec.user = true };
 
-	return look_up(&event, name, NULL, err) ?: apply_spec(&event, err) ?: op_event_probe(&event, err);
+	return look_up(&event, name, NULL, NULL, err) ?: apply_spec(&event, err) ?: op_event_probe(&event, err);
 }
 
 static int choose_default(const char **name, const struct op_log *log, struct op_error *err)
@@ -228,27 +352,38 @@ static int choose_default(const char **name, const struct op_log *log, struct op
 	return 0;
 }
 
-static int resolve(struct op_event *event, struct op_event_spec spec, struct op_features *features,
-		   const struct op_log *log, struct op_error *err)
+static int resolve(struct op_event *event, struct op_event_spec spec, const struct op_cpu_type *cpu,
+		   struct op_features *features, const struct op_log *log, struct op_error *err)
 {
-	const char *name = spec.name;
+	const char *name = "cycles";
+	int rc;
 
 	*event = (struct op_event){ .spec = spec };
-	if ((strcasecmp(name, "default") == 0 && choose_default(&name, log, err) < 0) ||
-	    look_up(event, name, features, err) < 0)
-		return op_failure(err->code);
-	return apply_spec(event, err);
+	if (strchr(spec.name, '/'))
+		rc = look_up_terms(event, cpu, err);
+	else if (strcasecmp(spec.name, "default") != 0)
+		rc = look_up_name(event, cpu, features, err);
+	else if (cpu || (rc = choose_default(&name, log, err)) == 0)
+		rc = look_up(event, name, cpu, features, err);
+	return rc ?: apply_spec(event, err);
+}
+
+int op_event_resolve_on(struct op_event *event, const struct op_event_spec *spec,
+			const struct op_cpu_type *cpu, struct op_features *features,
+			struct op_error *err)
+{
+	return resolve(event, *spec, cpu, features, &(struct op_log){ 0 }, err);
 }
 
 int op_event_resolve(struct op_event *event, const struct op_event_spec *spec,
 		     struct op_features *features, struct op_error *err)
 {
-	return resolve(event, *spec, features, &(struct op_log){ 0 }, err);
+	return op_event_resolve_on(event, spec, NULL, features, err);
 }
 
 int op_event_default(struct op_event *event, const struct op_log *log, struct op_error *err)
 {
 	struct op_event_spec spec = { "default", .kernel = true, .user = true };
 
-	return resolve(event, spec, NULL, log, err);
+	return resolve(event, spec, NULL, NULL, log, err);
 }

@@ -17,13 +17,17 @@
 /* Samples a second that the daemon takes of an event that was given no count. */
 #define OP_DAEMON_HZ 99
 
-/* NAME[:COUNT[:MASK[:KERNEL[:USER]]]] */
+/* The highest perf_event_attr.precise_ip. */
+#define OP_MOST_PRECISE 3
+
+/* NAME[:COUNT[:MASK[:KERNEL[:USER]]]], and perf's modifiers */
 struct op_event_spec {
 	char name[OP_EVENT_NAME_SIZE];
 	char mask[OP_EVENT_NAME_SIZE]; /* "" for the default */
 	uint64_t count;		       /* 0 if it was left out */
 	bool is_rate;		       /* count is samples a second, as in "99hz" */
 	bool kernel, user;
+	uint8_t precise; /* the lowest precise_ip that will do: the number of p's in ":pp" */
 };
 
 int op_event_parse(struct op_event_spec *spec, const char *text, struct op_error *err);
@@ -47,8 +51,9 @@ struct op_event {
 	struct op_event_spec spec;     /* with the name in its proper spelling */
 	char unit[OP_EVENT_UNIT_SIZE]; /* of the weight: "ns", "cycles", "events"... */
 	char description[256];
-	uint64_t code;	  /* its number in the table that it came from */
-	uint64_t minimum; /* the lowest count */
+	uint64_t code;		/* its number in the table that it came from */
+	uint64_t minimum;	/* the lowest count */
+	uint64_t default_count; /* 0 if a rate suits it */
 	bool kernel_only; /* it happens in the kernel, so there is nothing to see without that */
 
 	/* The unit mask in effect, a name or a number, and the bits that it sets beside its own. */
@@ -70,6 +75,15 @@ struct op_event {
  */
 int op_event_resolve(struct op_event *event, const struct op_event_spec *spec,
 		     struct op_features *features, struct op_error *err);
+
+/* The same on another CPU; on this one if @cpu is NULL. */
+struct op_cpu_type;
+int op_event_resolve_on(struct op_event *event, const struct op_event_spec *spec,
+			const struct op_cpu_type *cpu, struct op_features *features,
+			struct op_error *err);
+
+/* Fills in the unit, mask and minimum of an event that no table describes. */
+void op_event_describe(struct op_event *event, const char *description);
 
 /* Sets the feature and counter of an event that has its name and ext. */
 int op_event_bind(struct op_event *event, struct op_features *features, struct op_error *err);

@@ -138,13 +138,40 @@ static int choose_by_value(struct op_mask_choice *choice, const struct op_event_
 	return refuse(entry, EINVAL, problem, err);
 }
 
+static bool is_modifier(const char *word)
+{
+	return strchr(word, '=') || (word[0] && !word[1] && strchr("eit", word[0]));
+}
+
+/* Sorts the words of @text into the choice's modifiers and @masks, which it returns. */
+static const char *take_modifiers(struct op_mask_choice *choice, const char *text,
+				  char masks[OP_EVENT_NAME_SIZE])
+{
+	char words[OP_EVENT_NAME_SIZE], *rest = words;
+
+	op_copy_text(words, sizeof(words), text);
+	masks[0] = '\0';
+	while (rest) {
+		const char *word = op_trim(strsep(&rest, "+"));
+		char *list = is_modifier(word) ? choice->modifiers : masks;
+		size_t size = strlen(list);
+
+		snprintf(list + size, OP_EVENT_NAME_SIZE - size, "%s%s",
+			 size || list != masks ? "+" : "", word);
+	}
+	return masks;
+}
+
 int op_mask_choose(struct op_mask_choice *choice, const struct op_event_entry *entry,
 		   const char *text, struct op_error *err)
 {
+	char masks[OP_EVENT_NAME_SIZE];
 	uint64_t value;
 	bool ambiguous;
 
 	*choice = (struct op_mask_choice){ 0 };
+	if (entry->pfm_pmu)
+		text = take_modifiers(choice, text, masks);
 	if (op_parse_uint(text, &value) && !value && !find_value(&entry->masks, 0, &ambiguous))
 		text = "";
 	if (entry->ext && !entry->masks.list.count) {
@@ -201,6 +228,9 @@ int op_entry_encode(struct op_event *event, const struct op_event_entry *entry,
 	else
 		snprintf(event->mask, sizeof(event->mask), "%" PRIu64, choice.value);
 
+	const size_t size = strlen(event->mask);
+
+	op_copy_text(event->mask + size, sizeof(event->mask) - size, choice.modifiers);
 	if (entry->pfm_pmu)
 		return op_pfm_encode(event, entry, &choice, err);
 	if (entry->ext) {

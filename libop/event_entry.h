@@ -60,7 +60,8 @@ void op_entries_free(struct op_event_entries *entries);
 
 struct op_mask_choice {
 	uint64_t value, extra_bits;
-	char names[OP_EVENT_NAME_SIZE]; /* of the masks chosen, joined by '+'; may be "" */
+	char names[OP_EVENT_NAME_SIZE];	    /* of the masks chosen, joined by '+'; may be "" */
+	char modifiers[OP_EVENT_NAME_SIZE]; /* libpfm4's, such as c=1, each after a '+' */
 	bool by_name, by_default;
 };
 

@@ -50,7 +50,7 @@ static int add_event(struct op_event_list *list, const char *title, struct op_li
 	struct op_event_group *group = find_group(list, title);
 	struct op_error obstacle;
 
-	listed.available = try_entry(&listed.entry, features, &obstacle) == 0;
+	listed.available = list->cpu_type || try_entry(&listed.entry, features, &obstacle) == 0;
 	if (!group || (!listed.available && op_pool_add(&group->obstacles, obstacle.text) < 0))
 		return -ENOMEM;
 	return op_vec_push(&group->events, listed);
@@ -162,6 +162,28 @@ int op_event_list_make(struct op_event_list *list, struct op_features *features,
 		return op_nomem(err);
 	for (size_t i = 0; i < features->loaded.count; i++)
 		if (add_feature(list, features->loaded.at[i], features) < 0)
+			return op_nomem(err);
+	return 0;
+}
+
+int op_event_list_make_for(struct op_event_list *list, const struct op_cpu_type *cpu,
+			   struct op_error *err)
+{
+	char title[TITLE_SIZE];
+
+	list->cpu_type = cpu->name;
+	if (op_event_tables_load(&list->entries, err) < 0)
+		return op_failure(err->code);
+	if (add_kernel_events(list) < 0)
+		return op_nomem(err);
+	op_vec_each(entry, &list->entries.list)
+		if (entry->alias &&
+		    add_event(list, entry_title(title, entry, NULL),
+			      (struct op_listed_event){ .entry = *entry }, NULL) < 0)
+			return op_nomem(err);
+	op_vec_each(entry, &cpu->entries.list)
+		if (add_event(list, entry_title(title, entry, NULL),
+			      (struct op_listed_event){ .entry = *entry }, NULL) < 0)
 			return op_nomem(err);
 	return 0;
 }

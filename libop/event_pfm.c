@@ -106,21 +106,51 @@ static int load_pmu(const struct libpfm *pfm, struct op_event_entries *entries,
 	return 0;
 }
 
-int op_pfm_load(struct op_event_entries *entries, struct op_error *err)
+/* The others, of caches and memory controllers, cannot say what code was running. */
+static bool get_core_pmu(const struct libpfm *pfm, pfm_pmu_t id, pfm_pmu_info_t *pmu)
+{
+	*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
+	return pfm->get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE;
+}
+
+static int load(struct op_event_entries *entries, const char *model, struct op_error *err)
 {
 	struct libpfm pfm;
+	pfm_pmu_info_t pmu;
 
 	if (!open_libpfm(&pfm))
 		return 0;
-	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
-		pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
-
-		/* The others, of caches and memory controllers, cannot say what code was running.
-		 */
-		if (pfm.get_pmu_info(id, &pmu) == PFM_SUCCESS && pmu.is_present &&
-		    pmu.type == PFM_PMU_TYPE_CORE && load_pmu(&pfm, entries, &pmu) < 0)
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++)
+		if (get_core_pmu(&pfm, id, &pmu) &&
+		    (model ? strcasecmp(pmu.name, model) == 0 : pmu.is_present) &&
+		    load_pmu(&pfm, entries, &pmu) < 0)
 			return op_nomem(err);
-	}
+	return 0;
+}
+
+int op_pfm_load(struct op_event_entries *entries, struct op_error *err)
+{
+	return load(entries, NULL, err);
+}
+
+int op_pfm_load_model(struct op_event_entries *entries, const char *model, struct op_error *err)
+{
+	/* The library has no call for this, and reads the variable once. */
+	if (setenv("LIBPFM_ENCODE_INACTIVE", "1", 1) < 0)
+		return op_nomem(err);
+	return load(entries, model, err);
+}
+
+int op_pfm_list_models(struct op_pool *names)
+{
+	struct libpfm pfm;
+	pfm_pmu_info_t pmu;
+
+	if (!open_libpfm(&pfm))
+		return 0;
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++)
+		if (get_core_pmu(&pfm, id, &pmu) && op_pool_add(names, pmu.name) < 0)
+			return -ENOMEM;
 	return 0;
 }
 
@@ -153,13 +183,13 @@ int op_pfm_encode(struct op_event *event, const struct op_event_entry *entry,
 	pfm_perf_encode_arg_t request = { .attr = &attr, .size = sizeof(request) };
 	/* Not all that libpfm4 marks as defaults go together, so it is left to pick them. */
 	const char *masks = choice->by_default ? "" : choice->names;
-	char text[OP_EVENT_SPEC_SIZE];
+	char text[2 * OP_EVENT_SPEC_SIZE];
 	struct libpfm pfm;
 
 	if (!open_libpfm(&pfm))
 		return op_fail(err, ENOENT, "cannot load " LIBPFM "; install libpfm4");
-	snprintf(text, sizeof(text), "%s::%s%s%s", entry->pfm_pmu, entry->name, masks[0] ? ":" : "",
-		 masks);
+	snprintf(text, sizeof(text), "%s::%s%s%s%s", entry->pfm_pmu, entry->name,
+		 masks[0] ? ":" : "", masks, choice->modifiers);
 	for (char *plus = text; (plus = strchr(plus, '+'));)
 		*plus = ':';
 
@@ -169,6 +199,8 @@ int op_pfm_encode(struct op_event *event, const struct op_event_entry *entry,
 		return op_fail(err, EINVAL,
 			       "libpfm4 cannot encode %s: %s; 'ophelp' lists its masks", text,
 			       pfm.strerror(rc));
+	if (attr.exclude_user || attr.exclude_kernel)
+		return op_fail(err, EINVAL, "in place of libpfm4's u= and k=, write :u or :k");
 	add_encoding(event, &attr);
 	return 0;
 }

@@ -121,7 +121,7 @@ static void print_reason(const char *lead, const char *reason, FILE *out)
 	end_paragraph(&paragraph);
 }
 
-static void print_group(const struct op_event_group *group, FILE *out)
+static void print_group(const struct op_event_group *group, bool was_tried, FILE *out)
 {
 	size_t available = 0;
 
@@ -129,7 +129,9 @@ static void print_group(const struct op_event_group *group, FILE *out)
 		available += listed->available;
 	fputs("\n== ", out);
 	op_put_printable(out, group->title);
-	fprintf(out, " (%zu of %zu can be opened here) ==\n", available, group->events.count);
+	if (was_tried)
+		fprintf(out, " (%zu of %zu can be opened here)", available, group->events.count);
+	fputs(" ==\n", out);
 	for (uint32_t id = 1; id < op_pool_count(&group->obstacles); id++)
 		print_reason("Why not:", op_pool_text(&group->obstacles, id), out);
 	if (group->events.count)
@@ -143,12 +145,12 @@ void op_event_list_print(const struct op_event_list *list, FILE *out)
 	char cpu[OP_CPU_NAME_SIZE];
 
 	fputs(PACKAGE_NAME ": available events for CPU type \"", out);
-	op_put_printable(out, op_cpu_name(cpu));
+	op_put_printable(out, list->cpu_type ?: op_cpu_name(cpu));
 	fputs("\"\n", out);
 	if (list->kernel_obstacle.code)
 		print_reason("Only user space can be sampled:", list->kernel_obstacle.text, out);
 	op_vec_each(group, &list->groups)
-		print_group(group, out);
+		print_group(group, !list->cpu_type, out);
 }
 
 static void put_attribute(FILE *out, const char *name, const char *value)
@@ -220,7 +222,7 @@ void op_event_list_print_xml(const struct op_event_list *list, FILE *out)
 	char cpu[OP_CPU_NAME_SIZE];
 
 	fputs("<help_events schemaversion=\"2.0\">\n<header", out);
-	put_attribute(out, "title", op_cpu_name(cpu));
+	put_attribute(out, "title", list->cpu_type ?: op_cpu_name(cpu));
 	put_attribute(out, "doc", "See ophelp(1).");
 	fputs("/>\n", out);
 	op_vec_each(group, &list->groups)

@@ -1,4 +1,8 @@
-/* The text of an event: NAME[:COUNT[:MASK[:KERNEL[:USER]]]]. An empty field is one left out. */
+/*
+ * The text of an event: NAME[:COUNT[:MASK[:KERNEL[:USER]]]]. An empty field is one left out. Words
+ * where COUNT would be are part of the name, as in sched:sched_switch. Perf's modifiers may stand
+ * as a field of their own after any that is not empty, or straight after PMU/TERMS/.
+ */
 #include "libop/event.h"
 
 #include <ctype.h>
@@ -32,14 +36,6 @@ static int parse_count(struct op_event_spec *spec, const char *field, struct op_
 
 	if (!field[0])
 		return 0;
-	if (strcmp(field, "u") == 0 || strcmp(field, "k") == 0)
-		return op_fail(err, EINVAL, "for perf's modifier :%s, write %s:::%s", field,
-			       spec->name, field[0] == 'u' ? "0:1" : "1:0");
-	if (isalpha((unsigned char)field[0]) && strchr(field, '_'))
-		return op_fail(err, EINVAL,
-			       "'%s' is not a count; a mask comes after one, as in %s::%s, and "
-			       "perf's tracepoints are not among the events that 'ophelp' lists",
-			       field, spec->name, field);
 	op_copy_text(number, sizeof(number), field);
 	spec->is_rate = cut_suffix(number, "hz");
 
@@ -66,16 +62,81 @@ static int parse_flag(bool *flag, const char *field, const char *what, struct op
 	return 0;
 }
 
-static int parse_fields(struct op_event_spec *spec, char *rest, bool has_count,
+static bool are_modifiers(const char *field)
+{
+	return field[0] && !field[strspn(field, "ukpP")];
+}
+
+/* A few tracepoints begin with a digit, as 9p:9p_client_req does. */
+static bool is_word(const char *field)
+{
+	const char *bar = strchr(field, '_');
+
+	return isalpha((unsigned char)field[0]) || (bar && isalpha((unsigned char)bar[1]));
+}
+
+struct fields {
+	const char *at[NR_FIELDS];
+	char name[OP_EVENT_SPEC_SIZE], modifiers[OP_EVENT_SPEC_SIZE];
+};
+
+/* All that is appended comes from one spec, so it fits. */
+static void append(char text[OP_EVENT_SPEC_SIZE], const char *separator, const char *more)
+{
+	size_t size = strlen(text);
+
+	snprintf(text + size, OP_EVENT_SPEC_SIZE - size, "%s%s", separator, more);
+}
+
+/* False if there are too many. */
+static bool split(struct fields *fields, char *rest, bool has_count)
+{
+	char *previous = op_trim(strsep(&rest, ":")), *slash = strrchr(previous, '/');
+	size_t next = has_count ? COUNT : MASK;
+
+	if (slash && slash != strchr(previous, '/') && are_modifiers(slash + 1)) {
+		append(fields->modifiers, "", slash + 1);
+		slash[1] = '\0';
+	}
+	append(fields->name, "", previous);
+	for (char *field; rest; previous = field) {
+		field = op_trim(strsep(&rest, ":"));
+		if (previous[0] && are_modifiers(field)) {
+			append(fields->modifiers, "", field);
+		} else if (next == COUNT && is_word(field)) {
+			append(fields->name, ":", field);
+		} else if (next == NR_FIELDS) {
+			return false;
+		} else {
+			fields->at[next++] = field;
+		}
+	}
+	return true;
+}
+
+/* P asks for the best precision there is, which is the default. */
+static int apply_modifiers(struct op_event_spec *spec, const char *letters, struct op_error *err)
+{
+	if (strpbrk(letters, "uk")) {
+		spec->kernel &= strchr(letters, 'k') != NULL;
+		spec->user &= strchr(letters, 'u') != NULL;
+	}
+	for (; *letters; letters++)
+		if (*letters == 'p' && ++spec->precise > OP_MOST_PRECISE)
+			return op_fail(err, EINVAL, "the highest precision is :ppp");
+	return 0;
+}
+
+static int parse_fields(struct op_event_spec *spec, char *text, bool has_count,
 			struct op_error *err)
 {
-	const char *fields[NR_FIELDS];
+	struct fields parts = { .at = { parts.name, "", "", "", "" } };
+	const char *const *fields = parts.at;
+	const bool fits = split(&parts, text, has_count);
 
-	for (size_t i = 0; i < NR_FIELDS; i++)
-		fields[i] = rest && (i != COUNT || has_count) ? op_trim(strsep(&rest, ":")) : "";
-	if (rest || !fields[NAME][0])
+	if (!fits || !fields[NAME][0] || fields[NAME][0] == ':')
 		return op_fail(err, EINVAL, "it has %s; write %s",
-			       rest ? "too many fields" : "no name",
+			       fits ? "no name" : "too many fields",
 			       has_count ? "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]"
 					 : "NAME[:MASK[:KERNEL[:USER]]]");
 	if (!op_copy_text(spec->name, sizeof(spec->name), fields[NAME]) ||
@@ -84,8 +145,11 @@ static int parse_fields(struct op_event_spec *spec, char *rest, bool has_count,
 			       OP_EVENT_NAME_SIZE - 1);
 	if (parse_count(spec, fields[COUNT], err) < 0 ||
 	    parse_flag(&spec->kernel, fields[KERNEL], "KERNEL", err) < 0 ||
-	    parse_flag(&spec->user, fields[USER], "USER", err) < 0)
+	    parse_flag(&spec->user, fields[USER], "USER", err) < 0 ||
+	    apply_modifiers(spec, parts.modifiers, err) < 0)
 		return op_failure(err->code);
+	if (!has_count)
+		spec->precise = 0; /* only samples have an address */
 	if (!spec->kernel && !spec->user)
 		return op_fail(err, EINVAL, "it would count nothing; set KERNEL or USER to 1");
 	return 0;
@@ -138,5 +202,7 @@ const char *op_event_format(char text[OP_EVENT_SPEC_SIZE], const struct op_event
 		snprintf(text, OP_EVENT_SPEC_SIZE, "%s%s%s%s%s", spec->name,
 			 count[0] || spec->mask[0] ? ":" : "", count, spec->mask[0] ? ":" : "",
 			 spec->mask);
+	if (spec->precise)
+		append(text, ":", &"ppp"[OP_MOST_PRECISE - spec->precise]);
 	return text;
 }

@@ -465,3 +465,17 @@ int op_event_tables_load(struct op_event_entries *entries, struct op_error *err)
 	}
 	return load_root(entries, installed, err);
 }
+
+int op_event_table_find(struct op_event_entries *entries, const char *table, struct op_error *err)
+{
+	char installed[PATH_MAX], path[PATH_MAX];
+	const char *roots[] = { secure_getenv("OPROFILE_EVENTS_DIR"), installed };
+
+	if (op_install_path(installed, OP_DIR_DATA, "events") < 0)
+		return op_fail_errno(err, "cannot find the installed event tables");
+	for (size_t i = 0; i < OP_COUNT_OF(roots); i++)
+		if (roots[i] && roots[i][0] &&
+		    op_path(path, "%s/%s/events", roots[i], table) == 0 && access(path, F_OK) == 0)
+			return op_event_table_load(entries, roots[i], table, err);
+	return 0;
+}

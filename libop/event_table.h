@@ -10,6 +10,9 @@
  */
 int op_event_tables_load(struct op_event_entries *entries, struct op_error *err);
 
+/* Adds the table in the folder @table, such as arm/armv8-pmuv3, if either place has it. */
+int op_event_table_find(struct op_event_entries *entries, const char *table, struct op_error *err);
+
 /* Adds the one table in @root/@table. */
 int op_event_table_load(struct op_event_entries *entries, const char *root, const char *table,
 			struct op_error *err);

@@ -209,8 +209,6 @@ static int blame_hardware(const struct op_perf_request *request, int code, struc
 		return op_fail(err, code, "CPU %d is offline, or lacks this event", request->cpu);
 	if (attr->type == PERF_TYPE_SOFTWARE)
 		return blame_age(code, "does not have this event", err);
-	if (code == EOPNOTSUPP && attr->precise_ip)
-		return op_fail(err, code, "this CPU cannot sample it precisely; use another mask");
 	if (code == EOPNOTSUPP)
 		return op_fail(err, code,
 			       "its PMU cannot take samples, or not of this kind; use cpu-clock");
@@ -258,9 +256,45 @@ static int blame_descriptors(struct op_error *err)
 		       limit.rlim_cur < limit.rlim_max ? "" : " as root");
 }
 
+/* The highest precise_ip below the one asked for that the kernel takes, or -1. */
+static int find_precision(struct op_perf_request request)
+{
+	request.attr.disabled = true;
+	while (request.attr.precise_ip) {
+		request.attr.precise_ip--;
+
+		OP_AUTO_FD int fd = op_perf_open(&request);
+
+		if (fd >= 0)
+			return request.attr.precise_ip;
+	}
+	return -1;
+}
+
+static int blame_precision(int best, int code, struct op_error *err)
+{
+	char path[PATH_MAX];
+
+	if (best)
+		return op_fail(err, code,
+			       "this CPU samples it no more precisely than :%.*s; ask for that, or "
+			       "for :P, the best there is",
+			       best, "ppp");
+	return op_fail(err, code, "%s; ask for :P, the best there is",
+		       op_pmu_file(path, "ibs_op", "type")
+			       ? "AMD's precise samples come from IBS, which takes only cycles and "
+				 "micro-ops, and may need the whole system, without :u or :k"
+			       : "this CPU cannot sample it precisely, or a hypervisor hides that");
+}
+
 int op_perf_cause(const struct op_perf_request *request, int code, struct op_error *err)
 {
 	code = abs(code);
+
+	const int best = code == EINVAL || code == EOPNOTSUPP ? find_precision(*request) : -1;
+
+	if (best >= 0)
+		return blame_precision(best, code, err);
 	if (is_cgroup(request) && (code == EBADF || code == ENOENT) &&
 	    request->attr.type == PERF_TYPE_SOFTWARE)
 		return op_fail(err, code,

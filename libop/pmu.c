@@ -9,8 +9,7 @@
 
 #define DEVICES "/sys/bus/event_source/devices"
 
-/* Puts the path of one of @pmu's files into @path. False if it has no such file. */
-static bool find_file(char *path, const char *pmu, const char *file)
+bool op_pmu_file(char *path, const char *pmu, const char *file)
 {
 	return pmu[0] && pmu[0] != '.' && !strchr(pmu, '/') &&
 	       op_path(path, DEVICES "/%s/%s", pmu, file) == 0 && access(path, F_OK) == 0;
@@ -69,7 +68,7 @@ int op_pmu_type(const char *pmu, uint32_t *type, struct op_error *err)
 	char path[PATH_MAX];
 	long long number;
 
-	if (!find_file(path, pmu, "type"))
+	if (!op_pmu_file(path, pmu, "type"))
 		return op_fail(err, ENOENT, "there is no PMU '%s' in " DEVICES ": %s", pmu,
 			       op_pmu_absence());
 	if (op_read_number(path, &number) < 0)
@@ -85,7 +84,7 @@ int op_pmu_cpus(const char *pmu, struct op_cpuset *cpus, struct op_error *err)
 	char path[PATH_MAX];
 
 	/* The first lists one kind of core; the second, one CPU for each shared unit. */
-	if (find_file(path, pmu, "cpus") || find_file(path, pmu, "cpumask"))
+	if (op_pmu_file(path, pmu, "cpus") || op_pmu_file(path, pmu, "cpumask"))
 		return op_cpuset_read(cpus, path, err);
 	op_cpuset_fill(cpus);
 	return 0;
@@ -108,7 +107,7 @@ void op_pmu_find_cores(struct op_core_pmus *cores)
 	     dir && cores->count < OP_MAX_CORE_PMUS && (name = op_next_name(dir));) {
 		struct op_core_pmu *core = &cores->at[cores->count];
 
-		if ((strcmp(name, "cpu") == 0 || find_file(path, name, "cpus")) &&
+		if ((strcmp(name, "cpu") == 0 || op_pmu_file(path, name, "cpus")) &&
 		    op_copy_text(core->name, sizeof(core->name), name) &&
 		    op_pmu_type(name, &core->type, &ignored) == 0)
 			cores->count++;

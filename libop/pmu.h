@@ -6,6 +6,9 @@
 
 #define OP_PMU_NAME_SIZE 64
 
+/* Puts the path of one of @pmu's files into @path, of PATH_MAX bytes. False if there is none. */
+bool op_pmu_file(char *path, const char *pmu, const char *file);
+
 /* Its perf_event_attr.type. Fails with ENOENT, and the likely reason, if there is no such PMU. */
 int op_pmu_type(const char *pmu, uint32_t *type, struct op_error *err);
 

@@ -17,6 +17,7 @@ enum option {
 	SHOW_VERSION,
 	/* Settings. */
 	IGNORE_COUNT,
+	OTHER_CPU,
 	EXT_PATH,
 	NO_EFFECT,
 };
@@ -32,6 +33,8 @@ static const struct poptOption options[] = {
 	  "SPEC" },
 	{ "extra-mask", 'E', POPT_ARG_STRING, NULL, EXTRA_MASK,
 	  "print the extra bits of a named unit mask", "SPEC" },
+	{ "cpu-type", 'c', POPT_ARG_STRING, NULL, OTHER_CPU,
+	  "answer for another CPU, such as i386/skylake; 'list' names them", "TYPE" },
 	{ "ignore-count", 'i', POPT_ARG_NONE, NULL, IGNORE_COUNT, "specs have no COUNT field",
 	  NULL },
 	{ "ext-path", 0, POPT_ARG_STRING, NULL, EXT_PATH, "look for plug-ins here first", "PATH" },
@@ -41,15 +44,12 @@ static const struct poptOption options[] = {
 	POPT_AUTOHELP POPT_TABLEEND
 };
 
-static const struct cli_foreign foreign_options[] = {
-	{ "cpu-type", 'c', "only this machine's events can be listed; leave it out" },
-	{ 0 },
-};
-
 struct request {
 	enum option action;
 	char *spec; /* the action's own argument */
 	char *ext_path;
+	char *cpu_type;
+	const struct op_cpu_type *cpu; /* NULL for this machine */
 	bool ignore_count;
 };
 
@@ -74,6 +74,10 @@ static int read_options(struct cli *cli, struct request *request)
 			return option;
 		if (option == EXT_PATH && add_ext_path(cli, request, argument) < 0)
 			return -ENOMEM;
+		if (option == OTHER_CPU) {
+			free(request->cpu_type);
+			request->cpu_type = op_take(&argument);
+		}
 		request->ignore_count |= option == IGNORE_COUNT;
 		if (option >= IGNORE_COUNT)
 			continue;
@@ -85,10 +89,11 @@ static int read_options(struct cli *cli, struct request *request)
 	}
 }
 
-static int list_events(struct cli *cli, bool as_xml)
+static int list_events(struct cli *cli, const struct op_cpu_type *cpu, bool as_xml)
 {
 	OP_AUTO(op_event_list_free) struct op_event_list list = { 0 };
-	int rc = op_event_list_make(&list, &cli->features, &cli->log, &cli->err);
+	int rc = cpu ? op_event_list_make_for(&list, cpu, &cli->err)
+		     : op_event_list_make(&list, &cli->features, &cli->log, &cli->err);
 
 	if (rc == 0)
 		(as_xml ? op_event_list_print_xml : op_event_list_print)(&list, stdout);
@@ -102,7 +107,7 @@ static int resolve(struct cli *cli, const struct request *request, const char *t
 	int rc = (request->ignore_count ? op_event_parse_uncounted : op_event_parse)(&spec, text,
 										     &cli->err);
 
-	return rc ?: op_event_resolve(event, &spec, &cli->features, &cli->err);
+	return rc ?: op_event_resolve_on(event, &spec, request->cpu, &cli->features, &cli->err);
 }
 
 /* Prints nothing unless every event passes. */
@@ -125,7 +130,7 @@ static int check_events(struct cli *cli, const struct request *request, const ch
 					       OP_MAX_EVENTS);
 			if (resolve(cli, request, text, &event) < 0)
 				return -1;
-			if (op_event_try(&event, &cli->features, &cli->err) < 0)
+			if (!request->cpu && op_event_try(&event, &cli->features, &cli->err) < 0)
 				return op_fail_within(&cli->err, "cannot open event %s",
 						      event.spec.name);
 			if (event.ext[0])
@@ -159,10 +164,11 @@ static int describe(struct cli *cli, const struct request *request, const char *
 	return 0;
 }
 
-static int print_default(struct cli *cli)
+static int print_default(struct cli *cli, const struct request *request)
 {
 	struct op_event event;
-	int rc = op_event_default(&event, &cli->log, &cli->err);
+	int rc = request->cpu ? resolve(cli, request, "default", &event)
+			      : op_event_default(&event, &cli->log, &cli->err);
 
 	if (rc == 0)
 		printf("%s:%dhz:0:1:1\n", event.spec.name, OP_DAEMON_HZ);
@@ -183,16 +189,36 @@ static int run(struct cli *cli, const struct request *request)
 		return describe(cli, request, name ?: request->spec);
 	switch (request->action) {
 	case DEFAULT_EVENT:
-		return print_default(cli);
+		return print_default(cli, request);
 	case CPU_TYPE:
-		puts(op_cpu_name(cpu));
+		puts(request->cpu_type ?: op_cpu_name(cpu));
 		return 0;
 	case SHOW_VERSION:
 		cli_print_version(cli);
 		return 0;
 	default:
-		return list_events(cli, request->action == XML);
+		return list_events(cli, request->cpu, request->action == XML);
 	}
+}
+
+static int run_for_cpu(struct cli *cli, struct request request)
+{
+	OP_AUTO(op_cpu_type_free) struct op_cpu_type cpu = { 0 };
+	struct op_error ignored;
+
+	if (!request.cpu_type)
+		return run(cli, &request);
+	if (strcmp(request.cpu_type, "list") == 0)
+		return op_cpu_types_print(stdout, &cli->err);
+
+	int rc = op_cpu_type_load(&cpu, request.cpu_type, &cli->err);
+
+	if (rc == -ENOENT) {
+		fputs("The CPU types are:\n", stderr);
+		op_cpu_types_print(stderr, &ignored);
+	}
+	request.cpu = &cpu;
+	return rc ?: run(cli, &request);
 }
 
 int main(int argc, const char **argv)
@@ -201,11 +227,11 @@ int main(int argc, const char **argv)
 	struct cli cli;
 
 	cli_open(&cli, "ophelp", argc, argv, options, "[OPTION...] [EVENT]", 0);
-	cli.foreign = foreign_options;
 
-	int status = cli_close(&cli, read_options(&cli, &request) ?: run(&cli, &request));
+	int status = cli_close(&cli, read_options(&cli, &request) ?: run_for_cpu(&cli, request));
 
 	free(request.spec);
 	free(request.ext_path);
+	free(request.cpu_type);
 	return status;
 }

@@ -1,7 +1,13 @@
 /* Specs and names. Hardware encodings are those of Intel's and AMD's manuals. */
 #include "libop/event.h"
 
+#include "libop/event_cpu.h"
 #include "tests/unit/unit.h"
+
+/* The tables of the source tree, as none are installed beside the tests. */
+#ifndef SOURCE_EVENTS
+#define SOURCE_EVENTS "events"
+#endif
 
 static struct op_event event;
 
@@ -21,15 +27,22 @@ static const struct {
 	const char *text, *shortest;
 	struct op_event_spec spec;
 } good_specs[] = {
-	{ "a", "a", { "a", "", 0, false, true, true } },
-	{ "a::::", "a", { "a", "", 0, false, true, true } },
-	{ " a : 0x10 ", "a:16", { "a", "", 16, false, true, true } },
-	{ "a:99hz", "a:99hz", { "a", "", 99, true, true, true } },
-	{ "a:2 KHz", "a:2000hz", { "a", "", 2000, true, true, true } },
-	{ "a::M+N", "a::M+N", { "a", "M+N", 0, false, true, true } },
-	{ "a:5:0:1:1", "a:5:0", { "a", "0", 5, false, true, true } },
-	{ "a:::0", "a:::0:1", { "a", "", 0, false, false, true } },
-	{ "a:5:0x41:1:0", "a:5:0x41:1:0", { "a", "0x41", 5, false, true, false } },
+	{ "a", "a", { "a", "", 0, false, true, true, 0 } },
+	{ "a::::", "a", { "a", "", 0, false, true, true, 0 } },
+	{ " a : 0x10 ", "a:16", { "a", "", 16, false, true, true, 0 } },
+	{ "a:99hz", "a:99hz", { "a", "", 99, true, true, true, 0 } },
+	{ "a:2 KHz", "a:2000hz", { "a", "", 2000, true, true, true, 0 } },
+	{ "a::M+N", "a::M+N", { "a", "M+N", 0, false, true, true, 0 } },
+	{ "a:5:0:1:1", "a:5:0", { "a", "0", 5, false, true, true, 0 } },
+	{ "a:::0", "a:::0:1", { "a", "", 0, false, false, true, 0 } },
+	{ "a:5:0x41:1:0", "a:5:0x41:1:0", { "a", "0x41", 5, false, true, false, 0 } },
+	{ "a:u", "a:::0:1", { "a", "", 0, false, false, true, 0 } },
+	{ "a:P", "a", { "a", "", 0, false, true, true, 0 } },
+	{ "a:5:kpp", "a:5::1:0:pp", { "a", "", 5, false, true, false, 2 } },
+	{ "a:ppp:5", "a:5:ppp", { "a", "", 5, false, true, true, 3 } },
+	{ "p/a=1,b/up:5", "p/a=1,b/:5::0:1:p", { "p/a=1,b/", "", 5, false, false, true, 1 } },
+	{ "s:s_x:5", "s:s_x:5", { "s:s_x", "", 5, false, true, true, 0 } },
+	{ "9p:9p_req", "9p:9p_req", { "9p:9p_req", "", 0, false, true, true, 0 } },
 };
 
 START_TEST(specs_parse_and_format)
@@ -44,6 +57,7 @@ START_TEST(specs_parse_and_format)
 		ck_assert_str_eq(spec.name, wanted->name);
 		ck_assert_str_eq(spec.mask, wanted->mask);
 		ck_assert_uint_eq(spec.count, wanted->count);
+		ck_assert_uint_eq(spec.precise, wanted->precise);
 		ck_assert(spec.is_rate == wanted->is_rate && spec.kernel == wanted->kernel &&
 			  spec.user == wanted->user);
 		ck_assert_str_eq(op_event_format(text, &spec), good_specs[_i].shortest);
@@ -64,7 +78,12 @@ static const char *const refusals[][2] = {
 	{ "cs:1:0:2", "KERNEL must be 0 or 1" },
 	{ "cs:1:0:1:yes", "USER must be 0 or 1" },
 	{ "cs:1:0:0:0", "count nothing" },
-	{ "cycles:u", "cycles:::0:1" },
+	{ "cycles:pppp", "highest precision" },
+	{ "cycles:::1:0:u", "count nothing" },
+	{ "cycles:x", "no unit masks" },
+	{ "r1a8::1", "no unit masks" },
+	{ "r11112222333344445", "16 digits" },
+	{ "cpu/event=1", "both slashes" },
 	{ "cs:1:0:0:1", "in the kernel only" },
 	{ "cpu-clock:997", "minimum of 10000 ns" },
 	{ "cpu-clock:997", "cpu-clock:997hz" },
@@ -173,6 +192,50 @@ START_TEST(hardware_events_encode)
 }
 END_TEST
 
+/*
+ * The codes are the vendors', as the kernel's tools/perf/pmu-events has them. On x86 the event is
+ * at bit 0, the mask at 8, edge at 18, any-thread at 21, invert at 23 and the counter mask at 24.
+ */
+static const struct {
+	const char *cpu, *text;
+	uint64_t config;
+} published_events[] = {
+	{ "i386/skylake", "LD_BLOCKS.STORE_FORWARD", 0x0203 },
+	{ "i386/skylake", "ld_blocks:no_sr:100003:u", 0x0803 },
+	{ "i386/skylake", "INT_MISC:2000003:0x80", 0x800d },
+	{ "i386/skylake", "INT_MISC.RECOVERY_CYCLES_ANY", 0x0020010d },
+	{ "i386/skylake", "RS_EVENTS.EMPTY_CYCLES", 0x015e },
+	{ "skl", "UOPS_ISSUED:ANY:c=1:i", 0x0180010e },
+	{ "skl", "UOPS_ISSUED:5000:1+c=1+i=1", 0x0180010e },
+	{ "skl", "CPU_CLK_UNHALTED:THREAD_P:c=1:e", 0x0104003c },
+	{ "skl", "r1a8", 0x01a8 },
+	{ "amd64_fam17h_zen2", "RETIRED_TAKEN_BRANCH_INSTRUCTIONS", 0xc4 },
+	{ "amd64_fam17h_zen2", "RETIRED_NEAR_RETURNS:c=2", 0x020000c8 },
+	{ "amd64_fam17h_zen2", "RETIRED_MMX_FP_INSTRUCTIONS.SSE_INSTR", 0x04cb },
+	{ "amd64_fam17h_zen2", "TAGGED_IBS_OPS::2", 0x1000002cf },
+	{ "arm/armv8-pmuv3", "L1D_CACHE_REFILL", 0x03 },
+	{ "arm/armv8-pmuv3", "BR_MIS_PRED", 0x10 },
+	{ "arm/armv8-pmuv3", "INST_SPEC", 0x1b },
+	{ "arm/armv8-pmuv3", "STALL_BACKEND", 0x24 },
+};
+
+START_TEST(other_cpus_encode_as_published)
+{
+	OP_AUTO(op_cpu_type_free) struct op_cpu_type cpu = { 0 };
+	struct op_event_spec spec;
+
+#ifndef __x86_64__
+	if (strncmp(published_events[_i].cpu, "arm", 3) != 0)
+		skip_test("libpfm4 has its x86 tables only on x86");
+#endif
+	ck_assert(setenv("OPROFILE_EVENTS_DIR", SOURCE_EVENTS, 1) == 0);
+	assert_ok(op_cpu_type_load(&cpu, published_events[_i].cpu, &err));
+	assert_ok(op_event_parse(&spec, published_events[_i].text, &err));
+	assert_ok(op_event_resolve_on(&event, &spec, &cpu, NULL, &err));
+	ck_assert_uint_eq(event.encodings[0].attr.config, published_events[_i].config);
+}
+END_TEST
+
 START_TEST(wrong_hardware_masks_are_refused)
 {
 	pretend_x86("skl");
@@ -180,6 +243,8 @@ START_TEST(wrong_hardware_masks_are_refused)
 	assert_fails(resolve("MEM_LOAD_RETIRED::L1_MIS"), "did you mean 'L1_MISS'");
 	assert_fails(resolve("LONGEST_LAT_CACHE::0x80"), "MISS=0x41");
 	assert_fails(resolve("LONGEST_LAT_CACHE::MISS+REFERENCE"), "libpfm4 cannot encode");
+	assert_fails(resolve("UOPS_ISSUED:ANY:c=256"), "libpfm4 cannot encode");
+	assert_fails(resolve("UOPS_ISSUED:ANY:u=1"), "write :u or :k");
 	assert_fails(resolve("MEM_LOAD_RETIRED"), "needs a unit mask");
 	ck_assert_int_eq(err.code, ENODATA);
 	ck_assert_uint_eq(event.code, 0xd1);
@@ -233,6 +298,8 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, kernel_events_resolve, 0, OP_COUNT_OF(kernel_events));
 	tcase_add_test(tests, flags_become_exclusions);
 	tcase_add_loop_test(tests, hardware_events_encode, 0, OP_COUNT_OF(hardware_events));
+	tcase_add_loop_test(tests, other_cpus_encode_as_published, 0,
+			    OP_COUNT_OF(published_events));
 	tcase_add_test(tests, wrong_hardware_masks_are_refused);
 	tcase_add_test(tests, features_name_their_events);
 }

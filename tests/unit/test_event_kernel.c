@@ -107,6 +107,69 @@ START_TEST(one_kind_of_core_has_one_encoding)
 }
 END_TEST
 
+static void mock_terms(void)
+{
+	mock_pmus();
+	put(DEVICES "/cpu_core", "type", "4\n");
+	put(DEVICES "/cpu_core", "cpus", "0-3\n");
+	put(DEVICES "/cpu_core/format", "event", "config:0-7,32-35\n");
+	put(DEVICES "/cpu_core/format", "umask", "config:8-15\n");
+	put(DEVICES "/cpu_core/format", "inv", "config:23\n");
+	put(DEVICES "/cpu_core/format", "ldlat", "config1:0-15\n");
+	put(DEVICES "/cpu_core/format", "odd", "config:60-64\n");
+	put(DEVICES "/cpu_core/events", "slow-loads", "event=0xcd,umask=0x1,ldlat=?\n");
+	put(DEVICES "/cpu_core/events", "l1d_refill", "event=0x3\n");
+	put(DEVICES "/cpu_atom", "type", "10\n");
+	put(DEVICES "/cpu_atom", "cpus", "4-7\n");
+	put(DEVICES "/cpu_atom/format", "event", "config:0-7\n");
+	put(DEVICES "/cpu_atom/events", "l1d_refill", "event=0x4\n");
+}
+
+/* With the type and configs of the last encoding. */
+static const struct {
+	const char *text;
+	size_t nr_encodings;
+	uint64_t type, config, config1;
+} term_events[] = {
+	{ "cpu_core/event=0x1c0,umask=2,inv/", 1, 4, 0x1008002c0, 0 },
+	{ "cpu_core/slow-loads,ldlat=30/upp", 1, 4, 0x01cd, 30 },
+	{ "cpu_core/l1d_refill,event=4/:1000", 1, 4, 0x04, 0 },
+	{ "cpu_atom/config=0x1a8,config1=7,period=9/", 1, 10, 0x1a8, 7 },
+	{ "cpu_atom/instructions/", 1, PERF_TYPE_HARDWARE, 0xa00000001, 0 },
+	{ "cpu/event=0x3c/", 2, 10, 0x3c, 0 },
+	{ "cpu/event=0x3c,inv/", 1, 4, 0x80003c, 0 },
+	{ "L1D_REFILL", 2, 10, 0x04, 0 },
+	{ "r1a8", 2, 10, 0x1a8, 0 },
+};
+
+START_TEST(terms_go_where_sysfs_says)
+{
+	const struct perf_event_attr *attr =
+		&event.encodings[term_events[_i].nr_encodings - 1].attr;
+
+	mock_terms();
+	assert_ok(resolve(term_events[_i].text));
+	ck_assert_uint_eq(event.nr_encodings, term_events[_i].nr_encodings);
+	ck_assert_uint_eq(attr->type, term_events[_i].type);
+	ck_assert_uint_eq(attr->config, term_events[_i].config);
+	ck_assert_uint_eq(attr->config1, term_events[_i].config1);
+}
+END_TEST
+
+START_TEST(wrong_terms_are_refused)
+{
+	mock_terms();
+	assert_fails(resolve("gpu/event=1/"), "no PMU 'gpu'");
+	assert_fails(resolve("cpu_core/umsk=1/"), "did you mean 'umask'");
+	assert_fails(resolve("cpu_core/slow-load/"), "did you mean 'slow-loads'");
+	assert_fails(resolve("cpu_core/umask=0x100/"), "at most 8 bits");
+	assert_fails(resolve("cpu_core/umask=x/"), "a number for 'umask'");
+	assert_fails(resolve("cpu_core/slow-loads/"), "a number for 'ldlat'");
+	assert_fails(resolve("cpu_core/odd/"), "does not put 'odd'");
+	assert_fails(resolve("cpu_core/inv/:1:2"), "no unit masks");
+}
+END_TEST
+
 START_TEST(a_hybrid_cpu_has_an_encoding_for_each_pmu)
 {
 	struct op_cpuset cpus;
@@ -303,6 +366,8 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+	tcase_add_loop_test(tests, terms_go_where_sysfs_says, 0, OP_COUNT_OF(term_events));
+	tcase_add_test(tests, wrong_terms_are_refused);
 	tcase_add_test(tests, one_kind_of_core_has_one_encoding);
 	tcase_add_test(tests, a_hybrid_cpu_has_an_encoding_for_each_pmu);
 	tcase_add_test(tests, missing_hardware_is_explained);
