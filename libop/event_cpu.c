@@ -10,7 +10,6 @@
 static const struct model {
 	const char *name, *pfm_pmu, *table;
 } models[] = {
-	{ "i386/arch_perfmon", "ix86arch", NULL },
 	{ "i386/p4", "netburst", NULL },
 	{ "i386/p4-ht", "netburst", NULL },
 	{ "i386/core_2", "core", NULL },

@@ -110,7 +110,8 @@ static int load_pmu(const struct libpfm *pfm, struct op_event_entries *entries,
 static bool get_core_pmu(const struct libpfm *pfm, pfm_pmu_t id, pfm_pmu_info_t *pmu)
 {
 	*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
-	return pfm->get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE;
+	return pfm->get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE &&
+	       pmu->nevents > 0;
 }
 
 static int load(struct op_event_entries *entries, const char *model, struct op_error *err)

@@ -103,10 +103,11 @@ int op_tracepoint_encode(struct op_event *event, const char *system, const char 
 		return tracefs;
 	if (faccessat(tracefs, "events", R_OK | X_OK, AT_EACCESS) < 0)
 		return op_fail_errno(err, "cannot read the folder events of tracefs");
-	if (!find_folder(tracefs, "events", system, group))
-		return fail_unknown(group, name, err);
+
+	const bool has_group = find_folder(tracefs, "events", system, group);
+
 	op_path(path, "events/%s", group);
-	if (!find_folder(tracefs, path, name, point))
+	if (!find_folder(tracefs, path, name, point) || !has_group)
 		return fail_unknown(group, point, err);
 	op_path(path, "events/%s/%s/id", group, point);
 	if (op_read_file(tracefs, path, 64, &text, err) < 0)

@@ -229,6 +229,10 @@ static int blame_settings(const struct op_perf_request *request, struct op_error
 		return blame_hardware(request, EINVAL, err);
 	if (attr->type == PERF_TYPE_SOFTWARE)
 		return blame_age(EINVAL, "rejects these settings and may be too old", err);
+	if (attr->type >= PERF_TYPE_MAX)
+		return op_fail(err, EINVAL,
+			       "its PMU rejects these settings, or only counts and cannot take "
+			       "samples; try the event with its defaults, or another");
 	return op_fail(err, EINVAL,
 		       "its PMU rejects this count, unit mask or choice of kernel and user space, "
 		       "or the kernel is too old for it; try the event with its defaults");
