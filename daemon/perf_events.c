@@ -86,7 +86,7 @@ int opd_perf_declare(struct opd_perf_header *header, struct opd_perf_event *even
 	const struct opd_event_description description = {
 		.name = stream->name,
 		.unit = unit_of(attr),
-		.description = "Recorded by perf",
+		.description = OPDB_IMPORTED,
 		.flags = (attr->freq ? OPDB_EVENT_RATE : 0U) |
 			 (attr->exclude_kernel ? 0U : OPDB_EVENT_KERNEL) |
 			 (attr->exclude_user ? 0U : OPDB_EVENT_USER),

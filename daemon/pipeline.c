@@ -298,6 +298,9 @@ int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *s
 		      bool is_live, struct opd_loop *loop, const struct op_log *log,
 		      struct op_error *err)
 {
+	/* A recording gives whatever stacks it has. */
+	const unsigned int depth =
+		settings->callgraph || is_live ? settings->callgraph : OP_MAX_CALLGRAPH;
 	int rc = opd_images_init(&pipeline->images, &settings->images, is_live, log, err);
 
 	pipeline->sink = (struct opd_sink){ handle_record, handle_loss };
@@ -310,8 +313,8 @@ int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *s
 						    .tasks = &pipeline->tasks,
 						    .log = log };
 	pipeline->unwinder.deliver = on_unwound;
-	return rc
-		       ?: opd_unwinder_open(&pipeline->unwinder, &pipeline->images, is_live ? settings->callgraph : settings->callgraph ?: OP_MAX_CALLGRAPH, loop, err);
+	return rc < 0 ? rc
+		      : opd_unwinder_open(&pipeline->unwinder, &pipeline->images, depth, loop, err);
 }
 
 void opd_pipeline_close(struct opd_pipeline *pipeline)

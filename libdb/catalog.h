@@ -43,6 +43,9 @@ enum {
 	OPDB_EVENT_USER = 4,
 };
 
+/* The description of an event that came from a perf.data. */
+#define OPDB_IMPORTED "Recorded by perf"
+
 struct opdb_event {
 	uint32_t name, mask, unit, description, feature; /* strings */
 	uint32_t flags;

@@ -18,7 +18,9 @@ static int compare_sources(const struct pp_options *options, struct pp_source a,
 
 static int compare_owners(const struct pp_cell *a, const struct pp_cell *b)
 {
-	return OP_COMPARE(a->app, b->app) ?: OP_COMPARE(a->owner, b->owner) ?: OP_COMPARE(a->relation, b->relation);
+	if (a->app != b->app)
+		return OP_COMPARE(a->app, b->app);
+	return OP_COMPARE(a->owner, b->owner) ?: OP_COMPARE(a->relation, b->relation);
 }
 
 /* A symbol's addresses stay in their own order. */

@@ -175,7 +175,13 @@ static int compare_classes(const void *a, const void *b)
 
 static int compare_places(const struct pp_cell *x, const struct pp_cell *y)
 {
-	return OP_COMPARE(x->app, y->app) ?: OP_COMPARE(x->image, y->image) ?: OP_COMPARE(x->symbol, y->symbol) ?: OP_COMPARE(x->owner, y->owner) ?: OP_COMPARE(x->relation, y->relation) ?: OP_COMPARE(x->offset, y->offset);
+	int order = OP_COMPARE(x->app, y->app) ?: OP_COMPARE(x->image, y->image);
+
+	if (!order)
+		order = OP_COMPARE(x->symbol, y->symbol) ?: OP_COMPARE(x->owner, y->owner);
+	if (order)
+		return order;
+	return OP_COMPARE(x->relation, y->relation) ?: OP_COMPARE(x->offset, y->offset);
 }
 
 static int compare_cells(const void *a, const void *b)

@@ -5,7 +5,6 @@
 #include "libpp/event_names.h"
 #include "libpp/sessions.h"
 
-#define IMPORTED "Recorded by perf" /* an event's description */
 #define MODES (OPDB_EVENT_KERNEL | OPDB_EVENT_USER)
 
 /* A count needs both its image and its context ALLOWED, and a bare word to have NAMED either. */
@@ -82,7 +81,7 @@ bool pp_is_imported(const struct pp_selection *selection, uint32_t event)
 {
 	for (uint32_t i = 0; i < selection->events.count; i++)
 		if ((event == PP_NONE || event == i) &&
-		    strcmp(selection->events.at[i].description, IMPORTED) != 0)
+		    strcmp(selection->events.at[i].description, OPDB_IMPORTED) != 0)
 			return false;
 	return selection->events.count;
 }
