@@ -12,6 +12,7 @@
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 #define LARGEST_KERNEL (UINT64_C(256) << 20)
+#define DRIFT (5 * OP_SEC) /* and a thousandth of the time since boot */
 #define MAX_LINES_TO_TEXT 8192
 
 /* Older perf pads a short id with zeros. */
@@ -45,6 +46,19 @@ static bool is_this_machine(const struct opd_perf_header *header)
 	       strcmp(header->release, system.release) == 0;
 }
 
+/*
+ * The latest that a file can have been written and still be what ran. What comes through a pipe may
+ * have been saved long ago; its clock is near ours, but drifts from it.
+ */
+static uint64_t latest_write(const struct opd_origin *origin)
+{
+	const uint64_t now = op_now(), then = *origin->time + DRIFT + now / 1000;
+
+	if (origin->made)
+		return origin->made;
+	return *origin->time && then < now ? op_clock(CLOCK_REALTIME) - (now - then) : UINT64_MAX;
+}
+
 /* A pipe carries no build-ids, but the kernel's records say which inode was mapped. */
 static bool is_very_file(const struct opd_origin *origin, const struct opd_image *image, int fd)
 {
@@ -52,7 +66,7 @@ static bool is_very_file(const struct opd_origin *origin, const struct opd_image
 	long generation = 0;
 
 	if (!is_this_machine(origin->header) || !opd_file_is(&image->file, fd, &stamp) ||
-	    (origin->made && stamp.mtime > origin->made))
+	    stamp.mtime > latest_write(origin))
 		return false;
 	return !image->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) < 0 ||
 	       (uint32_t)generation == (uint32_t)image->generation;

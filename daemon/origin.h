@@ -9,12 +9,13 @@
 #include "daemon/perf_header.h"
 #include "daemon/space.h"
 
-/* Set the first four members, and zero the rest. */
+/* Set the first five members, and zero the rest. */
 struct opd_origin {
 	const struct opd_config *config;
 	const struct opd_perf_header *header;
 	struct opd_images *images;
 	uint64_t made; /* when the recording ended, by CLOCK_REALTIME; 0 if it is still going on */
+	const uint64_t *time; /* how far it has got, by its own clock */
 
 	struct opd_elsewhere elsewhere;
 	struct opd_namer *namer;

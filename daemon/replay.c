@@ -248,7 +248,7 @@ int opd_replay(const struct opd_recording *recording, const struct opd_config *c
 	struct replay replay = {
 		.file = { .record = on_record, .pause = on_pause },
 		.origin = { config, &replay.file.header, &pipeline->images,
-			    .made = time_made(recording->fd) },
+			    .made = time_made(recording->fd), .time = &pipeline->tally.clock.now },
 		.pipeline = pipeline,
 		.syncer = syncer,
 		.config = config,

@@ -6,6 +6,8 @@ import os
 import pathlib
 import random
 import re
+import shutil
+import time
 import unittest
 
 import perfdata as pd
@@ -235,6 +237,19 @@ class Foreign(ReplayCase):
         twin = Recording(host=os.uname().nodename, release=os.uname().release)
         self.assertEqual(self.names(twin, twin.mmap2(*self.mapping)), {None})
         self.assertEqual(self.names(twin, twin.mmap(*self.mapping)), {None})
+
+    @unittest.skipIf(time.monotonic() < 20, "needs a machine that has been up for 20 seconds")
+    def test_a_piped_recording_older_than_the_file_does_not_get_its_names(self):
+        copy = shutil.copy(self.libc, self.dir / "libc.so")
+        stat, now = os.stat(copy), time.monotonic_ns()
+        for then, is_named in (now, True), (1000, False):
+            made = Recording(host=os.uname().nodename, release=os.uname().release)
+            mapping = made.mmap2(self.mapping[0], str(copy), *self.mapping[2:],
+                                 file=(os.major(stat.st_dev), os.minor(stat.st_dev), stat.st_ino))
+            (self.dir / "saved").write_bytes(
+                made.pipe([mapping, made.sample(os.getpid(), self.address, then)]))
+            self.call("sh", "-c", "cat saved | opimport -")
+            self.assertEqual(set(self.sums("symbol")) != {None}, is_named)
 
     def check_reports_stay_away(self):
         for command in (("opreport", "-ldg", "--inlines"), ("opannotate", "--assembly")):
