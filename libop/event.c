@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 
 #include "libop/event_cpu.h"
 #include "libop/event_kernel.h"
@@ -87,10 +88,7 @@ static bool has_mask(const struct op_event_spec *spec)
 
 static int refuse_mask(const struct op_event_spec *spec, struct op_error *err)
 {
-	if (!has_mask(spec))
-		return 0;
-	return op_fail(err, EINVAL, "event %s has no unit masks; write 0 in place of '%s'",
-		       spec->name, spec->mask);
+	return has_mask(spec) ? op_mask_refuse(spec->name, spec->mask, err) : 0;
 }
 
 /* As in r1a8: the whole of the core PMU's config, in hexadecimal. */
@@ -352,12 +350,47 @@ static int choose_default(const char **name, const struct op_log *log, struct op
 	return 0;
 }
 
+/* Turns perf's EVENT/period=N/ into EVENT:N. A name that a PMU may have is left as it is. */
+static int take_event_terms(struct op_event_spec *spec, struct op_error *err)
+{
+	char name[OP_EVENT_NAME_SIZE], path[PATH_MAX], *rest = name;
+	uint64_t count;
+
+	op_copy_text(name, sizeof(name), spec->name);
+	strsep(&rest, "/");
+
+	char *value = strsep(&rest, "/");
+
+	if (!rest || rest[0] || op_pmu_file(path, name, "type"))
+		return 0;
+
+	const char *term = strsep(&value, "=");
+	const bool is_rate = strcmp(term, "freq") == 0;
+
+	if (!(is_rate || strcmp(term, "period") == 0) || !value || !op_parse_uint(value, &count) ||
+	    !count || count > INT64_MAX)
+		return !op_kernel_event_find(name)
+			       ? 0
+			       : op_fail(err, EINVAL,
+					 "cannot use event %s: after an event's name, write "
+					 "/period=N/ or /freq=N/, with N from 1 to 2^63-1",
+					 spec->name);
+	op_copy_text(spec->name, sizeof(spec->name), name);
+	if (!spec->count) {
+		spec->count = count;
+		spec->is_rate = is_rate;
+	}
+	return 0;
+}
+
 static int resolve(struct op_event *event, struct op_event_spec spec, const struct op_cpu_type *cpu,
 		   struct op_features *features, const struct op_log *log, struct op_error *err)
 {
 	const char *name = "cycles";
 	int rc;
 
+	if (take_event_terms(&spec, err) < 0)
+		return op_failure(err->code);
 	*event = (struct op_event){ .spec = spec };
 	if (strchr(spec.name, '/'))
 		rc = look_up_terms(event, cpu, err);

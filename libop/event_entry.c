@@ -162,6 +162,16 @@ static const char *take_modifiers(struct op_mask_choice *choice, const char *tex
 	return masks;
 }
 
+int op_mask_refuse(const char *name, const char *mask, struct op_error *err)
+{
+	if (!mask[strspn(mask, "ukpPhIGHSDWeb")])
+		return op_fail(err, EINVAL,
+			       "event %s cannot take ':%s'; of perf's modifiers, use u, k, p and P",
+			       name, mask);
+	return op_fail(err, EINVAL, "event %s has no unit masks; write 0 in place of '%s'", name,
+		       mask);
+}
+
 int op_mask_choose(struct op_mask_choice *choice, const struct op_event_entry *entry,
 		   const char *text, struct op_error *err)
 {
@@ -181,10 +191,7 @@ int op_mask_choose(struct op_mask_choice *choice, const struct op_event_entry *e
 		return 0;
 	}
 	if (!entry->masks.list.count)
-		return text[0] ? op_fail(err, EINVAL,
-					 "event %s has no unit masks; write 0 in place of '%s'",
-					 entry->name, text)
-			       : 0;
+		return text[0] ? op_mask_refuse(entry->name, text, err) : 0;
 	choice->by_default = !text[0];
 	if (choice->by_default)
 		text = entry->masks.fallback;

@@ -72,6 +72,9 @@ struct op_mask_choice {
 int op_mask_choose(struct op_mask_choice *choice, const struct op_event_entry *entry,
 		   const char *text, struct op_error *err);
 
+/* Fails, for an event without masks that was given @mask. */
+int op_mask_refuse(const char *name, const char *mask, struct op_error *err);
+
 /*
  * Describes @event by @entry, and adds the encodings that its spec's mask gives. A feature's event
  * gets none.

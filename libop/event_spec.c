@@ -139,6 +139,8 @@ static int parse_fields(struct op_event_spec *spec, char *text, bool has_count,
 			       fits ? "no name" : "too many fields",
 			       has_count ? "NAME[:COUNT[:MASK[:KERNEL[:USER]]]]"
 					 : "NAME[:MASK[:KERNEL[:USER]]]");
+	if (strpbrk(fields[NAME], "{}"))
+		return op_fail(err, EINVAL, "events cannot be grouped; leave out the braces");
 	if (!op_copy_text(spec->name, sizeof(spec->name), fields[NAME]) ||
 	    !op_copy_text(spec->mask, sizeof(spec->mask), fields[MASK]))
 		return op_fail(err, EINVAL, "a name or mask may have at most %d characters",

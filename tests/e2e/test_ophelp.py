@@ -95,6 +95,14 @@ class Ophelp(Case):
         self.refused("ophelp", "-e", *["faults"] * 25, saying="at most 24")
         self.refused("ophelp", "-e", saying="needs events")
 
+    def test_habits_from_perf(self):
+        self.assertEqual(self.answer("-e", "faults/period=10/u,cpu-clock/freq=99/"), "0 1 \n")
+        self.refused("ophelp", "-e", "cpu-clock/period=99/", saying="count 99 is below")
+        for terms in "period=0", "period", "period=1,name=x", "":
+            self.refused("ophelp", "-e", f"faults/{terms}/", saying="write /period=N/")
+        self.refused("ophelp", "-e", "{faults,cpu-clock}:S", saying="leave out the braces")
+        self.refused("ophelp", "-e", "cpu-clock:uH", saying="of perf's modifiers")
+
     def test_masks_of_a_users_table(self):
         env = self.table("common/site", "name:MINE event:0x2a counters:0,1 um:m minimum:500 : Mine",
                          "name:m type:exclusive default:0x2\n\t0x2 Two\n"
