@@ -184,7 +184,12 @@ static void report_failure(const struct hunt *hunt, const struct op_log *log)
 	const char *name = hunt->binary->name;
 	const char *remedy = "put the profiled build in a folder and name that with --image-path";
 
-	if (hunt->binary->is_kernel)
+	if (!hunt->binary->is_kernel && !*hunt->build_id && !*hunt->digest)
+		op_notice(log,
+			  "%s was recorded without a build-id, so no file is known to be it; if "
+			  "it was imported, name its folder with 'opimport --image-path'",
+			  name);
+	else if (hunt->binary->is_kernel)
 		op_notice(log,
 			  "%s: no vmlinux of this kernel was found; install its debug package, or "
 			  "name the folder that has it with --image-path",

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/signals.h"
+#include "libop/file.h"
 #include "libop/text.h"
 #include "utils/progress.h"
 #include "utils/recorder.h"
@@ -43,6 +44,20 @@ void importer_free(struct importer *importer)
 {
 	free(importer->root);
 	free(importer->image_path);
+}
+
+/* The other folders may still serve, so a wrong one is no error. */
+static void check_image_path(const char *list, const struct op_log *log)
+{
+	char path[PATH_MAX];
+	struct stat st;
+
+	for (int size; list && *list; list += size + (list[size] != '\0')) {
+		size = (int)strcspn(list, ",:");
+		if (size && op_path(path, "%.*s", size, list) == 0 &&
+		    (stat(path, &st) < 0 || !S_ISDIR(st.st_mode)))
+			op_notice(log, "%s in --image-path is no folder, and is passed over", path);
+	}
 }
 
 static int draw_progress(void *arg, uint64_t done, uint64_t total, struct op_error *err)
@@ -133,6 +148,7 @@ int importer_run(const struct importer *importer, struct collect_options *option
 
 	opd_ignore_write_signals();
 	outlive_producer(files);
+	check_image_path(importer->image_path, &cli->log);
 
 	int rc = op_settings_prepare(&options->settings, &cli->features, &cli->log, &cli->err);
 

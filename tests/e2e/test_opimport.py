@@ -35,6 +35,7 @@ class Importing(CollectorCase):
         self.assertNotRegex(stacks, "leaf_|in_main")
         for option in "--root=root", f"--image-path=nowhere,{moved.parent}":
             self.assertIn("main;worker;via_outer;via_inner;leaf_sixty ", self.stacks(option)[1])
+        self.assertIn("nowhere in --image-path is no folder", self.stacks("-p", "root,nowhere")[0])
         self.refused("opimport", "--root=nowhere", "perf.data", saying="nowhere is no folder")
 
     def test_appending_is_whole_or_not_at_all(self):

@@ -233,6 +233,7 @@ class Foreign(ReplayCase):
         made, stat = Recording(), os.stat(self.libc)
         file = os.major(stat.st_dev), os.minor(stat.st_dev), stat.st_ino
         self.assertEqual(self.names(made, made.mmap2(*self.mapping, file=file)), {None})
+        self.assertIn("without a build-id", self.call("opannotate", "-a", status=1).stderr)
         self.check_reports_stay_away()
         twin = Recording(host=os.uname().nodename, release=os.uname().release)
         self.assertEqual(self.names(twin, twin.mmap2(*self.mapping)), {None})
