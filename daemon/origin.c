@@ -89,20 +89,36 @@ static bool try_file(struct opd_origin *origin, struct opd_image *image, const c
 	return opd_image_adopt_file(image, path, fd);
 }
 
+/* A link can lead from a copy of another machine's files to this machine's own. */
+static bool is_within(const char *folder, const char *path)
+{
+	char real_folder[PATH_MAX], real_path[PATH_MAX];
+
+	return realpath(folder, real_folder) && realpath(path, real_path) &&
+	       op_starts_with(real_path, real_folder) && real_path[strlen(real_folder)] == '/';
+}
+
+static bool try_folder(struct opd_origin *origin, struct opd_image *image, const char *recorded,
+		       const char *folder, const char *name)
+{
+	char path[PATH_MAX];
+
+	return op_path(path, "%s/%s", folder, name) == 0 &&
+	       try_file(origin, image, recorded, is_within(folder, path), path);
+}
+
 static bool try_offered(struct opd_origin *origin, struct opd_image *image, const char *recorded)
 {
 	const char *root = origin->config->root, *list = origin->config->image_path;
-	char path[PATH_MAX];
+	char folder[PATH_MAX];
 
-	if (root && root[strspn(root, "/")] && op_path(path, "%s%s", root, image->path) == 0 &&
-	    try_file(origin, image, recorded, true, path))
+	if (root && try_folder(origin, image, recorded, root, image->path))
 		return true;
 	for (int size; list && *list; list += size + (list[size] != '\0')) {
 		size = (int)strcspn(list, ",:");
-		if (size && ((op_path(path, "%.*s%s", size, list, image->path) == 0 &&
-			      try_file(origin, image, recorded, true, path)) ||
-			     (op_path(path, "%.*s/%s", size, list, op_basename(image->path)) == 0 &&
-			      try_file(origin, image, recorded, true, path))))
+		if (size && op_path(folder, "%.*s", size, list) == 0 &&
+		    (try_folder(origin, image, recorded, folder, image->path) ||
+		     try_folder(origin, image, recorded, folder, op_basename(image->path))))
 			return true;
 	}
 	return false;
@@ -146,12 +162,30 @@ static void note_missing(struct opd_origin *origin, struct opd_image *image, con
 		op_copy_text(origin->first_missing, sizeof(origin->first_missing), image->path);
 }
 
+/* Whether another file had taken the mapped one's place by the time that the recording ended. */
+static bool was_replaced(const struct opd_origin *origin, const struct opd_image *image)
+{
+	OP_AUTO_FD int fd = op_open_regular(AT_FDCWD, image->path, 0);
+	struct stat st;
+
+	return fd >= 0 && image->file.inode && is_this_machine(origin->header) &&
+	       fstat(fd, &st) == 0 && st.st_dev == image->file.device &&
+	       !is_very_file(origin, image, fd) &&
+	       (uint64_t)st.st_ctim.tv_sec * OP_SEC + (uint64_t)st.st_ctim.tv_nsec <= origin->made;
+}
+
+/* perf reads the build-ids in the header as it ends, from whatever is then at each path. */
+static const char *recorded_id(const struct opd_origin *origin, const struct opd_image *image)
+{
+	if (*image->identity.build_id)
+		return image->identity.build_id;
+	return was_replaced(origin, image) ? NULL : opd_perf_build_id(origin->header, image->path);
+}
+
 static void seek(struct opd_elsewhere *elsewhere, struct opd_image *image)
 {
 	struct opd_origin *origin = op_container_of(elsewhere, struct opd_origin, elsewhere);
-	const char *recorded = *image->identity.build_id
-				       ? image->identity.build_id
-				       : opd_perf_build_id(origin->header, image->path);
+	const char *recorded = recorded_id(origin, image);
 
 	image->is_here = find_content(origin, image, recorded);
 	if (!image->is_here)

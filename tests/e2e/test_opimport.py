@@ -38,6 +38,17 @@ class Importing(CollectorCase):
         self.assertIn("nowhere in --image-path is no folder", self.stacks("-p", "root,nowhere")[0])
         self.refused("opimport", "--root=nowhere", "perf.data", saying="nowhere is no folder")
 
+    def test_a_binary_replaced_while_recording_does_not_get_its_successors_names(self):
+        shutil.copy(steps(), self.dir / "app")
+        shutil.copy(split(), self.dir / "new")
+        if os.stat(self.dir).st_dev >> 8 == 0:
+            self.skipTest("needs a file system on a device of its own")
+        self.call(*RECORD, "-o", "perf.data", "sh", "-c", "./app spin:100; mv new app; ./app 0.1")
+        self.stacks()
+        symbols = self.symbols(image=str(self.dir / "app"))
+        self.assertGreater(symbols[None], 50)
+        self.assertGreater(symbols["leaf_sixty"], 20)
+
     def test_appending_is_whole_or_not_at_all(self):
         self.record()
         self.call("opimport", "perf.data")

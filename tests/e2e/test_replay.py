@@ -252,6 +252,18 @@ class Foreign(ReplayCase):
             self.call("sh", "-c", "cat saved | opimport -")
             self.assertEqual(set(self.sums("symbol")) != {None}, is_named)
 
+    def test_a_root_that_leads_back_here_vouches_for_nothing(self):
+        made, libc = Recording(), pathlib.Path(self.libc)
+        self.names(made, made.mmap(*self.mapping))
+        link = self.dir / "root" / libc.parent.relative_to("/")
+        link.parent.mkdir(parents=True)
+        link.symlink_to(libc.parent)
+        for option in "--root=root", "--root=/.", "--image-path=/":
+            self.call("opimport", option, "made.data")
+            self.assertEqual(set(self.sums("symbol")), {None}, option)
+        self.call("opimport", f"--image-path={libc.parent}", "made.data")
+        self.assertIn("getpid", str(self.sums("symbol")))
+
     def check_reports_stay_away(self):
         for command in (("opreport", "-ldg", "--inlines"), ("opannotate", "--assembly")):
             self.assertNotRegex(self.call(*command, status=None).stdout, r"getpid|syscall|\bmov\b")
