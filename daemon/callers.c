@@ -10,6 +10,7 @@ struct user_walk {
 	struct opd_callers *callers;
 	const struct opd_space *space;
 	const struct opd_map *map; /* of the last frame, and most likely of the next */
+	const struct opd_map *other_map;
 	struct opd_place last;
 	uint64_t last_address;
 	size_t first; /* how many frames, the sample's own too, are the kernel's */
@@ -40,6 +41,25 @@ static struct chain part_of(const struct opd_sample *sample, uint64_t context)
 	return (struct chain){ first < end ? at + first : NULL, end - first };
 }
 
+static bool is_in(const struct opd_map *map, uint64_t address)
+{
+	return map && address - map->start < map->end - map->start;
+}
+
+/* A stack mostly goes to and fro between a few binaries. */
+static const struct opd_map *find_map(struct user_walk *user, uint64_t address)
+{
+	if (is_in(user->map, address))
+		return user->map;
+
+	const struct opd_map *map = is_in(user->other_map, address)
+					    ? user->other_map
+					    : opd_space_find(user->space, address);
+
+	user->other_map = user->map;
+	return map;
+}
+
 static enum opimg_end visit(struct opimg_walk *walk, const struct opimg_visit *frame,
 			    const struct opimg_rule **rule)
 {
@@ -47,10 +67,8 @@ static enum opimg_end visit(struct opimg_walk *walk, const struct opimg_visit *f
 	struct opd_callers *callers = user->callers;
 	const size_t depth =
 		user->first + frame->depth; /* 0 is the sample itself, which is no caller */
-	const struct opd_map *map = user->map;
+	const struct opd_map *map = find_map(user, frame->address);
 
-	if (!map || frame->address - map->start >= map->end - map->start)
-		map = opd_space_find(user->space, frame->address);
 	if (!map || !map->executable)
 		return OPIMG_NOT_CODE;
 	if (depth > callers->max_depth)

@@ -1,5 +1,8 @@
 #include "daemon/order.h"
 
+#define CACHE_LINE 64
+#define PREFETCH_BYTES 1024
+
 int opd_order_add(struct opd_order *order, struct opd_ordered item)
 {
 	item.number = order->nr_added++;
@@ -18,6 +21,16 @@ static int compare_items(const void *left, const void *right)
 	return OP_COMPARE(a->time, b->time) ?: OP_COMPARE(a->number, b->number);
 }
 
+/* A record has left the cache by its turn. A stack copy's true size is in its last bytes. */
+static void prefetch(const struct perf_event_header *record)
+{
+	const char *bytes = (const char *)record;
+
+	for (size_t at = 0; at < OP_MIN(record->size, PREFETCH_BYTES); at += CACHE_LINE)
+		__builtin_prefetch(bytes + at);
+	__builtin_prefetch(bytes + record->size - 1);
+}
+
 static void deliver(struct opd_order *order, uint64_t until, size_t most)
 {
 	struct opd_ordered *queue = order->queue.at;
@@ -27,6 +40,8 @@ static void deliver(struct opd_order *order, uint64_t until, size_t most)
 		op_vec_sort(&order->queue, compare_items);
 	order->is_shuffled = false;
 	for (; count < most && queue[count].time <= until; count++) {
+		if (count + 1 < order->queue.count)
+			prefetch(queue[count + 1].record.header);
 		order->deliver(order, &queue[count]);
 		opd_chunk_release(queue[count].record.chunk);
 	}

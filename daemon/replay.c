@@ -10,6 +10,7 @@
 
 /* Of recorded time. A sync for every five seconds of it would take longer than the reading. */
 #define WINDOW (60 * OP_SEC)
+#define EARLY_BYTES ((uint64_t)16 << 20)
 #define MAX_COUNTERS (1U << 20)
 
 /* A counter's value when it was last read. One that threads inherit is read for each alone. */
@@ -26,7 +27,7 @@ struct replay {
 	struct opd_syncer *syncer;
 	const struct opd_config *config;
 
-	bool has_begun, lacks_memory;
+	bool has_begun, has_handed_over, lacks_memory;
 	struct op_table readings;
 	OP_VEC(struct opd_share) shares;
 };
@@ -176,7 +177,12 @@ static int on_pause(struct opd_perf_file *file, struct op_error *err)
 
 	if (replay->lacks_memory)
 		return op_nomem(err);
-	if (opd_syncer_is_large(replay->syncer)) {
+	/* An early batch has the store read the kernel's names while we go on, and not after us. */
+	const bool is_early = !replay->has_handed_over && file->size_read > EARLY_BYTES &&
+			      replay->origin.kernel && replay->origin.kernel->parcel_serial;
+
+	if (is_early || opd_syncer_is_large(replay->syncer)) {
+		replay->has_handed_over = true;
 		opd_syncer_hand_over(replay->syncer);
 		replay->pipeline->tally.clock.start = replay->pipeline->tally.clock.now;
 	}
