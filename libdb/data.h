@@ -69,8 +69,7 @@ struct opdb_name {
 #define OPDB_LOST_TRACKING "process records" /* likewise fork, exec, mmap and exit records */
 #define OPDB_LOST_THROTTLED "throttled"	     /* times that the kernel paused the event */
 #define OPDB_LOST_TICKS "missed ticks"	     /* samples that a timer was too slow to take */
-#define OPDB_LOST_MULTIPLEXED "multiplexed"  /* samples missed out of turn, and made up in weight \
-					      */
+#define OPDB_LOST_MULTIPLEXED "multiplexed"  /* samples missed, and made up in weight */
 #define OPDB_LOST_MEMORY "out of memory"     /* samples dropped by the collector */
 #define OPDB_LOST_WRITE "write failed"	     /* samples of syncs that could not be stored */
 #define OPDB_LOST_MALFORMED "malformed"	     /* records that could not be decoded */

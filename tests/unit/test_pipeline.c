@@ -269,8 +269,10 @@ END_TEST
 START_TEST(losses_are_counted_by_cause)
 {
 	begin();
+	stream.event = OPDB_ALL;
 	SEND(PERF_RECORD_LOST, 0, NULL, 0, 3);
-	stream.tracks_tasks = false;
+	stream.event =
+		0; /* as in a recording, where one event carries samples and processes alike */
 	SEND(PERF_RECORD_LOST, 0, NULL, 0, 40);
 	SEND(PERF_RECORD_LOST_SAMPLES, 0, NULL, 2);
 	SEND(PERF_RECORD_THROTTLE, 0, NULL, 0, 0, 0);
