@@ -2,7 +2,6 @@
 
 #include "libimage/walk.h"
 
-#define CACHE_LINE 64
 #define PREFETCH_BYTES 4096
 
 struct user_walk {
@@ -115,8 +114,7 @@ static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *tra
 	if (!opimg_has_reg(&regs, machine->pc) || !opimg_has_reg(&regs, machine->sp))
 		return OPIMG_NO_WAY_UP;
 	/* Another CPU wrote the copy, and each step's loads wait for the last's. */
-	for (size_t at = 0; at < OP_MIN(sample->stack_size, PREFETCH_BYTES); at += CACHE_LINE)
-		__builtin_prefetch(sample->stack + at);
+	op_prefetch(sample->stack, OP_MIN(sample->stack_size, PREFETCH_BYTES));
 	user->walk.regs = &regs;
 	user->walk.stack = (struct opimg_stack){ machine, sample->stack, regs.value[machine->sp],
 						 sample->stack_size };

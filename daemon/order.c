@@ -1,6 +1,5 @@
 #include "daemon/order.h"
 
-#define CACHE_LINE 64
 #define PREFETCH_BYTES 1024
 
 int opd_order_add(struct opd_order *order, struct opd_ordered item)
@@ -24,11 +23,8 @@ static int compare_items(const void *left, const void *right)
 /* A record has left the cache by its turn. A stack copy's true size is in its last bytes. */
 static void prefetch(const struct perf_event_header *record)
 {
-	const char *bytes = (const char *)record;
-
-	for (size_t at = 0; at < OP_MIN(record->size, PREFETCH_BYTES); at += CACHE_LINE)
-		__builtin_prefetch(bytes + at);
-	__builtin_prefetch(bytes + record->size - 1);
+	op_prefetch(record, OP_MIN(record->size, PREFETCH_BYTES));
+	op_prefetch((const char *)record + record->size - 1, 1);
 }
 
 static void deliver(struct opd_order *order, uint64_t until, size_t most)

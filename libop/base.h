@@ -37,6 +37,14 @@ static inline uint64_t op_now(void)
 	return op_clock(CLOCK_MONOTONIC);
 }
 
+static inline void op_prefetch(const void *bytes, size_t size)
+{
+	const size_t cache_line = 64;
+
+	for (size_t at = 0; at < size; at += cache_line)
+		__builtin_prefetch((const char *)bytes + at);
+}
+
 /* Closes *fd if it is open and marks it closed. Keeps errno. */
 static inline void op_close(int *fd)
 {
