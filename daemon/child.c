@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define MAX_DYING 64
 #define MAX_VARIABLES 64

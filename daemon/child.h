@@ -13,9 +13,10 @@
 
 #include <sys/types.h>
 
+#include <opscope/error.h>
+#include <opscope/vec.h>
+
 #include "daemon/message.h"
-#include "libop/error.h"
-#include "libop/vec.h"
 
 /* A zeroed one is not running. */
 struct opd_child {

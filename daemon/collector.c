@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "daemon/collector_state.h"
-#include "daemon/facts.h"
 #include "libop/perf_open.h"
 
 /* How often to look for threads whose exit was never reported. */
@@ -85,7 +84,7 @@ static void gather(struct opd_syncer *syncer)
 
 	const uint64_t now = op_now();
 
-	opd_features_sync(&pipeline->features, now);
+	opd_features_sync(&pipeline->features);
 	opd_detach_failed(collector);
 	tell_of_brief_threads(collector);
 	if (now - collector->tasks_checked > TASK_CHECK_PERIOD) {
@@ -113,6 +112,7 @@ static void on_tick(struct opd_timer *timer)
 
 static int open_live(struct opd_collector *collector, struct op_error *err)
 {
+	struct opd_features *features = &collector->pipeline.features;
 	const struct opd_live_config live = {
 		.target = &collector->target,
 		.loop = collector->loop,
@@ -128,7 +128,9 @@ static int open_live(struct opd_collector *collector, struct op_error *err)
 	collector->target.awaits_exec = collector->config.from_exec;
 	collector->target.list_children = list_children;
 	collector->target.arg = collector;
-	if (opd_declare_facts(&collector->pipeline.tally) < 0)
+	op_facts_read(&features->facts);
+	features->sampling = &collector->sampling;
+	if (opd_tally_facts(&collector->pipeline.tally, &features->facts) < 0)
 		return op_nomem(err);
 	if (opd_sampling_resolve(&collector->sampling, err) < 0 ||
 	    opd_live_open(&collector->sampling.live, &live, err) < 0)

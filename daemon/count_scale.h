@@ -5,7 +5,7 @@
 #ifndef DAEMON_COUNT_SCALE_H
 #define DAEMON_COUNT_SCALE_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 /* As read() gives it, with both times asked for. */
 struct opd_reading {

@@ -2,8 +2,9 @@
 
 #include <fcntl.h>
 
+#include <opscope/file.h>
+
 #include "daemon/signals.h"
-#include "libop/file.h"
 
 /* Only since Linux 6.9 can a descriptor tell of one thread's end. */
 #define THREAD_POLL_NS (50 * OP_MSEC)

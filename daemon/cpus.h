@@ -2,8 +2,9 @@
 #ifndef DAEMON_CPUS_H
 #define DAEMON_CPUS_H
 
+#include <opscope/vec.h>
+
 #include "libop/cpuset.h"
-#include "libop/vec.h"
 
 /* A zeroed one has seen no CPU yet. */
 struct opd_cpus {

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 /* One of them may be a pipe whose reader waits for the launcher's every child to let go. */
 static void close_inherited(int keep)

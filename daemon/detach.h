@@ -2,8 +2,8 @@
 #ifndef DAEMON_DETACH_H
 #define DAEMON_DETACH_H
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 /*
  * Forks, before anything is open. The child leaves the session, drops what descriptors it

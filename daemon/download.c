@@ -8,11 +8,12 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
 #include "daemon/jail.h"
 #include "daemon/message.h"
 #include "libimage/debuginfod.h"
 #include "libimage/image.h"
-#include "libop/file.h"
 
 #define NR_THREADS 4
 #define SYSTEM_CACHE "/var/cache"

@@ -6,9 +6,10 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include <opscope/text.h>
+
 #include "daemon/download.h"
 #include "libop/install.h"
-#include "libop/text.h"
 
 #define MAX_COMING 96 /* their requests fit in the socket */
 #define MAX_FILES 8192

@@ -1,8 +1,9 @@
 #include "daemon/features.h"
 
+#include <opscope/text.h>
+
 #include "daemon/host.h"
 #include "daemon/sfile.h"
-#include "libop/text.h"
 
 struct opd_feature *opd_features_find(const struct opd_features *features, const char *name)
 {
@@ -69,7 +70,7 @@ static int add_requests(struct opd_feature *feature, const struct op_event *even
 }
 
 /* A handler may fail without saying why. */
-static int blame(const struct opd_feature *feature, int result, struct op_error *err)
+int opd_feature_blame(const struct opd_feature *feature, int result, struct op_error *err)
 {
 	*err = feature->failure;
 	if (!*err->text)
@@ -98,7 +99,7 @@ int opd_features_load(struct opd_features *features, const struct op_feature *co
 						   &made->failure);
 
 	if (rc < 0) {
-		rc = blame(made, rc, err);
+		rc = opd_feature_blame(made, rc, err);
 		opd_features_unload(features, made);
 		return rc;
 	}
@@ -171,15 +172,17 @@ int opd_feature_resume(struct opd_feature *feature, struct op_error *err)
 			 : 0;
 
 	if (rc < 0)
-		return blame(feature, rc, err);
+		return opd_feature_blame(feature, rc, err);
 	if (code->trans.observe)
 		all->observers.at[all->observers.count++] = feature;
 	feature->phase = OPD_FEATURE_RUNNING;
 	return 0;
 }
 
-static void tick(struct opd_feature *feature, uint64_t now)
+static void tick(struct opd_feature *feature)
 {
+	const uint64_t now = feature->all->tally->clock.now ?: op_now();
+
 	if (feature->code->trans.tick && opd_feature_is_active(feature))
 		opd_feature_check(
 			feature, feature->code->trans.tick(feature->state, now, &feature->failure));
@@ -189,7 +192,7 @@ void opd_feature_suspend(struct opd_feature *feature)
 {
 	if (feature->phase != OPD_FEATURE_RUNNING)
 		return;
-	tick(feature, op_now());
+	tick(feature);
 	op_vec_each(observer, &feature->all->observers)
 		if (*observer == feature)
 			op_vec_remove(&feature->all->observers, observer);
@@ -279,10 +282,10 @@ void opd_features_task(struct opd_features *features, const struct opd_task_reco
 	}
 }
 
-void opd_features_sync(struct opd_features *features, uint64_t now)
+void opd_features_sync(struct opd_features *features)
 {
 	op_vec_each(feature, &features->loaded) {
-		tick(*feature, now);
+		tick(*feature);
 		opd_sfiles_sync(*feature);
 	}
 }

@@ -67,6 +67,8 @@ struct opd_features {
 	struct opd_tasks *tasks;
 	const struct op_log *log;
 
+	struct opd_sampling *sampling; /* NULL if the data comes from files */
+	struct op_facts facts;
 	OP_VEC(struct opd_feature *) loaded;
 	OP_VEC(struct opd_feature *) observers; /* those running that have an observe handler */
 	struct opd_hit *hit;			/* while a handler is being shown a sample */
@@ -86,6 +88,9 @@ struct opd_feature *opd_features_find(const struct opd_features *features, const
 int opd_feature_publish(struct opd_feature *feature, struct op_error *err);
 /* The event that its sources' losses count under. */
 uint32_t opd_feature_loss_event(const struct opd_feature *feature);
+
+/* Makes a handler's failure, @result, the caller's. */
+int opd_feature_blame(const struct opd_feature *feature, int result, struct op_error *err);
 
 /* These call ext_attach and ext_detach. Suspending leaves it paused. */
 int opd_feature_resume(struct opd_feature *feature, struct op_error *err);
@@ -109,7 +114,7 @@ void opd_feature_sample(struct opd_feature *feature, const struct transient *tra
 void opd_features_task(struct opd_features *features, const struct opd_task_record *record);
 
 /* Before each sync: the tick and sync handlers. */
-void opd_features_sync(struct opd_features *features, uint64_t now);
+void opd_features_sync(struct opd_features *features);
 
 void opd_features_print(const struct opd_features *features, FILE *out);
 

@@ -6,7 +6,7 @@
 #ifndef DAEMON_FEED_H
 #define DAEMON_FEED_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 /* The chunks of one recording. A zeroed one is empty. */
 struct opd_chunks {

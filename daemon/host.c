@@ -1,8 +1,10 @@
 #include "daemon/host.h"
 
+#include <opscope/text.h>
+
+#include "daemon/sampling.h"
 #include "daemon/sfile.h"
 #include "daemon/syncer.h"
-#include "libop/text.h"
 
 #define MAX_COUNTERS 4096
 #define MAX_EXT_SIZE ((size_t)64 << 10)
@@ -40,8 +42,6 @@ static int declare_event(struct opd_host *host, unsigned int counter, uint64_t p
 	const struct opd_feature_counter undeclared = { .event = OPD_UNDECLARED };
 	struct opd_feature *feature = feature_of(host);
 
-	if (feature->is_ready)
-		return fail_as_late("declare_event", err);
 	if (counter >= MAX_COUNTERS)
 		return op_fail(err, EINVAL, "counter %u is past the limit of %u", counter,
 			       MAX_COUNTERS);
@@ -50,7 +50,7 @@ static int declare_event(struct opd_host *host, unsigned int counter, uint64_t p
 			return op_nomem(err);
 	feature->counters.at[counter].is_declared = true;
 	feature->counters.at[counter].period = period;
-	return 0;
+	return feature->is_ready ? opd_feature_publish(feature, err) : 0;
 }
 
 static int declare_transient(struct opd_host *host, size_t ext_size, struct op_error *err)
@@ -146,27 +146,59 @@ static int adopt_attr(struct perf_event_attr *ours, const struct perf_event_attr
 	return 0;
 }
 
+static int adopt_source(const struct opd_feature *feature, struct opd_feature_source *kept,
+			const struct opd_source *theirs, struct op_error *err)
+{
+	const unsigned int flags = OPD_SOURCE_DATA_MAPS | OPD_SOURCE_NO_STACKS | OPD_SOURCE_EXACT;
+	struct opd_source source;
+
+	*kept = (struct opd_feature_source){ 0 };
+	if (op_adopt(&source, sizeof(source), theirs, "source", err) < 0 ||
+	    adopt_attr(&kept->attr, source.attr, err) < 0)
+		return op_failure(err->code);
+	if (source.flags & ~flags)
+		return op_fail(err, ENOTSUP, "a source's flags need a newer opscope");
+	op_copy_text(kept->name, sizeof(kept->name), source.name ?: feature->code->name);
+	op_copy_text(kept->pmu, sizeof(kept->pmu), source.pmu ?: "");
+	kept->flags = source.flags;
+	return 0;
+}
+
 static int add_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
 {
 	struct opd_feature *feature = feature_of(host);
-	struct opd_feature_source kept = { 0 };
-	struct opd_source source;
+	struct opd_feature_source kept;
 
 	if (feature->is_ready)
 		return fail_as_late("add_source", err);
 	if (feature->sources.count == MAX_SOURCES)
 		return op_fail(err, EINVAL, "a feature can have at most %d sources", MAX_SOURCES);
-	if (op_adopt(&source, sizeof(source), theirs, "source", err) < 0 ||
-	    adopt_attr(&kept.attr, source.attr, err) < 0)
+	if (adopt_source(feature, &kept, theirs, err) < 0)
 		return op_failure(err->code);
-	if (source.flags & ~(unsigned int)(OPD_SOURCE_DATA_MAPS | OPD_SOURCE_NO_STACKS))
-		return op_fail(err, ENOTSUP, "a source's flags need a newer opscope");
-	op_copy_text(kept.name, sizeof(kept.name), source.name ?: feature->code->name);
-	op_copy_text(kept.pmu, sizeof(kept.pmu), source.pmu ?: "");
-	kept.flags = source.flags;
 	if (op_vec_push(&feature->sources, kept) < 0)
 		return op_nomem(err);
 	return (int)feature->sources.count - 1;
+}
+
+static int try_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
+{
+	const struct opd_feature *feature = feature_of(host);
+	struct opd_feature_source kept;
+
+	if (adopt_source(feature, &kept, theirs, err) < 0)
+		return op_failure(err->code);
+	return feature->all->sampling ? opd_sampling_try_source(feature->all->sampling, &kept, err)
+				      : 0;
+}
+
+static bool is_live(struct opd_host *host)
+{
+	return feature_of(host)->all->sampling;
+}
+
+static const char *fact(struct opd_host *host, const char *key)
+{
+	return op_facts_get(&feature_of(host)->all->facts, key);
 }
 
 static const struct opd_ext_request *request(struct opd_host *host, size_t index)
@@ -221,6 +253,20 @@ static void make_room(const struct opd_feature *feature)
 {
 	if (feature->all->importing && opd_syncer_is_large(feature->all->importing))
 		opd_syncer_hand_over(feature->all->importing);
+}
+
+static void append(struct opd_host *host, const char *name, const void *bytes, size_t size)
+{
+	struct opd_feature *feature = feature_of(host);
+	struct opd_tally *tally = feature->all->tally;
+
+	if (!opd_is_log_name(name))
+		opd_feature_check(feature,
+				  op_fail(&feature->failure, EINVAL,
+					  "'%s' is no name for a log; write NAME.log", name));
+	else if (tally->no_room || opd_logs_add(&tally->parcel.logs, name, bytes, size) < 0)
+		opd_tally_lose(tally, OPDB_ALL, tally->no_room ?: OPDB_LOST_MEMORY, 1);
+	make_room(feature);
 }
 
 static void count_named(struct opd_host *host, const struct opd_named_count *theirs)
@@ -340,4 +386,8 @@ const struct opd_host opd_host_functions = {
 	.lose = lose,
 	.find_mapping = find_mapping,
 	.log = log_line,
+	.is_live = is_live,
+	.fact = fact,
+	.try_source = try_source,
+	.append = append,
 };

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define MAX_OPEN_FILES 2048
 /* A compiler that is run again and again need not be identified each time. */

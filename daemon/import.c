@@ -2,10 +2,12 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
+#include "daemon/claims.h"
 #include "daemon/collector_state.h"
 #include "daemon/perf_header.h"
 #include "daemon/replay.h"
-#include "libop/file.h"
 
 #define HEAD_SIZE 4096
 
@@ -101,19 +103,18 @@ static int import_with(struct opd_collector *collector, const struct op_feature 
 		       const struct input *input, struct op_error *err)
 {
 	struct opd_features *features = &collector->pipeline.features;
+	struct opd_feature *feature;
 
-	if (!opd_features_find(features, code->name) &&
-	    opd_collector_attach(collector, code->name, err) < 0)
+	features->facts = (struct op_facts){ 0 };
+	if (opd_feature_for_import(collector, code, &feature, err) < 0)
 		return op_failure(err->code);
-
-	struct opd_feature *feature = opd_features_find(features, code->name);
-
 	features->importing = &collector->syncer;
 	features->tally->clock = (struct opd_recorded_clock){ 0 };
 
 	int rc = code->import.read(feature->state, input->path, &feature->failure);
 
 	features->importing = NULL;
+	opd_feature_suspend(feature);
 	if (rc >= 0 && !feature->has_failed)
 		return 0;
 	return op_fail(err, rc < 0 ? -rc : EINVAL, "cannot import %s: %s", input->name,
@@ -162,8 +163,7 @@ int opd_collector_import(struct opd_collector *collector, const char *path, stru
 	if (code)
 		rc = import_with(collector, code, &input, err);
 	else if (is_perf)
-		rc = opd_replay(&recording, &collector->config, &collector->pipeline,
-				&collector->syncer, err);
+		rc = opd_replay(&recording, collector, err);
 	else
 		rc = op_fail(err, ENOEXEC, "no feature recognises %s, and it is no perf.data; %s",
 			     input.name, advice_for(&input));

@@ -4,8 +4,9 @@
 
 #include <sys/stat.h>
 
+#include <opscope/buf.h>
+
 #include "libimage/cfi.h"
-#include "libop/buf.h"
 
 #define OPD_MAX_KEPT_BINARIES 24
 

@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 /* The kernel's own number for nobody. Asking NSS would load libraries, and might use the network.
  */

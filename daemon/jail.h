@@ -2,7 +2,7 @@
 #ifndef DAEMON_JAIL_H
 #define DAEMON_JAIL_H
 
-#include "libop/error.h"
+#include <opscope/error.h>
 
 /* Gives up root, capabilities and every descriptor but standard input, and limits itself. */
 int opd_jail_enter(struct op_error *err);

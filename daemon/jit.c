@@ -1,10 +1,11 @@
 #include "daemon/jit.h"
 
+#include <opscope/text.h>
+
 #include "daemon/jit_editions.h"
 #include "daemon/jit_files.h"
 #include "daemon/proc.h"
 #include "daemon/tasks.h"
-#include "libop/text.h"
 
 #define MAX_JITS 16384
 #define MAX_ANCESTORS 4

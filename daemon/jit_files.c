@@ -4,9 +4,10 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/proc.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 #define MAX_STATUS_SIZE ((size_t)1 << 20)
 /* Files are stamped by a clock that moves in ticks. */

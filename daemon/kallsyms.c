@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define MAX_NAMES ((size_t)256 << 20)
 

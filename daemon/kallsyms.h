@@ -8,8 +8,8 @@
 #ifndef DAEMON_KALLSYMS_H
 #define DAEMON_KALLSYMS_H
 
-#include "libop/buf.h"
-#include "libop/vec.h"
+#include <opscope/buf.h>
+#include <opscope/vec.h>
 
 struct opd_kallsyms_line {
 	uint64_t address; /* 0 where they are withheld */

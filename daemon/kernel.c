@@ -2,9 +2,10 @@
 
 #include <limits.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/kallsyms.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 /* Only per-CPU variables come before _stext, a few hundred of them. */
 #define MAX_LINES_BEFORE_STEXT 8192

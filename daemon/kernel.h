@@ -2,8 +2,9 @@
 #ifndef DAEMON_KERNEL_H
 #define DAEMON_KERNEL_H
 
+#include <opscope/vec.h>
+
 #include "libop/log.h"
-#include "libop/vec.h"
 
 struct opd_module {
 	uint64_t start, end;

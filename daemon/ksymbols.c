@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "daemon/record.h"
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define SIZE_BITS 24
 #define MAX_SIZE (UINT64_C(1) << SIZE_BITS)

@@ -18,8 +18,8 @@
 #include <linux/perf_event.h>
 #include <pthread.h>
 
-#include "libop/table.h"
-#include "libop/vec.h"
+#include <opscope/table.h>
+#include <opscope/vec.h>
 
 #define OPD_KSYMBOL_NAME_SIZE 512
 

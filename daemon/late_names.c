@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include <opscope/text.h>
+
 #include "libimage/debuginfod.h"
-#include "libop/text.h"
 
 #define BRIEF_WAIT OP_SEC
 #define LAST_WAIT_SECONDS 10

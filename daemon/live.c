@@ -1,10 +1,11 @@
 #include "daemon/live.h"
 
+#include <opscope/text.h>
+
 #include "daemon/cpus.h"
 #include "daemon/merge.h"
 #include "libdb/catalog.h"
 #include "libdb/data.h"
-#include "libop/text.h"
 
 #define TRACKING_RING ((size_t)128 << 10)
 #define KERNEL_CODE_RING ((size_t)32 << 10)

@@ -5,7 +5,8 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/collector.c daemon/collector.h \
 	daemon/collector_state.h \
 	daemon/cpus.c daemon/cpus.h \
-	daemon/facts.c daemon/facts.h \
+	daemon/claims.c daemon/claims.h \
+	daemon/logs.c daemon/logs.h \
 	daemon/features.c daemon/features.h \
 	daemon/fetcher.c daemon/fetcher.h \
 	daemon/host.c daemon/host.h \

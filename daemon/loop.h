@@ -4,8 +4,8 @@
 
 #include <sys/epoll.h>
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 /* Embed one in the object that it serves, and get back with op_container_of(). */
 struct opd_watch {

@@ -10,7 +10,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 #define BCACHEFS_MAGIC 0xca451a4e
 

@@ -6,8 +6,8 @@
  */
 #include "daemon/merge.h"
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 /* In a time namespace our clock is shifted, but the times in records are not. */
 static uint64_t read_clock_offset(void)

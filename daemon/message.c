@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "libop/error.h"
+#include <opscope/error.h>
 
 union control {
 	struct cmsghdr header;

@@ -8,7 +8,7 @@
 #ifndef DAEMON_MESSAGE_H
 #define DAEMON_MESSAGE_H
 
-#include "libop/buf.h"
+#include <opscope/buf.h>
 
 #define OPD_MESSAGE_MAX_FDS 4
 #define OPD_MESSAGE_MAX_SIZE ((size_t)2 << 20)

@@ -1,8 +1,9 @@
 #include "daemon/namer.h"
 
+#include <opscope/text.h>
+
 #include "daemon/namer_file.h"
 #include "daemon/namer_kernel.h"
-#include "libop/text.h"
 
 struct opd_namer {
 	struct opd_file_namer files;

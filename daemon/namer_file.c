@@ -6,8 +6,9 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
 #include "daemon/inspect.h"
-#include "libop/file.h"
 #include "libop/install.h"
 
 #define TIMEOUT_MS 10000

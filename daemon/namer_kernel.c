@@ -11,8 +11,9 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
+#include <opscope/file.h>
+
 #include "daemon/ksymbols.h"
-#include "libop/file.h"
 #include "libop/note.h"
 
 /* How far generated code is taken to reach when the kernel will not tell. */

@@ -2,8 +2,9 @@
 #ifndef DAEMON_NAMER_QUESTION_H
 #define DAEMON_NAMER_QUESTION_H
 
+#include <opscope/base.h>
+
 #include "libdb/data.h"
-#include "libop/base.h"
 
 struct opd_question {
 	const uint64_t *offsets; /* those that no range has covered yet */

@@ -6,9 +6,10 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/kallsyms.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 #define LARGEST_KERNEL (UINT64_C(256) << 20)

@@ -2,8 +2,9 @@
 
 #include <elf.h>
 
+#include <opscope/text.h>
+
 #include "libimage/machine.h"
-#include "libop/text.h"
 
 /* As perf spells them, by config. */
 static const char *const hardware_names[] = {
@@ -25,7 +26,7 @@ static const char *const software_names[] = {
 	"emulation-faults", "dummy",	    "bpf-output",   "cgroup-switches",
 };
 
-static const char *pmu_name(const struct opd_perf_header *header, uint64_t type)
+const char *opd_perf_pmu_name(const struct opd_perf_header *header, uint64_t type)
 {
 	op_vec_each(pmu, &header->pmus)
 		if (pmu->type == type)
@@ -36,7 +37,7 @@ static const char *pmu_name(const struct opd_perf_header *header, uint64_t type)
 static void make_name(char name[OP_EVENT_NAME_SIZE], const struct opd_perf_header *header,
 		      const struct perf_event_attr *attr)
 {
-	const char *pmu = pmu_name(header, attr->type);
+	const char *pmu = opd_perf_pmu_name(header, attr->type);
 	const uint32_t config = (uint32_t)attr->config;
 
 	if (attr->type == PERF_TYPE_HARDWARE && config < OP_COUNT_OF(hardware_names))
@@ -106,16 +107,18 @@ static bool is_for_sampling(const struct perf_event_attr *attr)
 	       (attr->type != PERF_TYPE_SOFTWARE || attr->config != PERF_COUNT_SW_DUMMY);
 }
 
+void opd_perf_facts(const struct opd_perf_header *header, struct op_facts *facts)
+{
+	*facts = (struct op_facts){ 0 };
+	op_facts_set(facts, OP_FACT_HOST, header->host);
+	op_facts_set(facts, OP_FACT_KERNEL, header->release);
+	op_facts_set(facts, OP_FACT_ARCH, header->arch);
+	op_facts_set(facts, OP_FACT_CPU, header->cpu);
+	op_facts_set(facts, OP_FACT_CPUID, header->cpuid);
+}
+
 int opd_perf_declare_all(struct opd_perf_header *header, struct opd_tally *tally)
 {
-	const char *const facts[][2] = {
-		{ "host", header->host }, { "kernel", header->release }, { "arch", header->arch },
-		{ "cpu", header->cpu },	  { "cpuid", header->cpuid },
-	};
-
-	for (size_t i = 0; i < OP_COUNT_OF(facts); i++)
-		if (facts[i][1] && opd_tally_fact(tally, facts[i][0], facts[i][1]) < 0)
-			return -ENOMEM;
 	op_vec_each(event, &header->events)
 		if (is_for_sampling(&(*event)->stream.attr) &&
 		    opd_perf_declare(header, *event, tally) < 0)

@@ -15,4 +15,9 @@ int opd_perf_declare_all(struct opd_perf_header *header, struct opd_tally *tally
 /* That of the recording's kernel, as ELF numbers them. */
 unsigned int opd_perf_machine(const struct opd_perf_header *header);
 
+void opd_perf_facts(const struct opd_perf_header *header, struct op_facts *facts);
+
+/* NULL if the file does not say. */
+const char *opd_perf_pmu_name(const struct opd_perf_header *header, uint64_t type);
+
 #endif

@@ -4,8 +4,9 @@
 
 #include <byteswap.h>
 
+#include <opscope/buf.h>
+
 #include "daemon/perf_header.h"
-#include "libop/buf.h"
 
 struct opd_perf_id {
 	uint64_t id;

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 #define MAX_WAITING_BYTES ((size_t)40 << 20)
 #define MAX_WAITING_RECORDS ((size_t)384 << 10)

@@ -1,9 +1,10 @@
 #include "daemon/perf_header.h"
 
+#include <opscope/file.h>
+
 #include "daemon/perf_fields.h"
 #include "daemon/perf_input.h"
 #include "libdb/catalog.h"
-#include "libop/file.h"
 
 #define MAGIC UINT64_C(0x32454c4946524550)
 #define OLD_MAGIC "PERFFILE"

@@ -16,9 +16,10 @@
 #ifndef DAEMON_PERF_HEADER_H
 #define DAEMON_PERF_HEADER_H
 
+#include <opscope/error.h>
+#include <opscope/pool.h>
+
 #include "daemon/stream.h"
-#include "libop/error.h"
-#include "libop/pool.h"
 
 #define OPD_PERF_PIPE_HEADER 16
 

@@ -3,7 +3,7 @@
 #include <byteswap.h>
 #include <zstd.h>
 
-#include "libop/error.h"
+#include <opscope/error.h>
 
 /* No real type is near this. Beyond it we are not looking at a record at all. */
 #define IMPOSSIBLE_TYPE 4096

@@ -248,6 +248,9 @@ static int handle_other(struct opd_pipeline *pipeline, const struct opd_stream *
 /* Asking for data mappings brings records that the feature did not ask for. */
 static bool is_for_feature(const struct opd_stream *stream, const struct perf_event_header *record)
 {
+	if (!stream->feature->all->sampling)
+		return true;
+
 	const struct perf_event_attr *attr = &stream->feature->sources.at[stream->source].attr;
 
 	if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2)

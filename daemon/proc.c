@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 #define KERNEL_THREAD_FLAG 0x00200000
 #define STAT_FLAGS 9

@@ -4,7 +4,7 @@
 
 #include <linux/perf_event.h>
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 #define OPD_NO_CPU UINT32_MAX
 #define OPD_FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, which older headers lack */

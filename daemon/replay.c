@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include <opscope/text.h>
+
+#include "daemon/claims.h"
+#include "daemon/collector_state.h"
 #include "daemon/origin.h"
 #include "daemon/perf_events.h"
 #include "daemon/perf_file.h"
-#include "libop/text.h"
 
 /* Of recorded time. A sync for every five seconds of it would take longer than the reading. */
 #define WINDOW (60 * OP_SEC)
@@ -23,11 +26,13 @@ struct reading {
 struct replay {
 	struct opd_perf_file file;
 	struct opd_origin origin;
+	struct opd_collector *collector;
 	struct opd_pipeline *pipeline;
 	struct opd_syncer *syncer;
 	const struct opd_config *config;
 
-	bool has_begun, has_handed_over, lacks_memory;
+	bool has_begun, has_handed_over;
+	struct op_error failure; /* its code is 0 until something fails */
 	struct op_table readings;
 	OP_VEC(struct opd_share) shares;
 };
@@ -42,7 +47,26 @@ struct ksymbol_record {
 
 static void check(struct replay *replay, int rc)
 {
-	replay->lacks_memory |= rc < 0;
+	if (rc < 0 && !replay->failure.code)
+		op_set_error(&replay->failure, ENOMEM, "out of memory");
+}
+
+static int pass_on_failure(const struct replay *replay, struct op_error *err)
+{
+	if (replay->failure.code) {
+		*err = replay->failure;
+		return op_failure(err->code);
+	}
+	op_vec_each(feature, &replay->pipeline->features.loaded)
+		if ((*feature)->has_failed)
+			return opd_feature_blame(*feature, -(*feature)->failure.code, err);
+	return 0;
+}
+
+static void hand_over(struct replay *replay)
+{
+	opd_features_sync(&replay->pipeline->features);
+	opd_syncer_hand_over(replay->syncer);
 }
 
 static uint64_t advance(struct replay *replay, struct reading now)
@@ -98,6 +122,15 @@ static void begin(struct replay *replay)
 
 	replay->has_begun = true;
 	replay->pipeline->unwinder.callers.machine = opd_perf_machine(header);
+	opd_perf_facts(header, &replay->pipeline->features.facts);
+	check(replay, opd_tally_facts(&replay->pipeline->tally, &replay->pipeline->features.facts));
+	op_vec_each(event, &header->events) {
+		struct op_error err;
+
+		if (!replay->failure.code &&
+		    opd_offer_event(replay->collector, header, *event, &err) < 0)
+			replay->failure = err;
+	}
 	check(replay, opd_perf_declare_all(header, &replay->pipeline->tally));
 }
 
@@ -113,7 +146,7 @@ static void set_clock(struct replay *replay, uint64_t time)
 		clock->wall_offset =
 			header->wall_offset ?: made - OP_MAX(header->last_sample_time, time);
 	} else if (time > clock->start + WINDOW && replay->has_begun) {
-		opd_syncer_hand_over(replay->syncer);
+		hand_over(replay);
 		clock->start = time;
 	}
 	clock->now = OP_MAX(clock->now, time);
@@ -166,7 +199,7 @@ static void on_record(struct opd_perf_file *file, struct opd_perf_event *event,
 		event->stream.weigh =
 			event->stream.attr.sample_type & PERF_SAMPLE_READ ? weigh : NULL;
 	}
-	if (!replay->lacks_memory)
+	if (!replay->failure.code)
 		sink->record(sink, event ? &event->stream : &made_up, record, OPD_NO_CPU);
 }
 
@@ -175,15 +208,15 @@ static int on_pause(struct opd_perf_file *file, struct op_error *err)
 	struct replay *replay = op_container_of(file, struct replay, file);
 	const struct opd_config *config = replay->config;
 
-	if (replay->lacks_memory)
-		return op_nomem(err);
+	if (pass_on_failure(replay, err) < 0)
+		return op_failure(err->code);
 	/* An early batch has the store read the kernel's names while we go on, and not after us. */
 	const bool is_early = !replay->has_handed_over && file->size_read > EARLY_BYTES &&
 			      replay->origin.kernel && replay->origin.kernel->parcel_serial;
 
 	if (is_early || opd_syncer_is_large(replay->syncer)) {
 		replay->has_handed_over = true;
-		opd_syncer_hand_over(replay->syncer);
+		hand_over(replay);
 		replay->pipeline->tally.clock.start = replay->pipeline->tally.clock.now;
 	}
 	if (!replay->syncer->worker.is_busy && replay->syncer->has_parcel) {
@@ -243,27 +276,31 @@ static int play(struct replay *replay, const struct opd_recording *recording, st
 	if (!replay->has_begun)
 		begin(replay);
 	opd_unwinder_finish(&replay->pipeline->unwinder);
+	opd_suspend_features(replay->collector);
 	tell_of_flaws(replay, recording->name);
-	opd_syncer_hand_over(replay->syncer);
-	return replay->lacks_memory ? op_nomem(err) : 0;
+	hand_over(replay);
+	return pass_on_failure(replay, err);
 }
 
-int opd_replay(const struct opd_recording *recording, const struct opd_config *config,
-	       struct opd_pipeline *pipeline, struct opd_syncer *syncer, struct op_error *err)
+int opd_replay(const struct opd_recording *recording, struct opd_collector *collector,
+	       struct op_error *err)
 {
+	const struct opd_config *config = &collector->config;
+	struct opd_pipeline *pipeline = &collector->pipeline;
 	struct replay replay = {
 		.file = { .record = on_record, .pause = on_pause },
 		.origin = { config, &replay.file.header, &pipeline->images,
 			    .made = time_made(recording->fd), .time = &pipeline->tally.clock.now },
 		.pipeline = pipeline,
-		.syncer = syncer,
+		.collector = collector,
+		.syncer = &collector->syncer,
 		.config = config,
 		.readings = OP_MAP(struct reading, value),
 	};
 
 	pipeline->tally.clock = (struct opd_recorded_clock){ 0 };
 
-	int rc = opd_origin_open(&replay.origin, err) ?: play(&replay, recording, err);
+	int rc = opd_origin_open(&replay.origin, err) ?: opd_resume_features(collector, err) ?: play(&replay, recording, err);
 
 	opd_unwinder_finish(&pipeline->unwinder);
 	opd_tasks_forget_all(&pipeline->tasks);

@@ -13,7 +13,7 @@ struct opd_recording {
 };
 
 /* Leaves the pipeline knowing no tasks and no binaries, ready for another machine's. */
-int opd_replay(const struct opd_recording *recording, const struct opd_config *config,
-	       struct opd_pipeline *pipeline, struct opd_syncer *syncer, struct op_error *err);
+int opd_replay(const struct opd_recording *recording, struct opd_collector *collector,
+	       struct op_error *err);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "libop/error.h"
+#include <opscope/error.h>
 
 int opd_ring_map(struct opd_ring *ring, int fd, size_t size)
 {

@@ -4,7 +4,7 @@
 
 #include <linux/perf_event.h>
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 struct opd_ring {
 	struct perf_event_mmap_page *page; /* NULL until mapped */

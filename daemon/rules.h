@@ -6,9 +6,10 @@
 #ifndef DAEMON_RULES_H
 #define DAEMON_RULES_H
 
+#include <opscope/buf.h>
+
 #include "daemon/images.h"
 #include "libimage/rule.h"
-#include "libop/buf.h"
 
 #define OPD_RECENT_RULES 8192
 

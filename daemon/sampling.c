@@ -207,26 +207,43 @@ int opd_sampling_open_events(struct opd_sampling *sampling, struct op_error *err
 	return 0;
 }
 
+static int open_source(struct opd_sampling *sampling, const struct opd_feature_source *source,
+		       struct opd_stream *stream, struct op_error *err)
+{
+	stream->name = source->name;
+	stream->attr = source->attr;
+	stream->event = OPDB_ALL;
+	stream->is_exact = source->flags & OPD_SOURCE_EXACT;
+	if (source->flags & OPD_SOURCE_DATA_MAPS)
+		stream->attr.mmap_data = 1;
+	if (*source->pmu && op_pmu_type(source->pmu, &stream->attr.type, err) < 0)
+		return op_failure(err->code);
+	return open_stream(sampling, stream, source->pmu, !(source->flags & OPD_SOURCE_NO_STACKS),
+			   false, err);
+}
+
 int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature *feature,
 			      struct op_error *err)
 {
 	op_vec_each(source, &feature->sources) {
-		struct opd_stream stream = {
-			.name = source->name,
-			.attr = source->attr,
-			.event = OPDB_ALL,
-			.feature = feature,
-			.source = (int)(source - feature->sources.at),
-		};
+		struct opd_stream stream = { .feature = feature,
+					     .source = (int)(source - feature->sources.at) };
 
-		if (source->flags & OPD_SOURCE_DATA_MAPS)
-			stream.attr.mmap_data = 1;
-		if ((*source->pmu && op_pmu_type(source->pmu, &stream.attr.type, err) < 0) ||
-		    open_stream(sampling, &stream, source->pmu,
-				!(source->flags & OPD_SOURCE_NO_STACKS), false, err) < 0)
+		if (open_source(sampling, source, &stream, err) < 0)
 			return op_fail_within(err, "feature %s", feature->code->name);
 	}
 	return 0;
+}
+
+int opd_sampling_try_source(struct opd_sampling *sampling, const struct opd_feature_source *source,
+			    struct op_error *err)
+{
+	struct opd_feature nobody = { 0 };
+	struct opd_stream stream = { .feature = &nobody };
+	const int rc = open_source(sampling, source, &stream, err);
+
+	opd_live_remove(sampling->live, &nobody);
+	return rc;
 }
 
 void opd_sampling_scale(struct opd_sampling *sampling)

@@ -25,6 +25,9 @@ int opd_sampling_open_events(struct opd_sampling *sampling, struct op_error *err
 /* After a failure, those that did open are still to be removed. */
 int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature *feature,
 			      struct op_error *err);
+/* Opens it, and closes it again. */
+int opd_sampling_try_source(struct opd_sampling *sampling, const struct opd_feature_source *source,
+			    struct op_error *err);
 
 /* Just before the tally is taken: see daemon/multiplex.h. */
 void opd_sampling_scale(struct opd_sampling *sampling);

@@ -185,6 +185,9 @@ int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct 
 		rc = opdb_writer_commit(store->writer, &parcel->batch, &names, err);
 	if (rc < 0)
 		return rc;
+	/* The counts are stored, so a failure now must not have them offered again. */
+	if (opd_logs_write(&parcel->logs, store->dir, err) < 0)
+		op_notice(&store->log, "%s", err->text);
 	store->window = parcel->batch.window;
 	opd_late_names_commit(&store->late, store->writer, &store->window);
 	return 0;

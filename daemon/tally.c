@@ -21,6 +21,7 @@ void opd_parcel_clear(struct opd_parcel *parcel)
 	opd_parcel_unpin(parcel);
 	parcel->images.count = parcel->name_bytes = parcel->jit.jits.count = 0;
 	op_table_clear(&parcel->jit.stand_ins);
+	opd_logs_free(&parcel->logs);
 	opdb_batch_clear(&parcel->batch);
 }
 
@@ -150,15 +151,19 @@ int opd_tally_table(struct opd_tally *tally, const struct opd_table *table, cons
 		&(struct opdb_table){ table->kind, ids[0], ids[1], ids[2], ids[3] });
 }
 
-int opd_tally_fact(struct opd_tally *tally, const char *key, const char *value)
+int opd_tally_facts(struct opd_tally *tally, const struct op_facts *facts)
 {
-	const char *const texts[] = { key, value };
-	uint32_t ids[OP_COUNT_OF(texts)];
+	for (size_t i = 0; i < OP_NR_FACTS; i++) {
+		const char *const texts[] = { op_fact_keys[i], facts->values[i] };
+		uint32_t ids[OP_COUNT_OF(texts)];
 
-	if (!add_strings(&tally->declared, texts, ids, OP_COUNT_OF(texts)))
-		return -ENOMEM;
-	return opdb_catalog_add(&tally->declared, OPDB_FACTS,
-				&(struct opdb_fact){ ids[0], ids[1] });
+		if (*facts->values[i] &&
+		    (!add_strings(&tally->declared, texts, ids, OP_COUNT_OF(texts)) ||
+		     opdb_catalog_add(&tally->declared, OPDB_FACTS,
+				      &(struct opdb_fact){ ids[0], ids[1] }) < 0))
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 static bool is_loss_of_records(const char *cause)

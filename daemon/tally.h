@@ -3,8 +3,10 @@
 #define DAEMON_TALLY_H
 
 #include "daemon/collector.h"
+#include "daemon/logs.h"
 #include "daemon/tasks.h"
 #include "libdb/batch.h"
+#include "libop/facts.h"
 
 /* One of a batch's images, with what the store's thread needs in order to name its code. */
 struct opd_parcel_image {
@@ -20,6 +22,7 @@ struct opd_parcel {
 	struct opdb_batch batch;
 	OP_VEC(struct opd_parcel_image) images; /* by id in the batch */
 	struct opd_jit_parcel jit;
+	struct opd_logs logs;
 	size_t name_bytes; /* that the store has added */
 };
 
@@ -28,6 +31,11 @@ void opd_parcel_init(struct opd_parcel *parcel);
 void opd_parcel_unpin(struct opd_parcel *parcel);
 void opd_parcel_clear(struct opd_parcel *parcel);
 void opd_parcel_free(struct opd_parcel *parcel);
+
+static inline size_t opd_parcel_bytes(const struct opd_parcel *parcel)
+{
+	return opdb_batch_bytes(&parcel->batch) + parcel->logs.bytes;
+}
 
 struct opd_caller {
 	struct opd_place place;
@@ -96,7 +104,9 @@ struct opd_event_description {
 int opd_tally_event(struct opd_tally *tally, const struct opd_event_description *event);
 int opd_tally_table(struct opd_tally *tally, const struct opd_table *table, const char *feature,
 		    const char *fields);
-int opd_tally_fact(struct opd_tally *tally, const char *key, const char *value);
+
+/* Declares those that are known. 0 or -ENOMEM. */
+int opd_tally_facts(struct opd_tally *tally, const struct op_facts *facts);
 
 /* Counts one sample. A hit can be counted under any number of events. */
 void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event, uint64_t weight);

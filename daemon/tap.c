@@ -46,7 +46,7 @@ void opd_tap_close_cpu(struct opd_tap *tap, uint32_t cpu)
 }
 
 /* Takes from @attr something that may be why it was refused. False if nothing is left to take. */
-static bool ask_for_less(struct perf_event_attr *attr, int code)
+static bool ask_for_less(struct perf_event_attr *attr, int code, bool is_exact)
 {
 	if (code == EINVAL && (attr->read_format & OPD_FORMAT_LOST)) {
 		attr->read_format &= ~(uint64_t)OPD_FORMAT_LOST;
@@ -56,7 +56,8 @@ static bool ask_for_less(struct perf_event_attr *attr, int code)
 		attr->exclude_guest = 0;
 		return true;
 	}
-	if ((code == EACCES || code == EPERM) && !attr->exclude_kernel && !attr->exclude_user) {
+	if ((code == EACCES || code == EPERM) && !is_exact && !attr->exclude_kernel &&
+	    !attr->exclude_user) {
 		attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
 		return true;
 	}
@@ -67,15 +68,17 @@ static bool ask_for_less(struct perf_event_attr *attr, int code)
  * A refusal seldom says what was too much, and AMD's IBS refuses precision in the same words as an
  * old kernel does a new field. So each level of precision starts afresh with everything else.
  */
-static int negotiate(struct op_perf_request *request, unsigned int spare_precision)
+static int negotiate(struct op_perf_request *request, const struct opd_stream *stream)
 {
+	unsigned int spare_precision = stream->spare_precision;
+
 	for (struct perf_event_attr wanted = request->attr;; wanted.precise_ip--) {
 		int fd;
 
 		request->attr = wanted;
 		do
 			fd = op_perf_open(request);
-		while (fd < 0 && ask_for_less(&request->attr, -fd));
+		while (fd < 0 && ask_for_less(&request->attr, -fd, stream->is_exact));
 		if (fd >= 0 || !spare_precision--)
 			return fd;
 	}
@@ -111,8 +114,7 @@ static int open_event(struct opd_port *port, const struct opd_target *target, pi
 	/* A program's files are best opened while it still runs, so tracking wakes us at once. */
 	request.attr.wakeup_watermark = tap->stream.tracks_tasks ? 1 : (uint32_t)tap->ring_size / 4;
 
-	int fd = is_first ? negotiate(&request, tap->stream.spare_precision)
-			  : op_perf_open(&request);
+	int fd = is_first ? negotiate(&request, &tap->stream) : op_perf_open(&request);
 
 	if (fd < 0)
 		return explain(tap, &request, -fd, err);

@@ -6,8 +6,8 @@
 #include <mntent.h>
 #include <sys/vfs.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 #define MAX_CGROUP_DEPTH 64
 

@@ -3,9 +3,10 @@
 #include <limits.h>
 #include <signal.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/proc.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 /* A thread goes on running in the kernel after its exit record. */
 #define AFTERLIFE (250 * OP_MSEC)

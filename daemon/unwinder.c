@@ -1,6 +1,6 @@
 #include "daemon/unwinder.h"
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define MAX_PARKED_BYTES ((size_t)16 << 20)
 /* A round costs four context switches, whatever it asks. So questions are saved up. */

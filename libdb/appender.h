@@ -5,9 +5,10 @@
 #ifndef LIBDB_APPENDER_H
 #define LIBDB_APPENDER_H
 
+#include <opscope/buf.h>
+#include <opscope/vec.h>
+
 #include "libdb/session.h"
-#include "libop/buf.h"
-#include "libop/vec.h"
 
 struct opdb_appended {
 	const char *name;

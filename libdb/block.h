@@ -21,8 +21,9 @@
 #ifndef LIBDB_BLOCK_H
 #define LIBDB_BLOCK_H
 
+#include <opscope/buf.h>
+
 #include "libdb/data.h"
-#include "libop/buf.h"
 
 #define OPDB_VERSION 1
 #define OPDB_HEADER_SIZE 40

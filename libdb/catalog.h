@@ -8,9 +8,9 @@
 #ifndef LIBDB_CATALOG_H
 #define LIBDB_CATALOG_H
 
-#include "libop/buf.h"
-#include "libop/pool.h"
-#include "libop/table.h"
+#include <opscope/buf.h>
+#include <opscope/pool.h>
+#include <opscope/table.h>
 
 /* In place of a tgid, tid, CPU or event: not separated by it. */
 #define OPDB_ALL UINT32_MAX

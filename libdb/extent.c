@@ -2,9 +2,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
 #include "libdb/reader_state.h"
 #include "libdb/stacks.h"
-#include "libop/file.h"
 
 #define MAX_OPEN_FILES 128
 

@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
 #include "libdb/reader_state.h"
-#include "libop/file.h"
 
 /* Searching past damage checks a block at each magic. This bounds the work that can be forced. */
 #define MAX_FALSE_STARTS 4096

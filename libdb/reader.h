@@ -8,9 +8,10 @@
 #ifndef LIBDB_READER_H
 #define LIBDB_READER_H
 
+#include <opscope/error.h>
+
 #include "libdb/journal.h"
 #include "libdb/rows.h"
-#include "libop/error.h"
 
 struct opdb_commit {
 	struct opdb_window window;

@@ -5,7 +5,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 /* A session is renamed to this before it is removed, so that nobody sees half of it. */
 #define TRASH ".removing"

@@ -16,8 +16,8 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 #define OPDB_CURRENT "current"
 #define OPDB_PREVIOUS "previous"

@@ -9,7 +9,7 @@
 
 #include "libdb/appender.h"
 #include "libdb/epoch.h"
-#include "libop/file.h"
+#include <opscope/file.h>
 
 /* Two of these and their trimmings fit in a file name. */
 #define LABEL_SIZE 96

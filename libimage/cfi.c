@@ -1,9 +1,10 @@
 #include "libimage/cfi.h"
 
+#include <opscope/text.h>
+
 #include "libimage/debug.h"
 #include "libimage/draft.h"
 #include "libimage/elf.h"
-#include "libop/text.h"
 
 /* The code at an entry point is a few dozen instructions; the dynamic linker's has no rules. */
 #define ENTRY_SIZE 128

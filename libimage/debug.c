@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <opscope/file.h>
+
 #include "libimage/elf.h"
-#include "libop/file.h"
 
 #define SYSTEM_ROOT "/usr/lib/debug"
 #define MAX_CHECKSUMMED (UINT64_C(2) << 30)

@@ -5,8 +5,8 @@
 #ifndef LIBIMAGE_DEBUGINFOD_H
 #define LIBIMAGE_DEBUGINFOD_H
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 enum opimg_fetch {
 	OPIMG_FETCH_DEBUGINFO,

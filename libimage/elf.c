@@ -4,7 +4,8 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
+
 #include "libop/note.h"
 
 /* Linked programs have a few dozen of each. */

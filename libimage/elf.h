@@ -8,9 +8,10 @@
 #include <gelf.h>
 #include <limits.h>
 
+#include <opscope/buf.h>
+#include <opscope/vec.h>
+
 #include "libimage/image.h"
-#include "libop/buf.h"
-#include "libop/vec.h"
 
 /* A part of the file, and the address that it was linked at. */
 struct opimg_extent {

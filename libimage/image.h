@@ -7,8 +7,8 @@
 #ifndef LIBIMAGE_IMAGE_H
 #define LIBIMAGE_IMAGE_H
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 #define OPIMG_MAX_BUILD_ID 64 /* bytes; a longer one counts as none */
 #define OPIMG_MAX_NAME 16000  /* a longer name is cut */

@@ -2,8 +2,9 @@
 
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
 #include "libimage/jit_reading.h"
-#include "libop/file.h"
 
 #define FINGERPRINT_PIECE 256
 /* How many entries may lie over a sampled address, on average. */

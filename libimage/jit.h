@@ -8,8 +8,8 @@
 #ifndef LIBIMAGE_JIT_H
 #define LIBIMAGE_JIT_H
 
-#include "libop/table.h"
-#include "libop/vec.h"
+#include <opscope/table.h>
+#include <opscope/vec.h>
 
 #define OPIMG_JIT_MAX_NAME 16000
 #define OPIMG_JIT_MAX_CODES (512U << 10)

@@ -2,11 +2,12 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libimage/debug.h"
 #include "libimage/debuginfod.h"
 #include "libimage/lines_state.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 static bool has_dwarf(const struct opimg *image)
 {

@@ -5,8 +5,9 @@
 #include <dwarf.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
 #include "libimage/lines_state.h"
-#include "libop/file.h"
 
 #define MAX_DEPTH 2048
 

@@ -2,7 +2,7 @@
 #ifndef LIBIMAGE_MACHINE_H
 #define LIBIMAGE_MACHINE_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 #define OPIMG_MAX_REGS 33
 

@@ -3,9 +3,10 @@
  * them. But each stub jumps through a GOT slot, and the slot's relocation names the target. So we
  * decode the jump and assume no layout. A stub reaches to the start of the next.
  */
+#include <opscope/table.h>
+#include <opscope/text.h>
+
 #include "libimage/survey.h"
-#include "libop/table.h"
-#include "libop/text.h"
 
 #define LONGEST_STUB 32
 

@@ -1,6 +1,7 @@
 /* Names from symbol tables. */
+#include <opscope/text.h>
+
 #include "libimage/survey.h"
-#include "libop/text.h"
 
 void opimg_symtab_open(struct opimg_symtab *table, const struct opimg *image, uint32_t type)
 {

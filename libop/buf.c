@@ -1,6 +1,6 @@
-#include "libop/buf.h"
+#include <opscope/buf.h>
 
-#include "libop/vec.h"
+#include <opscope/vec.h>
 
 void *op_buf_extend(struct op_buf *buf, size_t size)
 {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "libop/buf.h"
+#include <opscope/buf.h>
 
 #define MAGIC "OPCTL"
 #define MAX_REQUEST (OP_CONTROL_MAX_ARGUMENT + 1024)

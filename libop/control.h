@@ -15,8 +15,8 @@
 
 #include <sys/types.h>
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 #define OP_CONTROL_SOCKET "control"
 #define OP_CONTROL_VERSION 1

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <fcntl.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 static bool parse_cpu(const char **at, unsigned long *cpu)
 {

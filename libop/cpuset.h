@@ -2,8 +2,8 @@
 #ifndef LIBOP_CPUSET_H
 #define LIBOP_CPUSET_H
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 #define OP_MAX_CPUS 8192
 

@@ -1,4 +1,4 @@
-#include "libop/error.h"
+#include <opscope/error.h>
 
 #include <string.h>
 

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include <opscope/text.h>
+
 #include "libop/event_cpu.h"
 #include "libop/event_kernel.h"
 #include "libop/event_pfm.h"
@@ -11,7 +13,6 @@
 #include "libop/event_table.h"
 #include "libop/event_tracepoint.h"
 #include "libop/perf_open.h"
-#include "libop/text.h"
 
 /* What a source of events gives when it does not fail. */
 enum {

@@ -1,8 +1,9 @@
 #include "libop/event_cpu.h"
 
+#include <opscope/text.h>
+
 #include "libop/event_pfm.h"
 #include "libop/event_table.h"
-#include "libop/text.h"
 
 /* libpfm4 is built with one architecture's models. Elsewhere this is what is known of an ARMv8. */
 #define ARMV8 "arm/armv8-pmuv3"

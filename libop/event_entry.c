@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 
+#include <opscope/text.h>
+
 #include "libop/event_kernel.h"
 #include "libop/event_pfm.h"
-#include "libop/text.h"
 
 const char *const op_mask_type_names[] = {
 	[OP_MASK_MANDATORY] = "mandatory",

@@ -2,8 +2,9 @@
 #ifndef LIBOP_EVENT_ENTRY_H
 #define LIBOP_EVENT_ENTRY_H
 
+#include <opscope/pool.h>
+
 #include "libop/event.h"
-#include "libop/pool.h"
 
 struct op_unit_mask {
 	const char *name; /* "" if it is known by its value alone */

@@ -1,6 +1,6 @@
 #include "libop/event_kernel.h"
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 /* The kernel's timers run no faster, whatever is asked, and weights would then be wrong. */
 #define SHORTEST_TIMER_NS 10000

@@ -1,10 +1,11 @@
 #include "libop/event_list.h"
 
+#include <opscope/text.h>
+
 #include "libop/event_kernel.h"
 #include "libop/event_pfm.h"
 #include "libop/event_table.h"
 #include "libop/event_trial.h"
-#include "libop/text.h"
 
 #define TITLE_SIZE 400
 

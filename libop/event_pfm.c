@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 /*
  * Linked in the usual way, the library would cost every command 2 MB and a millisecond to relocate

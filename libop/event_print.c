@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define WIDTH 100
 #define TAB_WIDTH 8

@@ -8,7 +8,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 enum {
 	NAME,

@@ -7,9 +7,10 @@
 
 #include <limits.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libop/event_kernel.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 struct encoder {
 	struct op_event *event;

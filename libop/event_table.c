@@ -21,10 +21,11 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libop/event_kernel.h"
-#include "libop/file.h"
 #include "libop/install.h"
-#include "libop/text.h"
 
 #define MAX_FILE_SIZE ((size_t)1 << 20)
 #define MAX_FILES 32 /* of one table, with what it includes */

@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 static int open_if_tracefs(const char *path)
 {

@@ -2,7 +2,8 @@
 #ifndef LIBOP_EVENT_TRACEPOINT_H
 #define LIBOP_EVENT_TRACEPOINT_H
 
-#include "libop/error.h"
+#include <opscope/error.h>
+
 #include "libop/event.h"
 
 /* A descriptor of tracefs's root. Where it is not mounted, of a mount that nobody else sees. */

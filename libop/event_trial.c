@@ -1,11 +1,14 @@
 /* A feature is tried against a host that opens each source, closes it and records nothing. */
 #include "libop/event_trial.h"
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
+#include "libop/facts.h"
 
 struct trial {
 	struct opd_host host;
 	struct opd_ext_request request;
+	struct op_facts facts; /* read when they are first wanted */
 	int nr_tables, nr_sources;
 };
 
@@ -34,13 +37,14 @@ static int try_encodings(struct op_event event, struct op_error *err)
 	return retried;
 }
 
-static int add_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
+static int try_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
 {
 	struct op_event event = { .nr_encodings = 1 };
 	struct op_encoding *encoding = &event.encodings[0];
 	size_t size = sizeof(encoding->attr);
 	struct opd_source source;
 
+	(void)host;
 	if (op_adopt(&source, sizeof(source), theirs, "source", err) < 0)
 		return op_failure(err->code);
 	if (!source.attr)
@@ -51,7 +55,23 @@ static int add_source(struct opd_host *host, const struct opd_source *theirs, st
 		if (op_pmu_type(source.pmu, &encoding->attr.type, err) < 0)
 			return op_failure(err->code);
 	}
-	return try_encodings(event, err) ?: op_container_of(host, struct trial, host)->nr_sources++;
+	event.kernel_only = source.flags & OPD_SOURCE_EXACT;
+	return try_encodings(event, err);
+}
+
+static int add_source(struct opd_host *host, const struct opd_source *source, struct op_error *err)
+{
+	return try_source(host, source, err)
+		       ?: op_container_of(host, struct trial, host)->nr_sources++;
+}
+
+static const char *fact(struct opd_host *host, const char *key)
+{
+	struct op_facts *facts = &op_container_of(host, struct trial, host)->facts;
+
+	if (!*facts->values[OP_FACT_ARCH])
+		op_facts_read(facts);
+	return op_facts_get(facts, key);
 }
 
 static const struct opd_ext_request *request(struct opd_host *host, size_t index)
@@ -115,11 +135,58 @@ OP_PRINTF(2, 3) static void log_nothing(struct opd_host *host, const char *fmt, 
 {
 }
 
+static bool is_live(struct opd_host *host)
+{
+	return true;
+}
+
+static void append(struct opd_host *host, const char *name, const void *bytes, size_t size)
+{
+}
+
+static uint32_t hold_site(struct opd_host *host, const struct transient *trans, unsigned int flags)
+{
+	return 0;
+}
+
+static uint32_t hold_data_site(struct opd_host *host, uint32_t pid, uint64_t address)
+{
+	return 0;
+}
+
+static void release_site(struct opd_host *host, uint32_t site)
+{
+}
+
+static void count_site(struct opd_host *host, uint32_t site, unsigned int counter, uint64_t samples,
+		       uint64_t weight)
+{
+}
+
 /* Without designators, so that the compiler objects when the host gains a member. */
 static const struct opd_host idle_host = {
-	sizeof(idle_host), declare_event, declare_transient, declare_table, add_source,
-	request,	   count,	  count_at,	     count_named,   emit_span,
-	emit_gauge,	   lose,	  find_mapping,	     log_nothing,
+	sizeof(idle_host),
+	declare_event,
+	declare_transient,
+	declare_table,
+	add_source,
+	request,
+	count,
+	count_at,
+	count_named,
+	emit_span,
+	emit_gauge,
+	lose,
+	find_mapping,
+	log_nothing,
+	is_live,
+	fact,
+	try_source,
+	append,
+	hold_site,
+	hold_data_site,
+	release_site,
+	count_site,
 };
 
 static int try_feature(const struct op_event *event, const struct op_feature *feature,

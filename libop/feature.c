@@ -5,9 +5,10 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libop/install.h"
-#include "libop/text.h"
 
 #define MAX_TABLE_SIZE 4096
 #define MAX_FEATURE_EVENTS 4096
@@ -91,6 +92,7 @@ static int adopt_tables(struct op_feature *feature, const struct opd_ext_options
 	if (!handlers->ext_init)
 		return op_fail(err, EINVAL, "it has no ext_init handler");
 	feature->description = options.description ?: "";
+	feature->joint = options.joint;
 
 	for (size_t i = 0; handlers->ext_views && handlers->ext_views[i]; i++) {
 		struct opd_ext_view view;

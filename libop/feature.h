@@ -3,16 +3,16 @@
 #define LIBOP_FEATURE_H
 
 #include <opscope/ext.h>
+#include <opscope/vec.h>
 
 #include "libop/log.h"
-#include "libop/vec.h"
 
 #define OP_FEATURE_NAME_SIZE 32
 
 /* A feature's tables, copied to this build's sizes: a handler that it lacks reads as NULL. */
 struct op_feature {
 	char name[OP_FEATURE_NAME_SIZE];
-	const char *description;
+	const char *description, *joint;
 	struct opd_ext_handlers handlers;
 	struct opd_ext_sfile_handlers sfile;
 	struct opd_ext_trans_handlers trans;

@@ -1,10 +1,10 @@
-#include "libop/file.h"
+#include <opscope/file.h>
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "libop/buf.h"
+#include <opscope/buf.h>
 
 static int fail(int code)
 {

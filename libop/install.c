@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 /* Moves @dir from the configured bindir to the one that this program is in. */
 static int relocate(char *path, const char *dir, const char *name)

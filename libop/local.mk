@@ -1,20 +1,28 @@
 opscopeincludedir = $(includedir)/opscope
-opscopeinclude_HEADERS = libop/include/opscope/error.h libop/include/opscope/ext.h
+opscopeinclude_HEADERS = \
+	libop/include/opscope/base.h \
+	libop/include/opscope/buf.h \
+	libop/include/opscope/error.h \
+	libop/include/opscope/ext.h \
+	libop/include/opscope/file.h \
+	libop/include/opscope/pool.h \
+	libop/include/opscope/table.h \
+	libop/include/opscope/text.h \
+	libop/include/opscope/vec.h
+
+# Containers, text and files. It is static, so that a plug-in carries the copy it was built with.
+lib_LIBRARIES = libop/libopscope.a
+libop_libopscope_a_SOURCES = \
+	libop/buf.c libop/error.c libop/file.c libop/pool.c libop/table.c libop/text.c libop/vec.c
+libop_libopscope_a_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 
 noinst_LIBRARIES += libop/libop.a
 libop_libop_a_SOURCES = \
-	libop/base.h \
-	libop/buf.c libop/buf.h \
 	libop/cpuset.c libop/cpuset.h \
-	libop/error.c libop/error.h \
+	libop/facts.c libop/facts.h \
 	libop/feature.c libop/feature.h \
-	libop/file.c libop/file.h \
 	libop/install.c libop/install.h \
 	libop/log.c libop/log.h \
-	libop/note.c libop/note.h \
-	libop/pool.c libop/pool.h \
-	libop/table.c libop/table.h \
-	libop/text.c libop/text.h \
-	libop/vec.c libop/vec.h
+	libop/note.c libop/note.h
 
-OP_LIBS = libop/libop.a $(PFM_LIBS)
+OP_LIBS = libop/libop.a libop/libopscope.a $(PFM_LIBS)

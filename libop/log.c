@@ -1,6 +1,6 @@
 #include "libop/log.h"
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 static void put_line(FILE *out, const char *lead, const char *label, const char *text)
 {

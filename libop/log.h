@@ -2,8 +2,8 @@
 #ifndef LIBOP_LOG_H
 #define LIBOP_LOG_H
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 /* What --verbose can ask for. */
 enum op_topic {

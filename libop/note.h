@@ -2,7 +2,7 @@
 #ifndef LIBOP_NOTE_H
 #define LIBOP_NOTE_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 struct op_notes {
 	const void *bytes;

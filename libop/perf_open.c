@@ -9,9 +9,10 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libop/pmu.h"
-#include "libop/text.h"
 
 #ifndef CAP_PERFMON
 #define CAP_PERFMON 38

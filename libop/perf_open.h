@@ -5,8 +5,8 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 struct op_perf_request {
 	const char *name; /* of the event, for messages */

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <sys/utsname.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 #define DEVICES "/sys/bus/event_source/devices"
 

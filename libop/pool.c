@@ -1,4 +1,4 @@
-#include "libop/pool.h"
+#include <opscope/pool.h>
 
 #define CHUNK_SIZE ((size_t)16 << 10)
 

@@ -4,8 +4,9 @@
 #include <ctype.h>
 #include <limits.h>
 
+#include <opscope/text.h>
+
 #include "libop/event.h"
-#include "libop/text.h"
 
 #define MAX_FEATURES 64
 #define MAX_IMAGES 1024

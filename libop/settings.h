@@ -9,9 +9,10 @@
 
 #include <sys/types.h>
 
-#include "libop/error.h"
+#include <opscope/error.h>
+#include <opscope/vec.h>
+
 #include "libop/feature.h"
-#include "libop/vec.h"
 
 /* Each string is allocated. */
 struct op_strings {

@@ -4,9 +4,10 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libop/event.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 #define STARTED_SIZE 96
 #define STAT_STARTTIME 22 /* its field in /proc/PID/stat */

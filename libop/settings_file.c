@@ -18,8 +18,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 #define MAX_FILE_SIZE (1 << 20)
 #define MAX_ITEMS 1024 /* of all numbered lists together */

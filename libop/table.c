@@ -1,4 +1,4 @@
-#include "libop/table.h"
+#include <opscope/table.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

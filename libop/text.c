@@ -1,8 +1,8 @@
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #include <ctype.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 bool op_ends_with(const char *text, const char *suffix)
 {

@@ -1,4 +1,4 @@
-#include "libop/vec.h"
+#include <opscope/vec.h>
 
 int op_vec_grow(void *items, size_t *room, size_t wanted, size_t item_size)
 {

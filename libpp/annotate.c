@@ -1,4 +1,5 @@
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/annotate_state.h"
 #include "libpp/disassembler.h"
 #include "libpp/losses.h"

@@ -6,8 +6,9 @@
  */
 #include <inttypes.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libpp/annotate_state.h"
 #include "libpp/disassembler.h"
 

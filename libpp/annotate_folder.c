@@ -1,8 +1,9 @@
 /* --output-dir. The paths come from a binary, and so from anyone. */
 #include <fcntl.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libpp/annotate_state.h"
 
 #define FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)

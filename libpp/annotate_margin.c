@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/writers.h"
 
 #define COUNT_WIDTH 6

@@ -1,4 +1,5 @@
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/annotate.h"
 
 static bool is_either(const char *word, const char *brief, const char *full)

@@ -4,7 +4,8 @@
  */
 #include <inttypes.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
+
 #include "libpp/annotate_state.h"
 
 /* A line that has samples, or that opens a function which has. */

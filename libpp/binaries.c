@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libimage/debuginfod.h"
 #include "libimage/elf.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 #define SYSTEM_DEBUG_ROOT "/usr/lib/debug"
 #define MAX_CANDIDATES 32

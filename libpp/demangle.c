@@ -10,7 +10,7 @@
 #include <setjmp.h>
 #include <signal.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define MAX_MANGLED 4096
 #define TIME_LIMIT (50 * OP_MSEC) /* a real name takes microseconds */

@@ -2,7 +2,7 @@
 #ifndef LIBPP_DEMANGLE_H
 #define LIBPP_DEMANGLE_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 #define PP_MAX_DEMANGLED 16384
 

@@ -3,8 +3,9 @@
 #include <dis-asm.h>
 #include <inttypes.h>
 
+#include <opscope/text.h>
+
 #include "libimage/elf.h"
-#include "libop/text.h"
 
 struct pp_disassembler {
 	disassemble_info info;

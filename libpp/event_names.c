@@ -1,6 +1,6 @@
 #include "libpp/event_names.h"
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define MAX_NAME 512
 

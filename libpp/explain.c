@@ -1,8 +1,9 @@
 /* Why a report is empty: the term that nothing matches, and what it could have been. */
 #include <inttypes.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libpp/selection.h"
 
 /* What the sessions offer to one tag. */

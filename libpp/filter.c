@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 enum {
 	FOCUSED = 1,

@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 struct known_address {
 	uint64_t image, offset;

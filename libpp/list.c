@@ -1,6 +1,6 @@
 #include "libpp/list.h"
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 int pp_list_add(struct pp_list *list, const char *word, struct op_error *err)
 {

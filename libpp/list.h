@@ -2,8 +2,8 @@
 #ifndef LIBPP_LIST_H
 #define LIBPP_LIST_H
 
-#include "libop/error.h"
-#include "libop/vec.h"
+#include <opscope/error.h>
+#include <opscope/vec.h>
 
 /* A zeroed one is empty. It owns its words. */
 struct pp_list {

@@ -1,7 +1,7 @@
 #include "libpp/options.h"
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 int pp_options_merge(struct pp_options *options, const char *list, struct op_error *err)
 {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
 
 /* Devices, pipes, links and other people's files would not survive being replaced. */
 static bool is_replaceable(const char *path, const struct stat *st)

@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 struct pp_output {
 	FILE *stream;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 static const struct {
 	const char *tag, *sentence;

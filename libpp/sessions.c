@@ -4,11 +4,12 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libdb/journal.h"
 #include "libdb/session.h"
 #include "libop/control.h"
-#include "libop/file.h"
-#include "libop/text.h"
 
 struct search {
 	struct opdb_reader *reader;

@@ -3,8 +3,9 @@
 #include <fnmatch.h>
 #include <limits.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libpp/event_names.h"
 
 static const char *const tag_names[PP_NR_TAGS] = {

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/symbols.h"
 #include "libpp/tables.h"
 #include "libpp/tree.h"
@@ -232,7 +233,11 @@ int pp_view_build(struct pp_view *view, struct pp_selection *selection,
 		  struct op_features *features, const struct op_log *log, struct op_error *err)
 {
 	struct host host = {
-		.report = { sizeof(host.report), each_count, each_row, set_columns, add_row },
+		.report = { .size = sizeof(host.report),
+			    .each_count = each_count,
+			    .each_row = each_row,
+			    .set_columns = set_columns,
+			    .add_row = add_row },
 		.view = view,
 		.selection = selection,
 	};

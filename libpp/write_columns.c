@@ -1,5 +1,6 @@
 /* A view as text: columns as wide as their content, with numbers to the right. */
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/writers.h"
 
 #define GAP 2

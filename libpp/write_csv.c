@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/writers.h"
 
 /* Whether a spreadsheet would take @text for a formula, a number, a date or a truth value. */

@@ -1,7 +1,8 @@
 /* The figures that text reports share. */
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/writers.h"
 
 #define RATIO_WIDTH 8

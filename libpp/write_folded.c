@@ -1,7 +1,8 @@
 /* Folded stacks, heaviest first: a line "program;outermost;...;leaf WEIGHT" for each. */
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/writers.h"
 
 /* Every label, made safe once: it may be in thousands of lines. */

@@ -6,7 +6,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/filter.h"
 #include "libpp/writers.h"
 

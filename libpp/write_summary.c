@@ -8,7 +8,8 @@
  */
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
+
 #include "libpp/preamble.h"
 #include "libpp/writers.h"
 

@@ -2,8 +2,9 @@
 
 #include <sys/resource.h>
 
+#include <opscope/text.h>
+
 #include "ext/builtin.h"
-#include "libop/text.h"
 
 void cli_open(struct cli *cli, const char *program, int argc, const char **argv,
 	      const struct poptOption *options, const char *synopsis, unsigned int flags)

@@ -1,7 +1,8 @@
 #include "utils/collect_options.h"
 
+#include <opscope/text.h>
+
 #include "daemon/launch.h"
-#include "libop/text.h"
 
 #define HIDDEN POPT_ARGFLAG_DOC_HIDDEN
 

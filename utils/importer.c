@@ -4,9 +4,10 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/signals.h"
-#include "libop/file.h"
-#include "libop/text.h"
 #include "utils/progress.h"
 #include "utils/recorder.h"
 #include "utils/status.h"

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define INTERVAL_STEP_MS 100
 #define LONGEST_INTERVAL_MS (UINT64_C(365) * 24 * 3600 * 1000)

@@ -11,7 +11,7 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 #define COUNT_SIZE sizeof("18,446,744,073,709,551,615")
 #define COUNT_WIDTH 19

@@ -6,12 +6,13 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/signals.h"
 #include "daemon/target.h"
 #include "libop/control.h"
-#include "libop/file.h"
 #include "libop/install.h"
-#include "libop/text.h"
 #include "utils/status.h"
 
 #define EXIT_PATIENCE_MS 10000

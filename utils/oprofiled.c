@@ -2,9 +2,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <opscope/text.h>
+
 #include "daemon/detach.h"
 #include "daemon/signals.h"
-#include "libop/text.h"
 #include "utils/collect_options.h"
 #include "utils/importer.h"
 #include "utils/recorder.h"

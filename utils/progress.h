@@ -2,7 +2,7 @@
 #ifndef UTILS_PROGRESS_H
 #define UTILS_PROGRESS_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 /* Whether standard error is a terminal that can show it. */
 bool progress_is_wanted(void);

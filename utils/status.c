@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "libop/text.h"
+#include <opscope/text.h>
 
 /* With all five fields, as OProfile's scripts expect. */
 static void print_event(FILE *out, size_t index, const struct op_event_spec *spec)

@@ -22,12 +22,18 @@ enum kind {
 	NR_KINDS
 };
 
+#define EVENT(its_name, text)                                                    \
+	{                                                                        \
+		.size = sizeof(events[0]), .name = (its_name), .unit = "faults", \
+		.description = (text)                                            \
+	}
+
 static const struct opd_ext_event events[NR_KINDS] = {
-	[HEAP] = { sizeof(events[0]), "heap-faults", "faults", "Page faults in the brk heap" },
-	[STACK] = { sizeof(events[0]), "stack-faults", "faults", "Page faults in the main stack" },
-	[ANON] = { sizeof(events[0]), "anon-faults", "faults", "Page faults in anonymous memory" },
-	[MAPPED] = { sizeof(events[0]), "file-faults", "faults", "Page faults in mapped files" },
-	[OTHER] = { sizeof(events[0]), "other-faults", "faults", "Page faults anywhere else" },
+	[HEAP] = EVENT("heap-faults", "Page faults in the brk heap"),
+	[STACK] = EVENT("stack-faults", "Page faults in the main stack"),
+	[ANON] = EVENT("anon-faults", "Page faults in anonymous memory"),
+	[MAPPED] = EVENT("file-faults", "Page faults in mapped files"),
+	[OTHER] = EVENT("other-faults", "Page faults anywhere else"),
 };
 
 struct faults {

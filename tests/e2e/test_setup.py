@@ -82,7 +82,7 @@ class Quickstart(Tree):
 class Layers(Tree):
     def setUp(self):
         super().setUp()
-        for name in ("libop/base.h libop/include/opscope/ext.h libdb/db.h libimage/image.h "
+        for name in ("libop/log.h libop/include/opscope/ext.h libdb/db.h libimage/image.h "
                      "daemon/loop.h libpp/pp.h utils/cli.h ext/builtin.h ext/one/one.h").split():
             self.write(name)
 
@@ -106,12 +106,12 @@ class Layers(Tree):
             ("libpp/deep/a.c", '"../../utils/cli.h"'),
             ("daemon/a.c", '"ext/builtin.h"'),
             ("utils/a.c", '"ext/one/one.h"'),
-            ("ext/one/a.c", '"libop/base.h"'),
+            ("ext/one/a.c", '"libop/log.h"'),
             ("ext/one/a.c", "<opscope/../../base.h>"),
             ("ext/two/a.c", '"../one/one.h"'),
-            ("libopagent/a.c", '"libop/base.h"'),
-            ("libop/include/opscope/a.h", '"libop/base.h"'),
-            ("doc/examples/a.c", '"libop/base.h"'),
+            ("libopagent/a.c", '"libop/log.h"'),
+            ("libop/include/opscope/a.h", '"libop/log.h"'),
+            ("doc/examples/a.c", '"libop/log.h"'),
         ]:
             with self.subTest(source=source, include=include):
                 planted = self.write(source, f"\n #  include {include}\n")

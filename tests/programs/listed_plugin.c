@@ -3,9 +3,18 @@
 #include <opscope/ext.h>
 
 static const struct opd_ext_event events[] = {
-	{ sizeof(events[0]), "LISTED_FAULTS", "events", "Faults <\"&\"> \033[2J\xff" },
-	{ sizeof(events[0]), "LISTED_ABSENT", "ns", "Needs hardware" },
-	{ sizeof(events[0]), "LISTED_ABSENT_TOO", "ns", "Needs the same" },
+	{ .size = sizeof(events[0]),
+	  .name = "LISTED_FAULTS",
+	  .unit = "events",
+	  .description = "Faults <\"&\"> \033[2J\xff" },
+	{ .size = sizeof(events[0]),
+	  .name = "LISTED_ABSENT",
+	  .unit = "ns",
+	  .description = "Needs hardware" },
+	{ .size = sizeof(events[0]),
+	  .name = "LISTED_ABSENT_TOO",
+	  .unit = "ns",
+	  .description = "Needs the same" },
 };
 
 static const struct opd_ext_event *find_event(void *state, unsigned int counter)

@@ -198,11 +198,26 @@ static int probe_get(void *state, struct sfile *sfile, const struct transient *t
 static const struct opd_ext_event *probe_event(void *state, unsigned int counter)
 {
 	static const struct opd_ext_event events[NR_COUNTERS] = {
-		{ sizeof(events[0]), "probe-even", "bytes", "Even pages" },
-		{ sizeof(events[0]), "probe-odd", "bytes", "Odd pages" },
-		{ sizeof(events[0]), "probe-gathered", "events", "Counted at a sync" },
-		{ sizeof(events[0]), "probe-named", "ns", "Read from a file" },
-		{ sizeof(events[0]), "probe-undeclared", "events", "Never recorded" },
+		{ .size = sizeof(events[0]),
+		  .name = "probe-even",
+		  .unit = "bytes",
+		  .description = "Even pages" },
+		{ .size = sizeof(events[0]),
+		  .name = "probe-odd",
+		  .unit = "bytes",
+		  .description = "Odd pages" },
+		{ .size = sizeof(events[0]),
+		  .name = "probe-gathered",
+		  .unit = "events",
+		  .description = "Counted at a sync" },
+		{ .size = sizeof(events[0]),
+		  .name = "probe-named",
+		  .unit = "ns",
+		  .description = "Read from a file" },
+		{ .size = sizeof(events[0]),
+		  .name = "probe-undeclared",
+		  .unit = "events",
+		  .description = "Never recorded" },
 	};
 
 	(void)state;
@@ -350,8 +365,9 @@ static const struct opd_ext_trans_handlers trans = {
 	sizeof(trans),	  probe_decode,	   probe_sample, probe_observe,
 	probe_task_start, probe_task_exit, probe_tick,
 };
-static const struct opd_ext_import_handlers import = { sizeof(import), probe_recognise,
-						       probe_read };
+static const struct opd_ext_import_handlers import = { .size = sizeof(import),
+						       .recognise = probe_recognise,
+						       .read = probe_read };
 static const struct opd_ext_view view = { sizeof(view), "probe-summary", "Sums", view_summary };
 static const struct opd_ext_view *const views[] = { &view, NULL };
 static const struct opd_ext_handlers handlers = {
@@ -369,4 +385,4 @@ static const struct opd_ext_handlers handlers = {
 };
 
 const struct opd_ext_options opd_ext_feature = { sizeof(opd_ext_feature), "probe",
-						 "Calls everything", &handlers };
+						 "Calls everything", &handlers, NULL };

@@ -2,7 +2,8 @@
 #ifndef TESTS_BINARIES_H
 #define TESTS_BINARIES_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
+
 #include "tests/unit/unit.h"
 
 /* Runs a shell command, which must succeed. */

@@ -1,4 +1,5 @@
-#include "libop/buf.h"
+#include <opscope/buf.h>
+
 #include "tests/unit/unit.h"
 
 #define OVER(literal) op_cursor_over(literal, sizeof(literal) - 1)

@@ -254,8 +254,8 @@ END_TEST
 static const struct opd_ext_event *find_toy_event(void *state, unsigned int counter)
 {
 	static const struct opd_ext_event events[] = {
-		{ sizeof(events[0]), "TOY_FIRST", NULL, NULL },
-		{ sizeof(events[0]), "TOY_BYTES", "bytes", "Bytes" },
+		{ sizeof(events[0]), "TOY_FIRST", NULL, NULL, 0, 0 },
+		{ sizeof(events[0]), "TOY_BYTES", "bytes", "Bytes", 0, 0 },
 	};
 
 	ck_assert_ptr_null(state);
@@ -274,7 +274,7 @@ START_TEST(features_name_their_events)
 							     .find_counter_event = find_toy_event };
 	static const struct opd_ext_handlers handlers = { sizeof(handlers), start_toy,
 							  .ext_sfile = &sfile };
-	static const struct opd_ext_options toy = { sizeof(toy), "toy", "A toy", &handlers };
+	static const struct opd_ext_options toy = { sizeof(toy), "toy", "A toy", &handlers, NULL };
 	static const struct opd_ext_options *const builtins[] = { &toy, NULL };
 	OP_AUTO(op_features_free) struct op_features features = { .builtins = builtins };
 

@@ -13,8 +13,9 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <opscope/file.h>
+
 #include "libop/event.h"
-#include "libop/file.h"
 #include "libop/perf_open.h"
 #include "tests/unit/unit.h"
 

@@ -2,7 +2,8 @@
 
 #include <fcntl.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
+
 #include "tests/unit/unit.h"
 
 #define MASKS                                                 \

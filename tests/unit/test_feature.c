@@ -19,8 +19,8 @@ static const struct opd_ext_event *one_event(void *state, unsigned int counter)
 /* Each test has a process to itself, so it may spoil these. */
 static struct opd_ext_sfile_handlers sfile = { sizeof(sfile), .find_counter_event = one_event };
 static struct opd_ext_handlers handlers = { sizeof(handlers), init, .ext_sfile = &sfile };
-static struct opd_ext_options zebra = { sizeof(zebra), "zebra", NULL, &handlers };
-static struct opd_ext_options apple = { sizeof(apple), "apple", "A fruit", &handlers };
+static struct opd_ext_options zebra = { sizeof(zebra), "zebra", NULL, &handlers, NULL };
+static struct opd_ext_options apple = { sizeof(apple), "apple", "A fruit", &handlers, NULL };
 static const struct opd_ext_options *const builtins[] = { &zebra, &apple, NULL };
 
 static struct op_features features = { .builtins = builtins };

@@ -4,8 +4,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "tests/unit/unit.h"
 
 static void put(const char *name, const char *text)

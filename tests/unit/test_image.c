@@ -7,9 +7,10 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include <opscope/text.h>
+#include <opscope/vec.h>
+
 #include "libimage/image.h"
-#include "libop/text.h"
-#include "libop/vec.h"
 #include "tests/unit/binaries.h"
 
 struct answer {

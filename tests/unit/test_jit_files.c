@@ -1,9 +1,10 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <opscope/buf.h>
+#include <opscope/file.h>
+
 #include "daemon/jit_editions.h"
-#include "libop/buf.h"
-#include "libop/file.h"
 #include "tests/unit/unit.h"
 
 static struct opimg_jit_file file;

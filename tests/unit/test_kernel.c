@@ -2,9 +2,10 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
+#include <opscope/text.h>
+
 #include "daemon/images.h"
 #include "daemon/namer.h"
-#include "libop/text.h"
 #include "tests/unit/binaries.h"
 
 #define STEXT UINT64_C(0xffffffff81000000)

@@ -2,10 +2,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "libimage/elf.h"
 #include "libimage/lines.h"
-#include "libop/file.h"
-#include "libop/text.h"
 #include "tests/unit/binaries.h"
 
 static void write_sources(void)

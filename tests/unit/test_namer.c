@@ -6,11 +6,12 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/child.h"
 #include "daemon/inspect.h"
 #include "daemon/namer.h"
-#include "libop/file.h"
-#include "libop/text.h"
 #include "tests/unit/binaries.h"
 
 #define PATIENT_MS 100000

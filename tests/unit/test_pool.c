@@ -1,4 +1,5 @@
-#include "libop/pool.h"
+#include <opscope/pool.h>
+
 #include "tests/unit/unit.h"
 
 START_TEST(ids_count_up_from_the_empty_text)

@@ -169,7 +169,8 @@ START_TEST(features_bring_views)
 	static const struct opd_ext_view *const views[] = { &summary, &broken, NULL };
 	static const struct opd_ext_handlers handlers = { sizeof(handlers), never_started,
 							  .ext_views = views };
-	static const struct opd_ext_options feature = { sizeof(feature), "demo", "", &handlers };
+	static const struct opd_ext_options feature = { sizeof(feature), "demo", "", &handlers,
+							NULL };
 	static const struct opd_ext_options *const builtins[] = { &feature, NULL };
 
 	features.builtins = builtins;

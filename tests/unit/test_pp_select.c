@@ -2,7 +2,8 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
+
 #include "tests/unit/pp_session.h"
 
 static void three_images(void)

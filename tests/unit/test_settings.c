@@ -2,7 +2,8 @@
 
 #include <fcntl.h>
 
-#include "libop/file.h"
+#include <opscope/file.h>
+
 #include "libop/settings.h"
 
 #define AUTO_SETTINGS OP_AUTO(op_settings_free) struct op_settings

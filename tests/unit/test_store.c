@@ -3,9 +3,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
+
 #include "libdb/reader.h"
 #include "libdb/writer.h"
-#include "libop/file.h"
 #include "tests/unit/unit.h"
 
 #define SESSION "data/samples/current"

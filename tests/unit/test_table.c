@@ -1,5 +1,6 @@
-#include "libop/table.h"
-#include "libop/vec.h"
+#include <opscope/table.h>
+#include <opscope/vec.h>
+
 #include "tests/unit/unit.h"
 
 struct pair {

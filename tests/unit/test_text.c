@@ -1,7 +1,8 @@
 #include <fcntl.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "tests/unit/unit.h"
 
 START_TEST(copying_cuts_and_says_so)

@@ -3,8 +3,9 @@
 #include <elf.h>
 #include <fcntl.h>
 
+#include <opscope/file.h>
+
 #include "libimage/elf.h"
-#include "libop/file.h"
 #include "tests/unit/unwinding.h"
 
 #define BASE UINT64_C(0x400000)

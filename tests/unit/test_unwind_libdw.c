@@ -12,10 +12,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <opscope/file.h>
+#include <opscope/text.h>
+
 #include "daemon/ring.h"
 #include "libimage/elf.h"
-#include "libop/file.h"
-#include "libop/text.h"
 #include "tests/unit/unwinding.h"
 
 #define COPY_SIZE 32768

@@ -1,6 +1,7 @@
 /* Every row of whole C libraries, and the range that we give it, against readelf's reading. */
+#include <opscope/text.h>
+
 #include "libimage/elf.h"
-#include "libop/text.h"
 #include "tests/unit/unwinding.h"
 
 #define MAX_COLUMNS 80

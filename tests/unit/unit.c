@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 struct op_error err;
 

@@ -5,7 +5,7 @@
 #include <check.h>
 #include <string.h>
 
-#include "libop/error.h"
+#include <opscope/error.h>
 
 /* Each test runs in its own process, in an empty folder, with this at hand. */
 extern struct op_error err;

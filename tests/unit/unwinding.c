@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "libop/file.h"
-#include "libop/text.h"
+#include <opscope/file.h>
+#include <opscope/text.h>
 
 static struct mapping mappings[256];
 static size_t nr_mappings;

@@ -38,4 +38,16 @@ static inline int op_failure(int code)
 /* Fills in @err from a printf format and gives -code: return op_fail(err, EINVAL, "..."). */
 #define op_fail(err, code, ...) op_failure(op_set_error(err, code, __VA_ARGS__))
 
+#define op_nomem(err) op_fail(err, ENOMEM, "out of memory")
+
+/* The rest is in libopscope.a, as is all that the headers other than ext.h declare. */
+OP_PRINTF(2, 3) int op_set_errno_error(struct op_error *err, const char *fmt, ...);
+OP_PRINTF(2, 3) int op_prefix_error(struct op_error *err, const char *fmt, ...);
+
+/* As op_fail(), with errno as the code and ": " and its description after the text. */
+#define op_fail_errno(err, ...) op_failure(op_set_errno_error(err, __VA_ARGS__))
+
+/* Passes on a lower layer's error, with more context and ": " before its text. */
+#define op_fail_within(err, ...) op_failure(op_prefix_error(err, __VA_ARGS__))
+
 #endif

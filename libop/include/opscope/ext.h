@@ -5,8 +5,9 @@
  *
  *	const struct opd_ext_options opd_ext_feature = { ... };
  *
- * It links against nothing. What it needs from opscope it reaches through the struct opd_host or
- * struct opd_report that it is handed.
+ * It need link against nothing. What it wants from opscope it reaches through the struct opd_host
+ *or struct opd_report that it is handed. The other headers here are containers and helpers from the
+ * static libopscope.a, for those who want them.
  *
  * Rules that hold throughout:
  *  - Every struct begins with its size and only grows at its end. Set it to sizeof in those that
@@ -54,6 +55,15 @@ struct opd_ext_event {
 	const char *name;
 	const char *unit; /* of its weight: "events", "ns", "bytes"... */
 	const char *description;
+	uint32_t number; /* by which other tools know it, or 0 */
+	uint32_t flags;	 /* OPD_EVENT_* */
+};
+
+enum {
+	/* One of many: text reports give it a column only if the user names it. */
+	OPD_EVENT_DETAIL = 1,
+	/* What matters is its weight for each sample, as with a latency. */
+	OPD_EVENT_MEAN = 2,
 };
 
 /* One of the feature's events, as the user named it with --event. */
@@ -114,6 +124,17 @@ struct opd_named_count {
 	size_t depth;
 };
 
+/* ---- Sites ---- */
+
+/*
+ * A site is a place in a program that a feature can keep: an instruction with its callers and its
+ * process, or a variable. It is named by a number, which is the same for the same place for as long
+ * as it is held, and is small enough to index an array. 0 is no site.
+ */
+enum {
+	OPD_SITE_NO_CALLERS = 1,
+};
+
 /* ---- Spans and gauges ---- */
 
 enum opd_table_kind {
@@ -128,6 +149,8 @@ enum opd_type {
 	OPD_INT = 2,
 	OPD_TEXT = 3,
 	OPD_REAL = 4,
+	/* A held site, or 0. A view gets a number for describe(), and may put one in a column. */
+	OPD_SITE = 5,
 };
 
 union opd_value {
@@ -171,6 +194,7 @@ struct opd_span {
 enum {
 	OPD_SOURCE_DATA_MAPS = 1, /* find_mapping is to know data mappings too, not only code */
 	OPD_SOURCE_NO_STACKS = 2, /* never take call stacks for this source */
+	OPD_SOURCE_EXACT = 4,	  /* if it is refused, fail; do not try without the kernel */
 };
 
 /*
@@ -191,7 +215,10 @@ struct opd_source {
 struct opd_host {
 	size_t size;
 
-	/* For ext_init. The first two return 0 and the others a number for later use, or fail. */
+	/*
+	 * For ext_init; events and tables can also be declared later. The first two return 0 and
+	 * the others a number for later use, or fail.
+	 */
 	int (*declare_event)(struct opd_host *host, unsigned int counter, uint64_t period,
 			     struct op_error *err);
 	int (*declare_transient)(struct opd_host *host, size_t ext_size, struct op_error *err);
@@ -224,6 +251,33 @@ struct opd_host {
 	bool (*find_mapping)(struct opd_host *host, uint32_t pid, uint64_t address,
 			     struct opd_mapping *mapping);
 	OP_PRINTF(2, 3) void (*log)(struct opd_host *host, const char *fmt, ...);
+
+	/* False if the data is to come from files. No source is then opened. */
+	bool (*is_live)(struct opd_host *host);
+	/*
+	 * About the machine, or the one that the perf.data being read came from: "host", "kernel",
+	 * "arch", "cpu", or "cpuid" (on x86 "VENDOR,FAMILY,MODEL,STEPPING", in decimal). NULL if it
+	 * is not known.
+	 */
+	const char *(*fact)(struct opd_host *host, const char *key);
+	/* Opens @source on what is being profiled, and closes it. Fails as attaching it would. */
+	int (*try_source)(struct opd_host *host, const struct opd_source *source,
+			  struct op_error *err);
+	/* Adds to the session's file @name, which ends in ".log", at the next sync. */
+	void (*append)(struct opd_host *host, const char *name, const void *bytes, size_t size);
+
+	/* Each of these takes one more hold on the site that it gives, or gives 0. */
+	/* For the sample and observe handlers: the sample's code and call stack. */
+	uint32_t (*hold_site)(struct opd_host *host, const struct transient *trans,
+			      unsigned int flags);
+	/* The variable that @pid has at @address, if that may lie in a binary's or the kernel's
+	 * data. */
+	uint32_t (*hold_data_site)(struct opd_host *host, uint32_t pid, uint64_t address);
+	/* Whatever the feature still holds at its end is released for it. */
+	void (*release_site)(struct opd_host *host, uint32_t site);
+	/* Adds to a counter at a site, from any handler. */
+	void (*count_site)(struct opd_host *host, uint32_t site, unsigned int counter,
+			   uint64_t samples, uint64_t weight);
 };
 
 /* ---- Reports, as a view sees them ---- */
@@ -234,6 +288,27 @@ struct opd_report_count {
 	const char *symbol; /* NULL for code without a name */
 	uint64_t offset;
 	uint64_t samples, weight;
+	uint64_t site; /* its code and callers, for describe() */
+};
+
+/* How finely the user wants code told apart. */
+enum opd_grain {
+	OPD_BY_SYMBOL,
+	OPD_BY_LINE,	    /* --debug-info */
+	OPD_BY_INSTRUCTION, /* --details */
+};
+
+/* The innermost frame of a site. Its texts last as long as the report. */
+struct opd_frame {
+	size_t size;
+	const char *app, *image;
+	const char *symbol; /* NULL if it has no name */
+	const char *source; /* "FILE:LINE", if the grain is finer than symbols and it is known */
+	uint64_t address;   /* as linked */
+	uint64_t symbol_offset; /* from the start of the symbol */
+	uint64_t caller;	/* a site; 0 after the outermost */
+	/* Counts up from 0. Frames share one if they are the same code at the report's grain. */
+	uint64_t place;
 };
 
 /* The data that the user's profile spec selects, and the table that the view makes of it. */
@@ -254,7 +329,20 @@ struct opd_report {
 			   size_t nr_columns, struct op_error *err);
 	int (*add_row)(struct opd_report *report, const union opd_value *values,
 		       struct op_error *err);
+
+	const char *args; /* what follows "NAME:" in --view, or "" */
+	uint64_t grain;	  /* enum opd_grain */
+	/* From a visitor too. Set @frame->size first. Site 0 has "" for its app and image. */
+	int (*describe)(struct opd_report *report, uint64_t site, struct opd_frame *frame,
+			struct op_error *err);
+	/* Whether the selected sessions recorded an event or have a table, even an empty one. */
+	bool (*has)(struct opd_report *report, const char *name);
+	/* A line for the reader, shown with the table. */
+	OP_PRINTF(2, 3) void (*note)(struct opd_report *report, const char *fmt, ...);
 };
+
+/* In a column of numbers, a cell that has none: "-" in text, null in JSON, empty in CSV. */
+#define OPD_NO_VALUE ((union opd_value){ .u = UINT64_C(0x7fffffffffffffff) })
 
 /* ---- Handlers ---- */
 
@@ -304,6 +392,14 @@ struct opd_ext_trans_handlers {
 	int (*tick)(void *state, uint64_t now, struct op_error *err);
 };
 
+/* An event in a perf.data file. */
+struct opd_recorded_event {
+	size_t size;
+	const char *name;
+	const char *pmu; /* "" if the file does not say */
+	const struct perf_event_attr *attr;
+};
+
 struct opd_ext_import_handlers {
 	size_t size;
 	/* @head is the file's first bytes, up to 4096; there are none for a folder. */
@@ -313,6 +409,14 @@ struct opd_ext_import_handlers {
 	 * @path is never a pipe.
 	 */
 	int (*read)(void *state, const char *path, struct op_error *err);
+
+	/* Whether an event of a perf.data is the feature's. If so it is started, if need be. */
+	bool (*claims)(const struct opd_recorded_event *event);
+	/*
+	 * For each event claimed, before its records go to decode as a source's would. Gives the
+	 * number that trans->source is to hold, or fails.
+	 */
+	int (*adopt)(void *state, const struct opd_recorded_event *event, struct op_error *err);
 };
 
 /* A report for opreport --view=NAME. It runs without ext_init. */
@@ -350,6 +454,8 @@ struct opd_ext_options {
 	const char *name; /* lower-case letters, digits, '-' and '_' */
 	const char *description;
 	const struct opd_ext_handlers *handlers;
+	/* If set, it may be named more than once, and gets the arguments with this between them. */
+	const char *joint;
 };
 
 /* What a plug-in defines. */

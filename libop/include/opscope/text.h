@@ -1,9 +1,9 @@
 /* Reading text that people wrote, and writing text that they will read. */
-#ifndef LIBOP_TEXT_H
-#define LIBOP_TEXT_H
+#ifndef OPSCOPE_TEXT_H
+#define OPSCOPE_TEXT_H
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 static inline bool op_starts_with(const char *text, const char *prefix)
 {

@@ -2,11 +2,11 @@
  * A set of strings, each kept once and known by a small id. Id 0 is always "", and the others
  * count up from 1. A zeroed pool is empty. The text never moves until the pool is cleared.
  */
-#ifndef LIBOP_POOL_H
-#define LIBOP_POOL_H
+#ifndef OPSCOPE_POOL_H
+#define OPSCOPE_POOL_H
 
-#include "libop/table.h"
-#include "libop/vec.h"
+#include <opscope/table.h>
+#include <opscope/vec.h>
 
 struct op_pool {
 	OP_VEC(const char *) texts; /* of ids 1 and up */

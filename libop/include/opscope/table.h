@@ -5,10 +5,10 @@
  * and walking the table is a linear scan. Keys are compared as bytes: give them no padding. Adding
  * an entry may move all the others.
  */
-#ifndef LIBOP_TABLE_H
-#define LIBOP_TABLE_H
+#ifndef OPSCOPE_TABLE_H
+#define OPSCOPE_TABLE_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 struct op_slot {
 	uint32_t hash;

@@ -1,11 +1,11 @@
 /* Files and folders. Functions without an op_error return a negative errno and also set errno. */
-#ifndef LIBOP_FILE_H
-#define LIBOP_FILE_H
+#ifndef OPSCOPE_FILE_H
+#define OPSCOPE_FILE_H
 
 #include <sys/types.h>
 
-#include "libop/base.h"
-#include "libop/error.h"
+#include <opscope/base.h>
+#include <opscope/error.h>
 
 /* Formats a path into @path, which has PATH_MAX bytes. Fails with ENAMETOOLONG. */
 OP_PRINTF(2, 3) int op_path(char *path, const char *fmt, ...);

@@ -5,10 +5,10 @@
  * A "uint" is LEB128, an "int" is zigzag and then LEB128, and a "text" is a uint length and that
  * many bytes.
  */
-#ifndef LIBOP_BUF_H
-#define LIBOP_BUF_H
+#ifndef OPSCOPE_BUF_H
+#define OPSCOPE_BUF_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 struct op_buf {
 	uint8_t *bytes;

@@ -2,10 +2,10 @@
  * Growable arrays. A zeroed one is empty, and growth moves the items. The pointer comes first, so
  * a local one can be OP_AUTO_FREE.
  */
-#ifndef LIBOP_VEC_H
-#define LIBOP_VEC_H
+#ifndef OPSCOPE_VEC_H
+#define OPSCOPE_VEC_H
 
-#include "libop/base.h"
+#include <opscope/base.h>
 
 #define OP_VEC(type)                  \
 	struct {                      \
