@@ -108,6 +108,16 @@ int opd_features_load(struct opd_features *features, const struct op_feature *co
 	return 0;
 }
 
+static uint32_t stored_flags(const struct opd_feature *feature, unsigned int number, uint32_t flags)
+{
+	op_vec_each(request, &feature->requests)
+		if (request->counter == number)
+			flags &= ~(uint32_t)OPD_EVENT_DETAIL;
+	return OPDB_EVENT_KERNEL | OPDB_EVENT_USER |
+	       (flags & OPD_EVENT_DETAIL ? OPDB_EVENT_DETAIL : 0) |
+	       (flags & OPD_EVENT_MEAN ? OPDB_EVENT_MEAN : 0);
+}
+
 static int publish_event(struct opd_feature *feature, unsigned int number, struct op_error *err)
 {
 	struct opd_feature_counter *counter = &feature->counters.at[number];
@@ -125,7 +135,7 @@ static int publish_event(struct opd_feature *feature, unsigned int number, struc
 		.unit = event.unit ?: "events",
 		.description = event.description,
 		.feature = feature->code->name,
-		.flags = OPDB_EVENT_KERNEL | OPDB_EVENT_USER,
+		.flags = stored_flags(feature, number, event.flags),
 		.period = counter->period,
 	};
 	int id = opd_tally_event(feature->all->tally, &description);

@@ -41,6 +41,8 @@ enum {
 	OPDB_EVENT_RATE = 1, /* period is samples a second */
 	OPDB_EVENT_KERNEL = 2,
 	OPDB_EVENT_USER = 4,
+	OPDB_EVENT_DETAIL = 8, /* text reports leave it out unless it is asked for */
+	OPDB_EVENT_MEAN = 16,  /* its weight for each sample is worth showing */
 };
 
 /* The description of an event that came from a perf.data. */

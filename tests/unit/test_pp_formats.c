@@ -164,8 +164,10 @@ static int never_started(void **state, struct opd_host *host, const char *args,
 
 START_TEST(features_bring_views)
 {
-	static const struct opd_ext_view summary = { sizeof(summary), "jobs", "", run_summary };
-	static const struct opd_ext_view broken = { sizeof(broken), "broken", "", run_broken };
+	static const struct opd_ext_view summary = { sizeof(summary), "jobs", "",
+						     .run = run_summary };
+	static const struct opd_ext_view broken = { sizeof(broken), "broken", "",
+						    .run = run_broken };
 	static const struct opd_ext_view *const views[] = { &summary, &broken, NULL };
 	static const struct opd_ext_handlers handlers = { sizeof(handlers), never_started,
 							  .ext_views = views };

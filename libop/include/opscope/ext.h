@@ -339,6 +339,8 @@ struct opd_report {
 	bool (*has)(struct opd_report *report, const char *name);
 	/* A line for the reader, shown with the table. */
 	OP_PRINTF(2, 3) void (*note)(struct opd_report *report, const char *fmt, ...);
+	/* A name kept as text, as --demangle shows it. Gives @text, or what lasts as the report. */
+	const char *(*demangle)(struct opd_report *report, const char *text);
 };
 
 /* In a column of numbers, a cell that has none: "-" in text, null in JSON, empty in CSV. */
@@ -425,6 +427,8 @@ struct opd_ext_view {
 	const char *name;
 	const char *description;
 	int (*run)(struct opd_report *report, struct op_error *err);
+	/* What may follow "NAME:", such as "min=BYTES,since=SECONDS". If NULL, nothing may. */
+	const char *arguments;
 };
 
 struct opd_ext_handlers {
