@@ -2,6 +2,7 @@
 #ifndef LIBDB_DATA_H
 #define LIBDB_DATA_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The time that a sync covers. */
@@ -39,6 +40,19 @@ enum opdb_cut {
 	OPDB_CUT_DEPTH,	   /* it has more frames than were asked for, or than the kernel walks */
 	OPDB_CUT_BACKLOG,  /* unwind rules were not read in time */
 };
+
+/*
+ * The offset of a variable, which only the site of a row can have: this bit and, in a file, the
+ * distance from where the mapping of its code would have file offset 0; in the kernel, from _stext.
+ * No code has such an offset, so the names of the two never meet.
+ */
+#define OPDB_DATA (UINT64_C(1) << 61)
+#define OPDB_DATA_REACH (UINT64_C(1) << 32)
+
+static inline bool opdb_is_data(uint64_t offset)
+{
+	return offset - OPDB_DATA < OPDB_DATA_REACH;
+}
 
 struct opdb_count {
 	uint32_t image, event;

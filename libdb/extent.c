@@ -214,6 +214,8 @@ ssize_t opdb_read_rows(struct opdb_reader *reader, const struct opdb_extent *ext
 {
 	const struct opdb_table *table = opdb_table(&reader->catalog, extent->table);
 	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
+	const struct opdb_read_epoch *epoch = epoch_of(reader, extent);
+	const struct opdb_cell_ids ids = { &epoch->ids, &epoch->stacks, reader->state->lost_stack };
 	struct opdb_cells *read = &reader->state->cells;
 	struct op_cursor payload;
 	int rc = opdb_fields_parse(&fields, opdb_text(&reader->catalog, table->fields));
@@ -221,8 +223,7 @@ ssize_t opdb_read_rows(struct opdb_reader *reader, const struct opdb_extent *ext
 	if (rc == 0)
 		rc = read_payload(reader, extent, &payload);
 	if (rc == 0)
-		rc = opdb_rows_decode(read, &fields, &epoch_of(reader, extent)->ids.strings,
-				      &payload);
+		rc = opdb_rows_decode(read, &fields, &ids, &payload);
 	*cells = read->at;
 	return rc < 0 ? survive(reader, extent, rc, err) : (ssize_t)(read->count / fields.count);
 }

@@ -62,7 +62,10 @@ const struct opdb_name *opdb_reader_name(const struct opdb_reader *reader, uint3
 ssize_t opdb_read_counts(struct opdb_reader *reader, const struct opdb_extent *extent,
 			 const struct opdb_count **counts, struct op_error *err);
 
-/* The cells of one extent, row after row, which last until the next read. Gives the rows. */
+/*
+ * The cells of one extent, row after row, which last until the next read. The stacks of their sites
+ * are 0 unless stacks are loaded. Gives the rows.
+ */
 ssize_t opdb_read_rows(struct opdb_reader *reader, const struct opdb_extent *extent,
 		       const uint64_t **cells, struct op_error *err);
 

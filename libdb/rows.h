@@ -3,7 +3,8 @@
  *
  * A table's fields are one string in the catalog: a line "NAME\tTYPE\tUNIT\n" for each, TYPE being
  * the digit of an enum opd_type. A key or a delta has a tab and its role's letter after its unit. A
- * row is one 64-bit cell for each field; a text cell holds a string id.
+ * row is one 64-bit cell for each field; a text cell holds a string id, and a site cell a context
+ * and a stack whose innermost frame is the site's own code.
  */
 #ifndef LIBDB_ROWS_H
 #define LIBDB_ROWS_H
@@ -40,10 +41,32 @@ struct opdb_cells {
 	size_t count, room;
 };
 
-/* @strings translates the text cells. */
+/* The cell of an OPD_SITE field. 0 is no site, and has neither of its parts. */
+static inline uint64_t opdb_site(uint32_t context, uint32_t stack)
+{
+	return ((uint64_t)context + 1) << 32 | stack;
+}
+
+static inline uint32_t opdb_site_context(uint64_t site)
+{
+	return (uint32_t)(site >> 32) - 1;
+}
+
+static inline uint32_t opdb_site_stack(uint64_t site)
+{
+	return (uint32_t)site;
+}
+
+/* What translates the text and site cells. */
+struct opdb_cell_ids {
+	const struct opdb_translation *catalog;
+	const struct opdb_ids *stacks;
+	uint32_t lost_stack; /* stands in for any that @stacks lacks */
+};
+
 void opdb_rows_encode(const struct opdb_cells *cells, const struct opdb_fields *fields,
-		      const struct opdb_ids *strings, struct op_buf *out);
+		      const struct opdb_cell_ids *ids, struct op_buf *out);
 int opdb_rows_decode(struct opdb_cells *cells, const struct opdb_fields *fields,
-		     const struct opdb_ids *strings, struct op_cursor *in);
+		     const struct opdb_cell_ids *ids, struct op_cursor *in);
 
 #endif

@@ -165,11 +165,12 @@ static int write_names(struct opdb_writer *writer, const struct opdb_names *name
 }
 
 static int write_rows(struct opdb_writer *writer, const struct opdb_cells *cells, uint32_t table_id,
-		      const struct opdb_ids *strings, struct op_error *err)
+		      const struct opdb_addition *addition, struct op_error *err)
 {
 	const struct opdb_catalog *catalog = &writer->epoch.catalog;
 	const struct opdb_table *table = opdb_table(catalog, table_id);
 	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
+	const struct opdb_cell_ids ids = { &addition->ids, &addition->stacks, 0 };
 	struct opdb_extent extent = { .type = OPDB_BLOCK_ROWS, .table = table_id };
 	char file[NAME_MAX + 1], label[LABEL_SIZE];
 	int rc = opdb_fields_parse(&fields, opdb_text(catalog, table->fields));
@@ -179,7 +180,7 @@ static int write_rows(struct opdb_writer *writer, const struct opdb_cells *cells
 	if (rc < 0)
 		return op_fail(err, -rc, "cannot describe the rows of %s: %s", file, strerror(-rc));
 	extent.items = cells->count / fields.count;
-	opdb_rows_encode(cells, &fields, strings, &writer->payload);
+	opdb_rows_encode(cells, &fields, &ids, &writer->payload);
 	return append_extent(writer, file, extent, err);
 }
 
@@ -219,7 +220,7 @@ static int write_batch(struct opdb_writer *writer, struct opdb_batch *batch,
 	for (size_t i = 0; i < batch->rows.count; i++)
 		if (batch->rows.at[i].count &&
 		    write_rows(writer, &batch->rows.at[i], addition.ids.parts[OPDB_TABLES].at[i],
-			       &addition.ids.strings, err) < 0)
+			       &addition, err) < 0)
 			return op_failure(err->code);
 	return write_commit(writer, &addition.losses, err);
 }

@@ -163,6 +163,27 @@ static void count_site(struct opd_host *host, uint32_t site, unsigned int counte
 {
 }
 
+static uint32_t hold_stack(struct opd_host *host, const struct opd_stack *stack)
+{
+	return 0;
+}
+
+static uint32_t hold_named_site(struct opd_host *host, uint32_t caller, const char *image,
+				const char *symbol)
+{
+	return 0;
+}
+
+static uint32_t keep_site(struct opd_host *host, uint32_t site)
+{
+	return 0;
+}
+
+static const char *thread_name(struct opd_host *host, uint32_t pid, uint32_t tid)
+{
+	return "";
+}
+
 /* Without designators, so that the compiler objects when the host gains a member. */
 static const struct opd_host idle_host = {
 	sizeof(idle_host),
@@ -187,6 +208,10 @@ static const struct opd_host idle_host = {
 	hold_data_site,
 	release_site,
 	count_site,
+	hold_stack,
+	hold_named_site,
+	keep_site,
+	thread_name,
 };
 
 static int try_feature(const struct op_event *event, const struct op_feature *feature,

@@ -135,6 +135,25 @@ enum {
 	OPD_SITE_NO_CALLERS = 1,
 };
 
+enum {
+	OPD_STACK_TRUNCATED = 1, /* it has more callers than are given */
+	OPD_STACK_FROM_PC =
+		2, /* the first address is that of an instruction, not one after a call */
+};
+
+/* A call stack that the feature has come by itself, as from an agent in the program. */
+struct opd_stack {
+	size_t size;
+	uint32_t pid, tid;
+	uint64_t time;		   /* 0 for that of the record being handled */
+	const uint64_t *addresses; /* return addresses, innermost first */
+	size_t depth;		   /* with 0, the site is the process alone */
+	/* If set, the program's name. No process is then looked for, and no address is placed. */
+	const char *app;
+	uint32_t flags; /* OPD_STACK_* */
+	uint32_t cpu;
+};
+
 /* ---- Spans and gauges ---- */
 
 enum opd_table_kind {
@@ -275,9 +294,22 @@ struct opd_host {
 	uint32_t (*hold_data_site)(struct opd_host *host, uint32_t pid, uint64_t address);
 	/* Whatever the feature still holds at its end is released for it. */
 	void (*release_site)(struct opd_host *host, uint32_t site);
-	/* Adds to a counter at a site, from any handler. */
+	/*
+	 * Adds to a counter at a site, from any handler. Site 0 and variables count under
+	 * "[unknown]".
+	 */
 	void (*count_site)(struct opd_host *host, uint32_t site, unsigned int counter,
 			   uint64_t samples, uint64_t weight);
+	/* Its addresses are placed by what the process has mapped as of the record being handled.
+	 */
+	uint32_t (*hold_stack)(struct opd_host *host, const struct opd_stack *stack);
+	/* Code known by name alone, such as a GPU kernel, called from a held site or from 0. */
+	uint32_t (*hold_named_site)(struct opd_host *host, uint32_t caller, const char *image,
+				    const char *symbol);
+	/* One more hold on a site that is held. Gives @site. */
+	uint32_t (*keep_site)(struct opd_host *host, uint32_t site);
+	/* As of the record being handled, or "". It lasts until the next call of the host. */
+	const char *(*thread_name)(struct opd_host *host, uint32_t pid, uint32_t tid);
 };
 
 /* ---- Reports, as a view sees them ---- */
