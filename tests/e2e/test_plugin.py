@@ -220,7 +220,7 @@ class Interface(Case):
         folded = self.call("opreport", "--format=folded", "event:probe-named").stdout
         self.assertEqual(sorted(folded.splitlines()),
                          ["game;main;draw 5000", "game;main;think 1000"])
-        self.assertEqual(self.calls("init", "attach", "deinit"), ["init", "deinit"] * 2)
+        self.assertEqual(self.calls("init", "attach", "deinit"), ["init", "attach", "deinit"] * 2)
 
     def test_a_large_import_is_stored_as_it_goes(self):
         (self.dir / "large").write_text("PROBE\n" + "".join(f"main f{i} 1\n" for i in range(100000)))

@@ -71,4 +71,4 @@ static const struct {
 };
 
 const struct opd_ext_options opd_ext_feature = { sizeof(opd_ext_feature), "vintage",
-						 "From another release", &handlers.known };
+						 "From another release", &handlers.known, NULL };
