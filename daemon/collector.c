@@ -98,7 +98,11 @@ static void gather(struct opd_syncer *syncer)
 
 static void on_stored(struct opd_syncer *syncer)
 {
-	opd_images_sweep(&op_container_of(syncer, struct opd_collector, syncer)->pipeline.images);
+	struct opd_collector *collector = op_container_of(syncer, struct opd_collector, syncer);
+
+	opd_images_sweep(&collector->pipeline.images);
+	if (collector->sampling.live)
+		opd_unwinder_trim(&collector->pipeline.unwinder);
 }
 
 static void on_tick(struct opd_timer *timer)

@@ -1,5 +1,7 @@
 #include "daemon/unwinder.h"
 
+#include <malloc.h>
+
 #include <opscope/text.h>
 
 #define MAX_PARKED_BYTES ((size_t)16 << 20)
@@ -7,6 +9,7 @@
 #define ROUND_BYTES ((size_t)3 << 20)
 #define ROUND_DELAY (100 * OP_MSEC)
 #define ROUNDS_BEFORE_SCAN 2
+#define TRIM_ABOVE ((size_t)256 << 10)
 #define MAX_ROUNDS 256
 #define MAX_GUESSES 8192
 #define SETTLE_FOR (3 * OP_SEC)
@@ -250,6 +253,7 @@ static bool park(struct opd_unwinder *unwinder, const struct opd_passage *passag
 	parked->wanted = unwinder->callers.wanted;
 	unwinder->parked.at[unwinder->parked.count++] = parked;
 	unwinder->parked_bytes += parked->size;
+	unwinder->most_parked_bytes = OP_MAX(unwinder->most_parked_bytes, unwinder->parked_bytes);
 	plan_round(unwinder);
 	return true;
 }
@@ -291,4 +295,13 @@ void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *
 			opd_worker_wait(&unwinder->fetcher.worker);
 		meanwhile(arg);
 	}
+}
+
+/* What was allocated meanwhile lies above the copies, so free() alone gives nothing back. */
+void opd_unwinder_trim(struct opd_unwinder *unwinder)
+{
+	if (unwinder->most_parked_bytes - unwinder->parked_bytes < TRIM_ABOVE)
+		return;
+	malloc_trim(0);
+	unwinder->most_parked_bytes = unwinder->parked_bytes;
 }

@@ -28,7 +28,7 @@ struct opd_unwinder {
 	bool is_round_planned;
 	struct opd_fetcher fetcher;
 	OP_VEC(struct opd_parked *) parked; /* oldest first */
-	size_t parked_bytes;
+	size_t parked_bytes, most_parked_bytes;
 	uint64_t nr_ever_parked, nr_since_look;
 	struct opd_callers callers;
 };
@@ -46,6 +46,9 @@ void opd_unwinder_submit(struct opd_unwinder *unwinder, const struct opd_passage
  * @meanwhile every few milliseconds.
  */
 void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *arg), void *arg);
+
+/* Returns to the system the memory that a backlog took, once it has cleared. */
+void opd_unwinder_trim(struct opd_unwinder *unwinder);
 
 /* Delivers all that is parked, however long that takes. */
 void opd_unwinder_finish(struct opd_unwinder *unwinder);

@@ -3,6 +3,7 @@
 #define MAX_AGE (3600 * OP_SEC)
 #define MAX_FRAMES (256U << 10)
 #define MAX_NAMES (128U << 10)
+#define MAX_IMAGES 4096U
 #define MAX_TEXT ((size_t)8 << 20)
 #define MAX_ENTRIES (32U << 10) /* strings, and contexts */
 
@@ -35,6 +36,7 @@ bool opdb_epoch_is_spent(const struct opdb_epoch *epoch, uint64_t now)
 	return now - epoch->began > MAX_AGE || epoch->frames.count > MAX_FRAMES ||
 	       epoch->named.count > MAX_NAMES || epoch->catalog.strings.bytes > MAX_TEXT ||
 	       op_pool_count(&epoch->catalog.strings) > MAX_ENTRIES ||
+	       opdb_count_of(&epoch->catalog, OPDB_IMAGES) > MAX_IMAGES ||
 	       opdb_count_of(&epoch->catalog, OPDB_CONTEXTS) > MAX_ENTRIES;
 }
 
