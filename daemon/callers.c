@@ -13,6 +13,7 @@ struct user_walk {
 	struct opd_place last;
 	uint64_t last_address;
 	size_t first; /* how many frames, the sample's own too, are the kernel's */
+	bool is_late; /* see is_late() */
 };
 
 /* One context's part of the kernel's chain. */
@@ -113,6 +114,8 @@ static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *tra
 	opimg_regs_from_perf(&regs, machine, trace->attr->sample_regs_user, sample->regs);
 	if (!opimg_has_reg(&regs, machine->pc) || !opimg_has_reg(&regs, machine->sp))
 		return OPIMG_NO_WAY_UP;
+	if (user->is_late && user->walk.chain_size)
+		regs.value[machine->pc] = user->walk.chain[0];
 	/* Another CPU wrote the copy, and each step's loads wait for the last's. */
 	op_prefetch(sample->stack, OP_MIN(sample->stack_size, PREFETCH_BYTES));
 	user->walk.regs = &regs;
@@ -131,7 +134,8 @@ static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *tra
 	return end;
 }
 
-static enum opimg_end walk_user_stack(struct user_walk *user, const struct opd_trace *trace)
+static enum opimg_end walk_user_stack(struct user_walk *user, const struct opd_trace *trace,
+				      bool has_user_regs)
 {
 	const struct opd_sample *sample = trace->sample;
 	const struct opimg_machine *machine = opimg_process_machine(
@@ -139,7 +143,7 @@ static enum opimg_end walk_user_stack(struct user_walk *user, const struct opd_t
 	const size_t limit = trace->attr->sample_max_stack;
 	const bool is_full = limit && user->first + user->walk.chain_size >= limit;
 
-	if (sample->regs && machine && (trace->attr->sample_type & PERF_SAMPLE_STACK_USER))
+	if (has_user_regs && machine && (trace->attr->sample_type & PERF_SAMPLE_STACK_USER))
 		return unwind(user, trace, machine);
 
 	/* A kernel thread has no user stack, and neither has a process that is nearly gone. */
@@ -155,22 +159,42 @@ static enum opimg_end walk_user_stack(struct user_walk *user, const struct opd_t
 	return end;
 }
 
+/*
+ * Some PMUs pick an instruction, and interrupt once it is over. The chain and the registers are
+ * then the interrupt's, except that the pc and the mode are overwritten with the instruction's. So
+ * we walk the interrupt's stack, whose first caller may not be the instruction's. A precise event
+ * is left alone, since its registers may all be the instruction's.
+ */
+static bool is_late(const struct opd_trace *trace, struct chain innermost)
+{
+	return trace->attr->type >= PERF_TYPE_MAX && !trace->attr->precise_ip && innermost.size &&
+	       innermost.at[0] != trace->sample->ip;
+}
+
 bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace)
 {
-	const struct chain kernel = part_of(trace->sample, (uint64_t)PERF_CONTEXT_KERNEL);
+	const struct chain inner = part_of(trace->sample, (uint64_t)PERF_CONTEXT_KERNEL);
 	const struct chain chain = part_of(trace->sample, (uint64_t)PERF_CONTEXT_USER);
+	const bool late = is_late(trace, inner.size ? inner : chain);
+	/* The kernel calls no user code, and its registers unwind none. */
+	const bool has_entered_kernel = late && inner.size && !trace->is_in_kernel;
+	const struct chain kernel = has_entered_kernel ? (struct chain){ 0 } : inner;
 	struct user_walk user = {
 		.walk = { .visit = visit, .chain = chain.at, .chain_size = chain.size },
 		.callers = callers,
 		.space = trace->space,
 		.first = kernel.size ?: trace->is_in_kernel,
+		.is_late = late,
 	};
 
 	callers->depth = 0;
 
 	enum opimg_end end = add_kernel_callers(callers, kernel, trace->sample->time)
-				     ?: walk_user_stack(&user, trace);
+				     ?: walk_user_stack(&user, trace,
+							trace->sample->regs && !has_entered_kernel);
 
+	if (late && callers->depth)
+		callers->at[0].is_guess = true;
 	if (end == OPIMG_NOT_CODE && !user.map && trace->is_in_exec)
 		end = OPIMG_WHOLE;
 	if (end != OPIMG_WHOLE)
