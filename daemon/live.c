@@ -301,6 +301,31 @@ int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *p
 	return rc;
 }
 
+/* A stream that is running stays as it is: its children's copies of it cannot be made again. */
+int opd_live_give_up_precision(struct opd_live *live, const char *pmu, struct op_error *err)
+{
+	op_vec_each(each, &live->taps) {
+		struct opd_stream *stream = &(*each)->stream;
+
+		if (!stream->attr.precise_ip || stream->feature)
+			continue;
+		if (stream->needs_precision || (*each)->enabled) {
+			op_notice(live->config.log,
+				  "precise %s also uses %s, so each will miss about half of its "
+				  "samples; %s",
+				  stream->name, pmu,
+				  stream->needs_precision
+					  ? "drop its :p"
+					  : "give the feature at the start instead");
+			continue;
+		}
+		opd_tap_close(*each);
+		stream->attr.precise_ip = 0;
+		stream->spare_precision = 0;
+	}
+	return open_to_fit(live, err);
+}
+
 static int open_tracking(struct opd_live *live, struct op_error *err)
 {
 	struct opd_stream stream = {

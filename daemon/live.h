@@ -33,6 +33,9 @@ void opd_live_track_kernel(struct opd_live *live);
 int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *pmu,
 		 struct op_error *err);
 
+/* Leaves @pmu, which precise events borrow, to another stream; or says who will compete for it. */
+int opd_live_give_up_precision(struct opd_live *live, const char *pmu, struct op_error *err);
+
 /* These two act on the streams of @feature; with NULL, on those that belong to none. */
 void opd_live_enable(struct opd_live *live, const struct opd_feature *feature, bool enable);
 /* What the rings still hold is dropped. */

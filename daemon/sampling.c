@@ -181,6 +181,7 @@ static int open_event(struct opd_sampling *sampling, struct op_event *event, str
 
 		if (opd_needs_counter(&stream.attr)) {
 			stream.attr.read_format |= OPD_FORMAT_TIMES;
+			stream.needs_precision = stream.attr.precise_ip;
 			stream.spare_precision =
 				(uint8_t)(OP_MOST_PRECISE - stream.attr.precise_ip);
 			stream.attr.precise_ip = OP_MOST_PRECISE;
@@ -229,7 +230,9 @@ int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature 
 		struct opd_stream stream = { .feature = feature,
 					     .source = (int)(source - feature->sources.at) };
 
-		if (open_source(sampling, source, &stream, err) < 0)
+		if ((op_pmu_lends_precision(source->pmu) &&
+		     opd_live_give_up_precision(sampling->live, source->pmu, err) < 0) ||
+		    open_source(sampling, source, &stream, err) < 0)
 			return op_fail_within(err, "feature %s", feature->code->name);
 	}
 	return 0;

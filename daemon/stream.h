@@ -14,6 +14,7 @@ struct opd_stream {
 	bool tracks_tasks;	 /* its fork, exit and comm records are the ones to follow */
 	bool may_shorten_copies; /* of the stack, if locked memory is short */
 	uint8_t spare_precision; /* levels of attr.precise_ip that it can do without */
+	bool needs_precision;	 /* the user asked for some */
 	bool is_exact;		 /* it is not to be opened without the kernel instead */
 	bool tracks_kernel;	 /* it tells of all code that the kernel generates */
 

@@ -63,6 +63,11 @@ const char *op_pmu_absence(void)
 	return "the CPU lacks it, firmware or a hypervisor hides it, or its driver is not loaded";
 }
 
+bool op_pmu_lends_precision(const char *pmu)
+{
+	return strcmp(pmu, "ibs_op") == 0;
+}
+
 int op_pmu_type(const char *pmu, uint32_t *type, struct op_error *err)
 {
 	char path[PATH_MAX];
