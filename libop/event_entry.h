@@ -37,6 +37,7 @@ struct op_mask_set {
 /* Text is never NULL unless a comment says what that means. */
 struct op_event_entry {
 	const char *name, *description, *unit;
+	bool is_numbered; /* a feature's event, whose code is the number that other tools use */
 	uint64_t code, minimum;
 	uint32_t counters; /* a bit for each that it may use; 0 for all */
 	struct op_mask_set masks;

@@ -45,6 +45,17 @@ static int try_entry(const struct op_event_entry *entry, struct op_features *fea
 	return op_event_try(&event, features, err);
 }
 
+/* So that events refused for one cause share one line. */
+static void leave_out_name(struct op_error *obstacle, const char *name)
+{
+	const struct op_error whole = *obstacle;
+	const char *at = strstr(whole.text, name);
+
+	if (at)
+		op_set_error(obstacle, whole.code, "%.*ssuch an event%s", (int)(at - whole.text),
+			     whole.text, at + strlen(name));
+}
+
 static int add_event(struct op_event_list *list, const char *title, struct op_listed_event listed,
 		     struct op_features *features)
 {
@@ -52,6 +63,8 @@ static int add_event(struct op_event_list *list, const char *title, struct op_li
 	struct op_error obstacle;
 
 	listed.available = list->cpu_type || try_entry(&listed.entry, features, &obstacle) == 0;
+	if (!listed.available && listed.entry.ext)
+		leave_out_name(&obstacle, listed.entry.name);
 	if (!group || (!listed.available && op_pool_add(&group->obstacles, obstacle.text) < 0))
 		return -ENOMEM;
 	return op_vec_push(&group->events, listed);

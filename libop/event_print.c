@@ -105,6 +105,10 @@ static void print_event(const struct op_listed_event *listed, FILE *out)
 		snprintf(note, sizeof(note), "(also: %s)", listed->other_name);
 		put_phrase(&paragraph, note);
 	}
+	if (entry->is_numbered) {
+		snprintf(note, sizeof(note), "(number: 0x%" PRIx64 ")", entry->code);
+		put_phrase(&paragraph, note);
+	}
 	snprintf(note, sizeof(note), "(min count: %" PRIu64 ")", entry->minimum);
 	put_phrase(&paragraph, note);
 	end_paragraph(&paragraph);
@@ -204,6 +208,8 @@ static void print_event_xml(const struct op_listed_event *listed, const char *gr
 	fprintf(out, " counter_mask=\"%" PRIu32 "\"", entry->ext ? 0 : entry->counters ?: UINT32_MAX);
 	if (entry->ext)
 		put_attribute(out, "ext", entry->ext);
+	if (entry->is_numbered)
+		fprintf(out, " number=\"%" PRIu64 "\"", entry->code);
 	fprintf(out, " min_count=\"%" PRIu64 "\"", entry->minimum);
 	put_attribute(out, "unit", entry->unit);
 	put_attribute(out, "section", group);
