@@ -1,4 +1,4 @@
-/* What the user asks of IBS, and the perf events that give it. */
+/* What the user asks of IBS (options.c), the perf events that give it (pmu.c), and the help. */
 #ifndef EXT_IBS_OPTIONS_H
 #define EXT_IBS_OPTIONS_H
 
@@ -11,12 +11,18 @@ enum {
 	IBS_MASK_BRANCH_LOG = 0x4,
 };
 
+/* Events a sample. A filter discards most samples, so it has its own default. */
+#define IBS_FETCH_COUNT 1000000
+#define IBS_OP_COUNT 4000000
+#define IBS_FILTERED_COUNT 100000
+
 struct ibs_unit_options {
 	bool is_on;
 	bool wants_all; /* every event that the CPU can produce, besides those named */
 	bool is_rate;	/* count is samples a second */
 	uint64_t count;
 	unsigned int mask;
+	bool insists_on_ops; /* IBS_MASK_COUNT_OPS is more than the default */
 	bool kernel, user;
 	bool randomise, l3_miss_only;
 	unsigned int min_latency;
@@ -26,6 +32,12 @@ struct ibs_options {
 	struct ibs_unit_options units[IBS_NR_UNITS];
 	bool is_named[IBS_MAX_EVENTS]; /* by counter; the event's unit is then on */
 };
+
+/* Whether the hardware is to discard samples by what they did. */
+static inline bool ibs_is_filtered(const struct ibs_unit_options *unit)
+{
+	return unit->l3_miss_only || unit->min_latency;
+}
 
 /* From the feature's @args and the host's requests. With neither, both units want all. */
 int ibs_options_parse(struct ibs_options *options, struct opd_host *host, const char *args,
