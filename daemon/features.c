@@ -22,6 +22,7 @@ static void free_feature(struct opd_feature *feature)
 	op_vec_free(&feature->counters);
 	op_vec_free(&feature->sources);
 	op_table_free(&feature->sfiles);
+	opd_sites_free(&feature->sites);
 	free(feature->ext);
 	free(feature->args);
 	free(feature);
@@ -92,6 +93,7 @@ int opd_features_load(struct opd_features *features, const struct op_feature *co
 	made->code = code;
 	made->args = strdup(args);
 	made->sfiles = OP_MAP(struct opd_feature_sfile, sfile);
+	opd_sites_init(&made->sites, features->tally);
 
 	int rc = !made->args || add_requests(made, events, nr_events) < 0
 			 ? op_nomem(&made->failure)
@@ -296,6 +298,7 @@ void opd_features_sync(struct opd_features *features)
 {
 	op_vec_each(feature, &features->loaded) {
 		tick(*feature);
+		opd_sites_sweep(&(*feature)->sites);
 		opd_sfiles_sync(*feature);
 	}
 }

@@ -5,8 +5,8 @@
 #ifndef DAEMON_FEATURES_H
 #define DAEMON_FEATURES_H
 
+#include "daemon/sites.h"
 #include "daemon/stream.h"
-#include "daemon/tally.h"
 
 #define OPD_UNDECLARED UINT32_MAX
 
@@ -59,6 +59,7 @@ struct opd_feature {
 	void *ext; /* its part of the transient */
 	size_t ext_size;
 	struct op_table sfiles;
+	struct opd_sites sites;
 };
 
 /* Set the first three members, and zero the rest. */
@@ -74,7 +75,13 @@ struct opd_features {
 	struct opd_hit *hit;			/* while a handler is being shown a sample */
 	struct opd_syncer *importing;		/* while a feature reads a file */
 	uint64_t time;				/* of the record being handled */
+	char thread_name[OPD_THREAD_NAME_SIZE]; /* the last that had to be read for a feature */
 };
+
+static inline struct opd_feature *opd_feature_of(struct opd_host *host)
+{
+	return op_container_of(host, struct opd_feature, host);
+}
 
 /* Runs ext_init. Those of @events that are the feature's become its requests, and must last. */
 int opd_features_load(struct opd_features *features, const struct op_feature *code,

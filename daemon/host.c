@@ -2,6 +2,7 @@
 
 #include <opscope/text.h>
 
+#include "daemon/host_sites.h"
 #include "daemon/sampling.h"
 #include "daemon/sfile.h"
 #include "daemon/syncer.h"
@@ -16,7 +17,7 @@
 
 _Static_assert(ENDS_WITH(struct opd_mapping, reserved) && ENDS_WITH(struct opd_source, reserved) &&
 		       ENDS_WITH(struct opd_table, deltas) && ENDS_WITH(struct transient, offset) &&
-		       ENDS_WITH(struct opd_span, correlation),
+		       ENDS_WITH(struct opd_span, correlation) && ENDS_WITH(struct opd_stack, cpu),
 	       "the extension interface can grow");
 
 static const struct opd_field span_fields[] = {
@@ -25,11 +26,6 @@ static const struct opd_field span_fields[] = {
 };
 
 static const struct opd_field gauge_fields[] = { { "time", OPD_UINT, "ns" } };
-
-static struct opd_feature *feature_of(struct opd_host *host)
-{
-	return op_container_of(host, struct opd_feature, host);
-}
 
 static int fail_as_late(const char *function, struct op_error *err)
 {
@@ -40,7 +36,7 @@ static int declare_event(struct opd_host *host, unsigned int counter, uint64_t p
 			 struct op_error *err)
 {
 	const struct opd_feature_counter undeclared = { .event = OPD_UNDECLARED };
-	struct opd_feature *feature = feature_of(host);
+	struct opd_feature *feature = opd_feature_of(host);
 
 	if (counter >= MAX_COUNTERS)
 		return op_fail(err, EINVAL, "counter %u is past the limit of %u", counter,
@@ -55,7 +51,7 @@ static int declare_event(struct opd_host *host, unsigned int counter, uint64_t p
 
 static int declare_transient(struct opd_host *host, size_t ext_size, struct op_error *err)
 {
-	struct opd_feature *feature = feature_of(host);
+	struct opd_feature *feature = opd_feature_of(host);
 
 	if (feature->is_ready)
 		return fail_as_late("declare_transient", err);
@@ -104,7 +100,7 @@ static bool describe_table(struct op_buf *text, const struct opd_table *table)
 static int declare_table(struct opd_host *host, const struct opd_table *theirs,
 			 struct op_error *err)
 {
-	struct opd_feature *feature = feature_of(host);
+	struct opd_feature *feature = opd_feature_of(host);
 	OP_AUTO(op_buf_free) struct op_buf text = { 0 };
 	struct opd_table table;
 
@@ -166,7 +162,7 @@ static int adopt_source(const struct opd_feature *feature, struct opd_feature_so
 
 static int add_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
 {
-	struct opd_feature *feature = feature_of(host);
+	struct opd_feature *feature = opd_feature_of(host);
 	struct opd_feature_source kept;
 
 	if (feature->is_ready)
@@ -182,7 +178,7 @@ static int add_source(struct opd_host *host, const struct opd_source *theirs, st
 
 static int try_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
 {
-	const struct opd_feature *feature = feature_of(host);
+	const struct opd_feature *feature = opd_feature_of(host);
 	struct opd_feature_source kept;
 
 	if (adopt_source(feature, &kept, theirs, err) < 0)
@@ -193,17 +189,17 @@ static int try_source(struct opd_host *host, const struct opd_source *theirs, st
 
 static bool is_live(struct opd_host *host)
 {
-	return feature_of(host)->all->sampling;
+	return opd_feature_of(host)->all->sampling;
 }
 
 static const char *fact(struct opd_host *host, const char *key)
 {
-	return op_facts_get(&feature_of(host)->all->facts, key);
+	return op_facts_get(&opd_feature_of(host)->all->facts, key);
 }
 
 static const struct opd_ext_request *request(struct opd_host *host, size_t index)
 {
-	const struct opd_feature *feature = feature_of(host);
+	const struct opd_feature *feature = opd_feature_of(host);
 
 	return index < feature->requests.count ? &feature->requests.at[index] : NULL;
 }
@@ -217,7 +213,7 @@ static uint32_t event_of(const struct opd_feature *feature, unsigned int counter
 static void count(struct opd_host *host, const struct transient *trans, unsigned int counter,
 		  uint64_t weight)
 {
-	struct opd_feature *feature = feature_of(host);
+	struct opd_feature *feature = opd_feature_of(host);
 	struct opd_hit *hit = feature->all->hit;
 
 	if (!hit) {
@@ -233,7 +229,7 @@ static void count(struct opd_host *host, const struct transient *trans, unsigned
 static void count_at(struct opd_host *host, struct sfile *sfile, uint64_t offset,
 		     unsigned int counter, uint64_t samples, uint64_t weight)
 {
-	const struct opd_feature *feature = feature_of(host);
+	const struct opd_feature *feature = opd_feature_of(host);
 	const struct opd_place place = { opd_sfile_image(sfile), offset };
 
 	if (event_of(feature, counter) != OPD_UNDECLARED)
@@ -257,7 +253,7 @@ static void make_room(const struct opd_feature *feature)
 
 static void append(struct opd_host *host, const char *name, const void *bytes, size_t size)
 {
-	struct opd_feature *feature = feature_of(host);
+	struct opd_feature *feature = opd_feature_of(host);
 	struct opd_tally *tally = feature->all->tally;
 
 	if (!opd_is_log_name(name))
@@ -271,13 +267,39 @@ static void append(struct opd_host *host, const char *name, const void *bytes, s
 
 static void count_named(struct opd_host *host, const struct opd_named_count *theirs)
 {
-	struct opd_feature *feature = feature_of(host);
+	struct opd_feature *feature = opd_feature_of(host);
 	struct opd_named_count named;
 
 	if (adopt(feature, &named, sizeof(named), theirs, "named count") &&
 	    event_of(feature, named.counter) != OPD_UNDECLARED)
 		opd_tally_named(feature->all->tally, &named, event_of(feature, named.counter));
 	make_room(feature);
+}
+
+static void count_site(struct opd_host *host, uint32_t site, unsigned int counter, uint64_t samples,
+		       uint64_t weight)
+{
+	struct opd_feature *feature = opd_feature_of(host);
+	const struct opd_place nowhere = { feature->all->tasks->images->fixed[OPD_IMAGE_UNKNOWN],
+					   0 };
+	const uint32_t event = event_of(feature, counter);
+
+	if (event == OPD_UNDECLARED)
+		return;
+	if (opd_feature_holds(feature, site))
+		opd_sites_count(&feature->sites, site, event, samples, weight);
+	else
+		opd_tally_place(feature->all->tally, nowhere, event, samples, weight);
+	make_room(feature);
+}
+
+/* Turns a site into its cell. False if there is no room for it. */
+static bool store_site(struct opd_feature *feature, union opd_value *value)
+{
+	const bool is_held = opd_feature_holds(feature, value->u);
+
+	value->u = is_held ? opd_sites_cell(&feature->sites, (uint32_t)value->u) : 0;
+	return !is_held || value->u;
 }
 
 /* @values begins with the @given that the table's kind has, and has room for the rest. */
@@ -295,10 +317,17 @@ static void emit_row(struct opd_feature *feature, int number, enum opd_table_kin
 	}
 
 	const struct opd_feature_table *table = &feature->tables.at[number];
+	bool has_room = true;
 
-	for (size_t i = given; i < table->fields.count; i++)
+	for (size_t i = given; i < table->fields.count; i++) {
 		values[i] = fields[i - given];
-	opd_tally_row(tally, table->id, &table->fields, values);
+		if (table->fields.at[i].type == OPD_SITE)
+			has_room &= store_site(feature, &values[i]);
+	}
+	if (has_room)
+		opd_tally_row(tally, table->id, &table->fields, values);
+	else
+		opd_tally_lose(tally, OPDB_ALL, tally->no_room ?: OPDB_LOST_MEMORY, 1);
 	make_room(feature);
 }
 
@@ -308,14 +337,14 @@ static void emit_span(struct opd_host *host, int table, const struct opd_span *t
 	union opd_value values[OPDB_MAX_FIELDS];
 	struct opd_span span;
 
-	if (!adopt(feature_of(host), &span, sizeof(span), theirs, "span"))
+	if (!adopt(opd_feature_of(host), &span, sizeof(span), theirs, "span"))
 		return;
 	values[0].u = span.start;
 	values[1].u = span.end;
 	values[2].u = span.pid;
 	values[3].u = span.tid;
 	values[4].u = span.correlation;
-	emit_row(feature_of(host), table, OPD_SPANS, values, OP_COUNT_OF(span_fields), fields);
+	emit_row(opd_feature_of(host), table, OPD_SPANS, values, OP_COUNT_OF(span_fields), fields);
 }
 
 static void emit_gauge(struct opd_host *host, int table, uint64_t time,
@@ -324,12 +353,13 @@ static void emit_gauge(struct opd_host *host, int table, uint64_t time,
 	union opd_value values[OPDB_MAX_FIELDS];
 
 	values[0].u = time;
-	emit_row(feature_of(host), table, OPD_GAUGES, values, OP_COUNT_OF(gauge_fields), fields);
+	emit_row(opd_feature_of(host), table, OPD_GAUGES, values, OP_COUNT_OF(gauge_fields),
+		 fields);
 }
 
 static void lose(struct opd_host *host, const char *cause, uint64_t records)
 {
-	const struct opd_feature *feature = feature_of(host);
+	const struct opd_feature *feature = opd_feature_of(host);
 
 	opd_tally_lose(feature->all->tally, opd_feature_loss_event(feature),
 		       cause && *cause ? cause : feature->code->name, records);
@@ -338,7 +368,7 @@ static void lose(struct opd_host *host, const char *cause, uint64_t records)
 static bool find_mapping(struct opd_host *host, uint32_t pid, uint64_t address,
 			 struct opd_mapping *theirs)
 {
-	const struct opd_features *all = feature_of(host)->all;
+	const struct opd_features *all = opd_feature_of(host)->all;
 	struct opd_thread *thread = opd_tasks_first_thread(all->tasks, pid, all->time);
 	const struct opd_map *map = thread ? opd_space_find(thread->process->space, address) : NULL;
 
@@ -361,7 +391,7 @@ static bool find_mapping(struct opd_host *host, uint32_t pid, uint64_t address,
 
 OP_PRINTF(2, 3) static void log_line(struct opd_host *host, const char *fmt, ...)
 {
-	const struct opd_feature *feature = feature_of(host);
+	const struct opd_feature *feature = opd_feature_of(host);
 	char text[1024];
 	va_list args;
 
@@ -390,4 +420,12 @@ const struct opd_host opd_host_functions = {
 	.fact = fact,
 	.try_source = try_source,
 	.append = append,
+	.hold_site = opd_host_hold_site,
+	.hold_data_site = opd_host_hold_data_site,
+	.release_site = opd_host_release_site,
+	.count_site = count_site,
+	.hold_stack = opd_host_hold_stack,
+	.hold_named_site = opd_host_hold_named_site,
+	.keep_site = opd_host_keep_site,
+	.thread_name = opd_host_thread_name,
 };

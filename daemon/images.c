@@ -8,6 +8,8 @@
 /* A compiler that is run again and again need not be identified each time. */
 #define MAX_IDLE_SWEEPS 32
 #define MAX_IDLE_IMAGES 1024
+/* A file that only sites hold stays open this long, in case it is deleted before they are used. */
+#define MAX_SITE_SWEEPS 4
 
 #define DELETED " (deleted)"
 
@@ -53,9 +55,11 @@ void opd_images_forget_ranges(struct opd_images *images)
 
 void opd_image_release(struct opd_image *image)
 {
-	if (--image->refs || image->is_listed)
+	if (--image->refs > image->sites || image->is_listed)
 		return;
 	opd_image_close_file(image);
+	if (image->refs)
+		return;
 	opd_image_forget_ranges(image);
 	free(image->local_path);
 	free(image);
@@ -378,12 +382,16 @@ void opd_images_sweep(struct opd_images *images)
 	for (uint32_t i = images->listed.count; i-- > 0;) {
 		struct listing *listing = op_table_at(&images->listed, i);
 		struct opd_image *image = listing->image;
+		const bool is_mapped =
+			image->refs >
+			(image->sites ? image->sites + image->sfiles + image->pins : 0);
 
-		if (!image->pins && (!image->refs || images->nr_open > images->max_open / 2))
+		image->idle_sweeps = is_mapped ? 0 : image->idle_sweeps + 1;
+		if (!image->pins && (!image->refs || image->idle_sweeps > MAX_SITE_SWEEPS ||
+				     images->nr_open > images->max_open / 2))
 			opd_image_close_file(image);
-		if (image->refs)
-			image->idle_sweeps = 0;
-		else if (++image->idle_sweeps > MAX_IDLE_SWEEPS || ++nr_idle > MAX_IDLE_IMAGES)
+		if (!image->refs &&
+		    (image->idle_sweeps > MAX_IDLE_SWEEPS || ++nr_idle > MAX_IDLE_IMAGES))
 			unlist(images, listing);
 	}
 }

@@ -29,6 +29,7 @@ struct opd_image {
 	uint64_t generation;
 	uint32_t refs;
 	uint32_t sfiles; /* of the refs, those that features hold for an sfile */
+	uint32_t sites;	 /* likewise for sites */
 	uint32_t pins;	 /* holders on other threads, which may be using its descriptor */
 	uint32_t idle_sweeps;
 	bool is_listed; /* false once its file has been rewritten */

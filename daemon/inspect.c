@@ -16,6 +16,7 @@
 #include "libimage/image.h"
 
 _Static_assert(OPIMG_MAX_NAME <= OPD_INSPECT_MAX_NAME, "every name must fit in a reply");
+_Static_assert(OPDB_DATA_REACH <= OPIMG_MAX_DISTANCE, "every variable must be within reach");
 
 #define TIDY_MS 1000
 
@@ -51,6 +52,26 @@ static int identify(const struct opd_message *request, struct op_buf *out, struc
 	return 0;
 }
 
+/* Offsets are of three zones: code, variables, and code again. No range may lie in two. */
+struct zone {
+	uint64_t first, last;
+	struct op_buf names;
+};
+
+static struct zone zone_of(uint64_t offset)
+{
+	if (opdb_is_data(offset))
+		return (struct zone){ .first = OPDB_DATA, .last = OPDB_DATA + OPDB_DATA_REACH - 1 };
+	if (offset < OPDB_DATA)
+		return (struct zone){ .last = OPDB_DATA - 1 };
+	return (struct zone){ .first = OPDB_DATA + OPDB_DATA_REACH, .last = UINT64_MAX };
+}
+
+static void free_zone(struct zone *zone)
+{
+	op_buf_free(&zone->names);
+}
+
 static int put_name(void *arg, const struct opimg_name *name)
 {
 	static const enum opdb_name_kind kinds[] = {
@@ -58,12 +79,15 @@ static int put_name(void *arg, const struct opimg_name *name)
 		[OPIMG_FUNCTION] = OPDB_NAME_FUNCTION,
 		[OPIMG_GAP] = OPDB_NAME_GAP,
 	};
-	struct op_buf *out = arg;
+	struct zone *zone = arg;
+	struct op_buf *out = &zone->names;
+	const uint64_t first = OP_MAX(name->start, zone->first);
+	const uint64_t last = OP_MIN(name->start + name->size - 1, zone->last);
 
 	op_put_uint(out, kinds[name->kind]);
-	op_put_uint(out, name->start);
-	op_put_uint(out, name->size);
-	op_put_uint(out, name->address);
+	op_put_uint(out, first);
+	op_put_uint(out, last - first + 1);
+	op_put_uint(out, name->address + (first - name->start));
 	op_put_text(out, name->text);
 	return out->size >= FULL_REPLY;
 }
@@ -113,20 +137,36 @@ static int find_symtab(const struct opd_message *request, struct op_buf *out, st
 	return 0;
 }
 
+/* Answers for the offsets that are in the same zone as the first. */
+static int look_in_zone(const struct opimg *image, struct opimg_search *search,
+			const struct question *question, struct zone *zone, struct op_error *err)
+{
+	const uint64_t *offsets = question->offsets;
+	size_t count = 0;
+
+	*zone = zone_of(offsets[0]);
+	while (count < question->count && offsets[count] >= zone->first &&
+	       offsets[count] <= zone->last)
+		count++;
+	if (opdb_is_data(offsets[0]))
+		return opimg_lookup_variables(image, search, OPDB_DATA, offsets, count, put_name,
+					      zone, err);
+	return opimg_lookup(image, search, offsets, count, put_name, zone, err);
+}
+
 static int lookup(const struct opd_message *request, struct op_buf *out, struct op_error *err)
 {
 	OP_AUTO(opimg_drop) struct opimg *image = NULL;
-	OP_AUTO(op_buf_free) struct op_buf names = { 0 };
+	OP_AUTO(free_zone) struct zone zone = { 0 };
 	struct question question = { 0 };
 	struct opimg_search search = search_for(request, question.path);
 
 	if (read_question(&question, request, err) < 0 || open_binary(&image, request, err) < 0 ||
-	    opimg_lookup(image, &search, question.offsets, question.count, put_name, &names, err) <
-		    0)
+	    look_in_zone(image, &search, &question, &zone, err) < 0)
 		return op_failure(err->code);
 	op_put_text(out, search.denied ? opimg_debug_link(image) : "");
-	op_put_bytes(out, names.bytes, names.size);
-	return names.failed || out->failed ? op_nomem(err) : 0;
+	op_put_bytes(out, zone.names.bytes, zone.names.size);
+	return zone.names.failed || out->failed ? op_nomem(err) : 0;
 }
 
 static int find_rules(struct opd_rule_desk *desk, const struct opd_message *request,

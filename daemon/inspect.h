@@ -17,8 +17,8 @@
  *
  * The binary is the request's first descriptor, or the vdso if it has none. Further descriptors
  * are candidates for its debug file, or root folders to look for it in. The debug link is "" unless
- * the program was denied a look for that file. A full reply covers only the first of the offsets,
- * but at least one.
+ * the program was denied a look for that file. A reply may cover only the first of the offsets, but
+ * at least one. Those of variables are as in libdb/data.h.
  */
 #ifndef DAEMON_INSPECT_H
 #define DAEMON_INSPECT_H

@@ -16,6 +16,7 @@ static bool parse_line(struct opd_kallsyms_line *line)
 	if (at == line->text || at[0] != ' ' || !at[1] || at[2] != ' ')
 		return false;
 	line->is_code = strchr("tTwW", at[1]);
+	line->is_data = strchr("dDbBrR", at[1]);
 	line->is_global = at[1] == 'T';
 	line->name = at += 3;
 	at += strcspn(at, " \t\r\n");
@@ -89,6 +90,34 @@ int opd_ksyms_add(struct opd_ksyms *table, const struct opd_kallsyms_line *line,
 	if (!is_alias)
 		return op_vec_push(&table->entries, entry);
 	*last = entry;
+	return 0;
+}
+
+/* The linker's marks for the bounds of sections are listed even where variables are not. */
+static bool is_mark(const char *name)
+{
+	static const char *const starts[] = { "__start", "__stop", "__end",
+					      "_sdata",	 "_edata", "_end" };
+	static const char *const ends[] = { "_start", "_begin", "_stop", "_end" };
+
+	for (size_t i = 0; i < OP_COUNT_OF(starts); i++)
+		if (op_starts_with(name, starts[i]))
+			return true;
+	for (size_t i = 0; i < OP_COUNT_OF(ends); i++)
+		if (name[0] == '_' && op_ends_with(name, ends[i]))
+			return true;
+	return false;
+}
+
+int opd_ksyms_read_variables(struct opd_ksyms *table, FILE *list)
+{
+	struct opd_kallsyms_line line;
+
+	while (opd_kallsyms_next(list, &line) && !line.owner[0]) {
+		line.is_code = line.is_data && !is_mark(line.name);
+		if (line.address && opd_ksyms_add(table, &line, OPD_KSYM_TO_NEXT) < 0)
+			return -ENOMEM;
+	}
 	return 0;
 }
 

@@ -13,7 +13,7 @@
 
 struct opd_kallsyms_line {
 	uint64_t address; /* 0 where they are withheld */
-	bool is_code, is_global;
+	bool is_code, is_data, is_global;
 	const char *name, *owner; /* the owner is in brackets, or "" */
 	char text[1024];
 };
@@ -40,6 +40,8 @@ struct opd_ksyms {
 
 /* Gives 0 or -ENOMEM. Entries that are added out of order need opd_ksyms_sort(). */
 int opd_ksyms_add(struct opd_ksyms *table, const struct opd_kallsyms_line *line, uint32_t size);
+/* Fills an empty table with the kernel's own variables in place of code. Gives 0 or -ENOMEM. */
+int opd_ksyms_read_variables(struct opd_ksyms *table, FILE *list);
 /* Adds the entries of @from that lie in a range. Gives 0 or -ENOMEM. */
 int opd_ksyms_copy(struct opd_ksyms *table, const struct opd_ksyms *from, uint64_t start,
 		   uint64_t end);

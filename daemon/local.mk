@@ -10,6 +10,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/features.c daemon/features.h \
 	daemon/fetcher.c daemon/fetcher.h \
 	daemon/host.c daemon/host.h \
+	daemon/host_sites.c daemon/host_sites.h \
 	daemon/images.c daemon/images.h \
 	daemon/live.c daemon/live.h \
 	daemon/loop.c daemon/loop.h \
@@ -23,6 +24,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/rules.c daemon/rules.h \
 	daemon/sampling.c daemon/sampling.h \
 	daemon/sfile.c daemon/sfile.h \
+	daemon/sites.c daemon/sites.h \
 	daemon/space.c daemon/space.h \
 	daemon/store.c daemon/store.h \
 	daemon/stream.h \

@@ -281,7 +281,8 @@ static int answer_with(struct opd_question *question, uint64_t before, uint64_t 
 	const uint64_t after = OP_MIN(size - before - 1, UINT64_MAX - offset);
 
 	before = OP_MIN(before, offset - question->floor);
-	name.start = name.address = offset - before;
+	name.start = offset - before;
+	name.address = opd_bare_address(name.start);
 	name.size = before + 1 + after;
 	return opd_question_answer(question, &name);
 }
@@ -300,6 +301,27 @@ static const struct opd_ksyms *table_for(const struct opd_kernel_namer *namer,
 	return NULL;
 }
 
+/* Variables are seldom asked for and are many, so their table is not kept. */
+static int answer_variables(struct opd_kernel_namer *namer, const struct opd_binary *binary,
+			    struct opd_question *question, struct op_error *err)
+{
+	OP_AUTO_FILE FILE *list = opd_kernel_open(&namer->layout, "proc/kallsyms");
+	OP_AUTO(opd_ksyms_free) struct opd_ksyms table = { 0 };
+	int rc = list && opd_ksyms_read_variables(&table, list) < 0 ? op_nomem(err) : 0;
+
+	while (!rc && question->count && opdb_is_data(question->offsets[0])) {
+		const uint64_t address = binary->base + (question->offsets[0] - OPDB_DATA);
+		struct opd_ksym found;
+
+		if (opd_ksyms_find(&table, address, &found) && found.address >= binary->base)
+			rc = answer_with(question, address - found.address, found.size,
+					 opd_ksyms_name(&table, &found));
+		else
+			rc = opd_question_pass(question);
+	}
+	return rc;
+}
+
 static int answer(struct opd_kernel_namer *namer, const struct opd_binary *binary,
 		  struct opd_question *question, struct op_error *err)
 {
@@ -308,6 +330,8 @@ static int answer(struct opd_kernel_namer *namer, const struct opd_binary *binar
 	struct opd_ksymbol_name generated;
 	struct opd_ksym found;
 
+	if (opdb_is_data(offset))
+		return answer_variables(namer, binary, question, err);
 	if (ksymbols && opd_is_ksymbol_offset(offset))
 		return opd_ksymbols_name(ksymbols, offset, &generated)
 			       ? answer_with(question, generated.before, generated.size,

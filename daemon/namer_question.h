@@ -30,13 +30,21 @@ static inline int opd_question_answer(struct opd_question *question, const struc
 	return question->found(question->arg, name);
 }
 
+/* What stands for the link address where that is not known. */
+static inline uint64_t opd_bare_address(uint64_t offset)
+{
+	return opdb_is_data(offset) ? offset - OPDB_DATA : offset;
+}
+
 /* Answers for the first offset with a gap of one byte, which hides nothing that comes later. */
 static inline int opd_question_pass(struct opd_question *question)
 {
 	uint64_t offset = question->offsets[0];
-	struct opdb_name gap = {
-		.kind = OPDB_NAME_GAP, .start = offset, .size = 1, .address = offset, .text = ""
-	};
+	struct opdb_name gap = { .kind = OPDB_NAME_GAP,
+				 .start = offset,
+				 .size = 1,
+				 .address = opd_bare_address(offset),
+				 .text = "" };
 
 	return opd_question_answer(question, &gap);
 }

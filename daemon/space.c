@@ -1,5 +1,8 @@
 #include "daemon/space.h"
 
+/* Between the code of a binary and any of its variables. */
+#define MAX_MAPS_OF_BINARY 32
+
 void opd_space_release(struct opd_space *space)
 {
 	if (!space || --space->refs)
@@ -33,6 +36,39 @@ const struct opd_map *opd_space_find(const struct opd_space *space, uint64_t add
 	uint32_t at = first_after(space, address);
 
 	return at < space->count && space->maps[at].start <= address ? &space->maps[at] : NULL;
+}
+
+static bool is_binary(const struct opd_map *map)
+{
+	return map->executable && opd_image_kind(map->image) == OPDB_IMAGE_FILE;
+}
+
+/* Whether @data is a mapping of @code's file, or is memory that follows one as .bss does. */
+static bool belongs_to(const struct opd_map *data, const struct opd_map *code)
+{
+	while (data > code && *data->image->path != '/' && data[-1].end == data->start)
+		data--;
+	return strcmp(data->image->path, code->image->path) == 0;
+}
+
+const struct opd_map *opd_space_find_code_of(const struct opd_space *space, uint64_t address)
+{
+	const struct opd_map *data = opd_space_find(space, address);
+	uint32_t end = space ? first_after(space, address) + !!data : 0;
+
+	for (uint32_t tries = MAX_MAPS_OF_BINARY; end && !is_binary(&space->maps[end - 1]); end--)
+		if (!--tries)
+			return NULL;
+	if (!end)
+		return NULL;
+
+	const struct opd_map *code = &space->maps[end - 1];
+
+	/* Its data may be executable too, and is not mapped at the same distance as its code. */
+	while (code > space->maps && code[-1].image == code->image &&
+	       code[-1].offset < code->offset)
+		code--;
+	return !data || belongs_to(data, code) ? code : NULL;
 }
 
 /* Gives a space that is the caller's alone, with room for a map to split another. */

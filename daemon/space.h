@@ -34,6 +34,12 @@ int opd_space_map(struct opd_space **space, const struct opd_map *map);
 
 const struct opd_map *opd_space_find(const struct opd_space *space, uint64_t address);
 
+/*
+ * The mapping of the code of the binary whose variables may lie at @address, or NULL. Where data
+ * mappings are not known, that is any address above it.
+ */
+const struct opd_map *opd_space_find_code_of(const struct opd_space *space, uint64_t address);
+
 static inline struct opd_place opd_map_place(const struct opd_map *map, uint64_t address)
 {
 	return (struct opd_place){ map->image, address - map->start + map->offset };

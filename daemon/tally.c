@@ -80,7 +80,8 @@ void opd_tally_free(struct opd_tally *tally)
 void opd_tally_close_files(struct opd_tally *tally)
 {
 	op_vec_each(held, &tally->parcel.images)
-		if (held->image && held->image->refs == 1 + held->image->sfiles)
+		if (held->image &&
+		    held->image->refs == 1 + held->image->sfiles + held->image->sites)
 			opd_image_close_file(held->image);
 }
 
@@ -271,17 +272,28 @@ static int id_of_code(struct opd_tally *tally, struct opd_image *image)
 	return id;
 }
 
-static void choose_stand_ins(struct opd_tally *tally, const struct opd_hit *hit)
+static void choose_stand_ins(struct opd_tally *tally, struct opd_jit *jit, uint32_t tid,
+			     uint64_t time)
 {
-	struct opd_jit *jit = hit->process->jit;
-	const uint64_t slice = jit ? hit->time / OPD_JIT_SLICE : 0;
+	const uint64_t slice = jit ? time / OPD_JIT_SLICE : 0;
 
 	if (jit)
-		opd_jit_sampled(jit, hit->tid, hit->time);
+		opd_jit_sampled(jit, tid, time);
 	if (jit == tally->last_stand_in.jit && slice == tally->last_stand_in.slice)
 		return;
 	tally->last_stand_in = (struct opd_jit_stand_in){ .jit = jit, .slice = slice };
 	tally->last_stack.count = 0;
+}
+
+int opd_tally_code(struct opd_tally *tally, const struct opd_owner *owner, struct opd_image *image,
+		   uint64_t time)
+{
+	struct opd_jit *jit = owner->process ? owner->process->jit : NULL;
+
+	if (!jit)
+		return id_of_image(tally, image);
+	choose_stand_ins(tally, jit, jit->tid, time);
+	return id_of_code(tally, image);
 }
 
 static int add_context(struct opd_tally *tally, struct opdb_context context, const char *app,
@@ -333,6 +345,20 @@ static int id_of_context(struct opd_tally *tally, const struct opd_hit *hit)
 		process->parcel_context = (uint32_t)id;
 	}
 	return id;
+}
+
+int opd_tally_owner(struct opd_tally *tally, const struct opd_owner *owner)
+{
+	const struct opdb_context context = { .tgid = owner->tgid,
+					      .tid = owner->tid,
+					      .cpu = owner->cpu };
+	const struct opd_hit hit = { .process = owner->process,
+				     .thread_name = owner->thread,
+				     .tid = owner->tid,
+				     .cpu = owner->cpu };
+
+	return owner->process ? id_of_context(tally, &hit)
+			      : add_context(tally, context, owner->app->path, owner->thread, true);
 }
 
 static int push_frame(struct opd_tally *tally, int parent, int image, uint64_t offset,
@@ -390,9 +416,8 @@ static bool make_key(struct opdb_count *key, int image, uint64_t offset, int con
 	return image >= 0 && context >= 0 && callers >= 0;
 }
 
-/* @count is NULL if there was no room to make its key. */
-static void add_count(struct opd_tally *tally, struct opdb_count *count, uint32_t event,
-		      uint64_t samples, uint64_t weight)
+void opd_tally_count(struct opd_tally *tally, struct opdb_count *count, uint32_t event,
+		     uint64_t samples, uint64_t weight)
 {
 	if (count) {
 		count->event = event;
@@ -409,19 +434,19 @@ void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event,
 {
 	const struct opd_image *image = hit->leaf.image;
 
-	choose_stand_ins(tally, hit);
+	choose_stand_ins(tally, hit->process->jit, hit->tid, hit->time);
 	if (!hit->has_key && !tally->no_room)
 		hit->has_key = make_key(&hit->key, id_of_code(tally, hit->leaf.image),
 					hit->leaf.offset, id_of_context(tally, hit),
 					id_of_stack(tally, hit->callers, hit->depth));
-	add_count(tally, hit->has_key ? &hit->key : NULL, event, 1, weight);
+	opd_tally_count(tally, hit->has_key ? &hit->key : NULL, event, 1, weight);
 	if (hit->has_key && image == image->owner->fixed[OPD_IMAGE_UNKNOWN])
 		opd_tally_lose(tally, event, OPDB_LOST_UNMAPPED, 1);
 }
 
 void opd_tally_share(struct opd_tally *tally, struct opd_hit *hit, struct opd_share share)
 {
-	add_count(tally, hit->has_key ? &hit->key : NULL, share.event, 0, share.weight);
+	opd_tally_count(tally, hit->has_key ? &hit->key : NULL, share.event, 0, share.weight);
 }
 
 void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t event,
@@ -432,15 +457,19 @@ void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t e
 		!tally->no_room && make_key(&key, id_of_image(tally, place.image), place.offset,
 					    id_of_app(tally, place.image->path), 0);
 
-	add_count(tally, has_key ? &key : NULL, event, samples, weight);
+	opd_tally_count(tally, has_key ? &key : NULL, event, samples, weight);
 }
 
-/* Code that is known by name alone gets an offset made from the name, alike in every run. */
+uint64_t opd_offset_of_symbol(const char *symbol)
+{
+	return symbol && *symbol ? XXH3_64bits(symbol, strlen(symbol)) >> 16 : 0;
+}
+
 static bool place_symbol(struct opd_tally *tally, int image, const char *symbol, uint64_t *offset)
 {
 	const uint32_t nr_named = tally->named.count;
 
-	*offset = symbol && *symbol ? XXH3_64bits(symbol, strlen(symbol)) >> 16 : 0;
+	*offset = opd_offset_of_symbol(symbol);
 	if (!*offset)
 		return true;
 
@@ -450,6 +479,14 @@ static bool place_symbol(struct opd_tally *tally, int image, const char *symbol,
 	return op_table_get(&tally->named, &key) &&
 	       (tally->named.count == nr_named ||
 		opdb_names_add(&tally->parcel.batch.names, &name) == 0);
+}
+
+int opd_tally_symbol(struct opd_tally *tally, struct opd_image *label, const char *symbol)
+{
+	const int image = id_of_image(tally, label);
+	uint64_t offset;
+
+	return image >= 0 && place_symbol(tally, image, symbol, &offset) ? image : -ENOMEM;
 }
 
 static bool make_named_key(struct opd_tally *tally, const struct opd_named_count *named,
@@ -473,7 +510,7 @@ void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *name
 	struct opdb_count key;
 	bool has_key = !tally->no_room && make_named_key(tally, named, &key);
 
-	add_count(tally, has_key ? &key : NULL, event, named->samples, named->weight);
+	opd_tally_count(tally, has_key ? &key : NULL, event, named->samples, named->weight);
 }
 
 void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,

@@ -56,6 +56,20 @@ struct opd_hit {
 	struct opdb_count key;
 };
 
+/* Who was running, as far as the session tells them apart. It is a key, so it has no padding. */
+struct opd_owner {
+	struct opd_image *app;
+	struct opd_process
+		*process; /* only if its program is not known yet, or it generates code */
+	uint32_t tgid, tid, cpu, zero;
+	char thread[OPD_THREAD_NAME_SIZE];
+};
+
+static inline const struct opd_image *opd_owner_app(const struct opd_owner *owner)
+{
+	return owner->process ? owner->process->app : owner->app;
+}
+
 struct opd_open_context {
 	struct opd_process *process; /* held */
 	uint32_t context;
@@ -115,7 +129,19 @@ void opd_tally_share(struct opd_tally *tally, struct opd_hit *hit, struct opd_sh
 void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t event,
 		     uint64_t samples, uint64_t weight);
 void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *named, uint32_t event);
-/* @values has one for each of @fields. */
+
+/* The offset of code that is known by name alone, alike in every run. 0 if it has none. */
+uint64_t opd_offset_of_symbol(const char *symbol);
+/* The parts of a count's key. These give the id of a context or an image, or -ENOMEM. */
+int opd_tally_owner(struct opd_tally *tally, const struct opd_owner *owner);
+int opd_tally_code(struct opd_tally *tally, const struct opd_owner *owner, struct opd_image *image,
+		   uint64_t time);
+int opd_tally_symbol(struct opd_tally *tally, struct opd_image *label, const char *symbol);
+/* @count is NULL if there was no room to make its key. */
+void opd_tally_count(struct opd_tally *tally, struct opdb_count *count, uint32_t event,
+		     uint64_t samples, uint64_t weight);
+
+/* @values has one for each of @fields. Its sites are cells of this batch already. */
 void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,
 		   const union opd_value *values);
 void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count);

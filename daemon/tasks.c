@@ -259,6 +259,11 @@ struct opd_thread *opd_tasks_first_thread(struct opd_tasks *tasks, uint32_t pid,
 	return thread;
 }
 
+struct opd_thread *opd_tasks_meet(struct opd_tasks *tasks, uint32_t pid, uint64_t time)
+{
+	return get_thread(tasks, pid, pid, time);
+}
+
 const char *opd_thread_name(const struct opd_tasks *tasks, struct opd_thread *thread)
 {
 	if (!thread->is_named && can_scan(tasks, thread))
@@ -408,10 +413,16 @@ void opd_tasks_scan(struct opd_tasks *tasks, const struct opd_pids *pids)
 		scan_process(tasks, (uint32_t)*pid);
 }
 
+/* Whether more than its first thread keeps it. A site can long outlast it, and does not count. */
+static bool is_in_use(const struct opd_process *process)
+{
+	return process->refs - process->sites > 1;
+}
+
 int opd_tasks_list(const struct opd_tasks *tasks, pid_t except, struct opd_pids *pids)
 {
 	op_table_each(const struct opd_thread, thread, &tasks->threads) {
-		const bool is_alive = !thread->ended || thread->process->refs > 1;
+		const bool is_alive = !thread->ended || is_in_use(thread->process);
 		const pid_t pid = (pid_t)thread->tid;
 
 		if (thread->tid == thread->process->pid && pid > 0 && pid != except && is_alive &&
@@ -428,7 +439,7 @@ static void reap_threads(struct opd_tasks *tasks, uint64_t now, bool first_threa
 		const bool is_first = thread->tid == thread->process->pid;
 
 		if (!thread->ended || thread->ended + AFTERLIFE > now ||
-		    is_first != first_threads || (is_first && thread->process->refs > 1))
+		    is_first != first_threads || (is_first && is_in_use(thread->process)))
 			continue;
 		opd_process_release(thread->process);
 		op_table_remove(&tasks->threads, thread);

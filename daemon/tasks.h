@@ -14,6 +14,7 @@
 
 struct opd_process {
 	uint32_t refs, pid;
+	uint32_t sites; /* of the refs, those that features hold for sites */
 	struct opd_space *space;
 	struct opd_image *app;
 	struct opd_jit *jit; /* NULL unless it may be running generated code */
@@ -67,6 +68,8 @@ struct opd_thread *opd_tasks_sampled(struct opd_tasks *tasks, uint32_t pid, uint
 				     bool in_user, uint64_t time);
 /* NULL unless we know of a process @pid. */
 struct opd_thread *opd_tasks_first_thread(struct opd_tasks *tasks, uint32_t pid, uint64_t time);
+/* The same, but it begins to follow a process that is new to us. NULL for want of memory. */
+struct opd_thread *opd_tasks_meet(struct opd_tasks *tasks, uint32_t pid, uint64_t time);
 const char *opd_thread_name(const struct opd_tasks *tasks, struct opd_thread *thread);
 
 /* As opd_space_find(), but now and then a miss makes it look in /proc. */

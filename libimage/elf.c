@@ -172,6 +172,8 @@ static int read_segments(struct opimg *image)
 			continue;
 		if (header.p_type == PT_LOAD && op_vec_push(&image->segments, extent) < 0)
 			return -ENOMEM;
+		if (header.p_type == PT_LOAD && (header.p_flags & PF_X) && !image->code.size)
+			image->code = extent;
 		if (header.p_type == PT_GNU_EH_FRAME)
 			image->eh_frame_hdr = extent;
 		if (header.p_type == PT_DYNAMIC)

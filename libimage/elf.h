@@ -35,6 +35,7 @@ struct opimg {
 	OP_VEC(struct opimg_extent) segments; /* loadable ones, by offset, and apart */
 	OP_VEC(struct opimg_section) sections;
 	struct opimg_extent eh_frame_hdr, dynamic;
+	struct opimg_extent code; /* the first executable segment */
 
 	char build_id[2 * OPIMG_MAX_BUILD_ID + 1];
 	char debug_link[NAME_MAX + 1];

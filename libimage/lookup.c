@@ -16,6 +16,8 @@ struct lookup {
 	opimg_found_fn *found;
 	void *arg;
 	struct op_error *err;
+	bool of_variables;
+	uint64_t origin;
 
 	bool opened[NR_SOURCES];
 	struct opimg *files[NR_SOURCES]; /* for those that are not in the image itself */
@@ -90,12 +92,18 @@ static int name_ifunc_stubs(struct lookup *lookup, struct opimg_survey *survey,
 static int name_spots(struct lookup *lookup, struct opimg_spot *spots, size_t count)
 {
 	OP_AUTO_FREE struct opimg_spot **open = calloc(count, sizeof(struct opimg_spot *));
-	struct opimg_survey survey = { .open = open, .count = count };
+	struct opimg_survey survey = { .open = open,
+				       .count = count,
+				       .of_variables = lookup->of_variables };
 
 	if (!open)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
 		open[i] = &spots[i];
+	if (lookup->of_variables) {
+		survey_symbols(lookup, &survey);
+		return 0;
+	}
 	survey_sections(&survey, lookup->image);
 	if (opimg_survey_stubs(&survey, lookup->image, table_of(lookup, DYNSYM)) < 0)
 		return -ENOMEM;
@@ -190,22 +198,63 @@ static int look_in_segments(struct lookup *lookup, const uint64_t *offsets, size
 	return rc;
 }
 
-int opimg_lookup(const struct opimg *image, struct opimg_search *search, const uint64_t *offsets,
-		 size_t nr_offsets, opimg_found_fn *found, void *arg, struct op_error *err)
+/* All that can lie above the code is taken for one segment, at offset @origin. */
+static int look_in_memory(struct lookup *lookup, const uint64_t *offsets, size_t count)
 {
-	OP_AUTO_FREE struct lookup *lookup = calloc(1, sizeof(*lookup));
+	const struct opimg_extent *code = &lookup->image->code;
+	const struct opimg_extent memory = { lookup->origin, OPIMG_MAX_DISTANCE,
+					     code->address - code->offset };
+
+	if (!code->size || memory.address > UINT64_MAX - memory.size)
+		return lookup->found(lookup->arg, &(struct opimg_name){ OPIMG_GAP, memory.offset,
+									memory.size, 0, "" });
+	return look_in_segment(lookup, &memory, offsets, count);
+}
+
+static int look(struct lookup *lookup, const uint64_t *offsets, size_t count)
+{
+	int rc = 0;
+
+	if (count)
+		rc = lookup->of_variables ? look_in_memory(lookup, offsets, count)
+					  : look_in_segments(lookup, offsets, count);
+	for (enum source source = 0; source < NR_SOURCES; source++)
+		opimg_close(lookup->files[source]);
+	return rc;
+}
+
+static struct lookup *new_lookup(const struct opimg *image, struct opimg_search *search,
+				 opimg_found_fn *found, void *arg, struct op_error *err)
+{
+	struct lookup *lookup = calloc(1, sizeof(*lookup));
 
 	if (!lookup)
-		return op_nomem(err);
+		return NULL;
 	lookup->image = image;
 	lookup->search = search;
 	lookup->found = found;
 	lookup->arg = arg;
 	lookup->err = err;
+	return lookup;
+}
 
-	int rc = nr_offsets ? look_in_segments(lookup, offsets, nr_offsets) : 0;
+int opimg_lookup(const struct opimg *image, struct opimg_search *search, const uint64_t *offsets,
+		 size_t nr_offsets, opimg_found_fn *found, void *arg, struct op_error *err)
+{
+	OP_AUTO_FREE struct lookup *lookup = new_lookup(image, search, found, arg, err);
 
-	for (enum source source = 0; source < NR_SOURCES; source++)
-		opimg_close(lookup->files[source]);
-	return rc;
+	return lookup ? look(lookup, offsets, nr_offsets) : op_nomem(err);
+}
+
+int opimg_lookup_variables(const struct opimg *image, struct opimg_search *search, uint64_t origin,
+			   const uint64_t *offsets, size_t nr_offsets, opimg_found_fn *found,
+			   void *arg, struct op_error *err)
+{
+	OP_AUTO_FREE struct lookup *lookup = new_lookup(image, search, found, arg, err);
+
+	if (!lookup)
+		return op_nomem(err);
+	lookup->of_variables = true;
+	lookup->origin = origin;
+	return look(lookup, offsets, nr_offsets);
 }

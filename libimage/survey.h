@@ -39,6 +39,7 @@ struct opimg_survey {
 	struct opimg_spot **open; /* those without a name, by address */
 	size_t count;
 	bool of_resolvers; /* the names wanted are those of IFUNCs */
+	bool of_variables;
 };
 
 /* The index of the first open spot at or above @address. */

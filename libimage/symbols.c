@@ -142,11 +142,13 @@ static void claim(struct opimg_survey *survey, const struct opimg_symbol *symbol
 	}
 }
 
-static bool may_be_code(const struct opimg_symbol *symbol)
+static bool is_sought(const struct opimg_survey *survey, const struct opimg_symbol *symbol)
 {
-	return (symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC ||
-		symbol->type == STT_NOTYPE) &&
-	       symbol->name && symbol->section != SHN_UNDEF &&
+	const bool may_be_code = symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC ||
+				 symbol->type == STT_NOTYPE;
+
+	return (survey->of_variables ? symbol->type == STT_OBJECT : may_be_code) && symbol->name &&
+	       symbol->section != SHN_UNDEF &&
 	       (symbol->section < SHN_LORESERVE || symbol->section == SHN_XINDEX);
 }
 
@@ -164,7 +166,7 @@ static void walk(struct opimg_survey *survey, struct opimg_symtab *table, offer_
 	     i++) {
 		struct opimg_symbol symbol = decode(table, entry);
 
-		if (may_be_code(&symbol))
+		if (is_sought(survey, &symbol))
 			offer(survey, &symbol);
 	}
 }

@@ -308,7 +308,7 @@ struct opd_host {
 				    const char *symbol);
 	/* One more hold on a site that is held. Gives @site. */
 	uint32_t (*keep_site)(struct opd_host *host, uint32_t site);
-	/* As of the record being handled, or "". It lasts until the next call of the host. */
+	/* As of the record being handled, or "". @pid may be 0. It lasts until the next call. */
 	const char *(*thread_name)(struct opd_host *host, uint32_t pid, uint32_t tid);
 };
 
