@@ -46,6 +46,8 @@ int opd_offer_event(struct opd_collector *collector, const struct opd_perf_heade
 
 	if (source < 0)
 		return opd_feature_blame(feature, source, err);
+	if (source == OPD_NOT_ADOPTED)
+		return 0;
 	event->stream.name = event->stream.name ?: code->name;
 	event->stream.feature = feature;
 	event->stream.source = source;

@@ -106,7 +106,7 @@ static void weigh(const struct opd_stream *stream, struct opd_sample *sample)
 		check(replay, opd_perf_declare(header, member, &replay->pipeline->tally));
 		if (&member->stream == stream)
 			sample->period = weight;
-		else if (weight && member->is_declared)
+		else if (weight && member->is_declared && !member->stream.feature)
 			check(replay,
 			      op_vec_push(&replay->shares,
 					  (struct opd_share){ member->stream.event, weight }));

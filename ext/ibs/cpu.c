@@ -2,26 +2,25 @@
 
 #include <opscope/text.h>
 
-#define COMMON (IBS_HAS_ICACHE_MISS | IBS_HAS_MAB_HIT | IBS_HAS_L2_DTLB)
+#define BASIC (IBS_HAS_ICACHE_MISS | IBS_HAS_MAB_HIT | IBS_HAS_L2_DTLB | IBS_HAS_1G_PAGES)
+#define COMMON (BASIC | IBS_HAS_DATA_SOURCE)
 #define EARLY (COMMON | IBS_HAS_RESYNC | IBS_HAS_FORWARDING)
 #define CONFLICTS (IBS_HAS_LOAD_CONFLICT | IBS_HAS_STORE_CONFLICT)
 #define COHERENT (IBS_HAS_NODES | IBS_HAS_HITM)
-#define WIDE (COMMON | IBS_HAS_1G_PAGES | IBS_HAS_MISS_DETAIL)
+#define WIDE (COMMON | IBS_HAS_MISS_DETAIL)
 #define LATE (WIDE | COHERENT | IBS_HAS_FETCH_L2_MISS | IBS_HAS_MICROCODE)
 
 static const struct generation {
 	const char *name;
 	uint32_t caps, traits;
 } generations[] = {
-	[IBS_UNKNOWN_CPU] = { "an unknown CPU", 0x7, COMMON },
-	[IBS_K10] = { "K10", 0x1f,
-		      EARLY | IBS_HAS_1G_PAGES | CONFLICTS | COHERENT | IBS_HAS_L3_SOURCE },
-	[IBS_LLANO] = { "Llano", 0xff, EARLY | IBS_HAS_1G_PAGES | CONFLICTS },
-	[IBS_BOBCAT] = { "Bobcat", 0xff, EARLY },
+	[IBS_UNKNOWN_CPU] = { "an unknown CPU", 0x7, BASIC },
+	[IBS_K10] = { "K10", 0x1f, EARLY | CONFLICTS | COHERENT | IBS_HAS_L3_SOURCE },
+	[IBS_LLANO] = { "Llano", 0xff, EARLY | CONFLICTS },
+	[IBS_BOBCAT] = { "Bobcat", 0xff, EARLY & ~IBS_HAS_1G_PAGES },
 	[IBS_BULLDOZER] = { "Bulldozer", 0xff,
-			    EARLY | IBS_HAS_1G_PAGES | IBS_HAS_LOAD_CONFLICT | COHERENT |
-				    IBS_HAS_L3_SOURCE },
-	[IBS_PILEDRIVER] = { "Piledriver", 0xff, COMMON | IBS_HAS_1G_PAGES | COHERENT },
+			    EARLY | IBS_HAS_LOAD_CONFLICT | COHERENT | IBS_HAS_L3_SOURCE },
+	[IBS_PILEDRIVER] = { "Piledriver", 0xff, COMMON | COHERENT },
 	[IBS_STEAMROLLER] = { "Steamroller", 0x1ff, WIDE | COHERENT },
 	[IBS_EXCAVATOR] = { "Excavator", 0x7ff, LATE },
 	[IBS_JAGUAR] = { "Jaguar", 0xff, WIDE | IBS_HAS_FORWARDING },

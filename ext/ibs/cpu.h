@@ -65,6 +65,7 @@ enum {
 	IBS_HAS_NODES = 1 << 17,
 	IBS_HAS_HITM = 1 << 18,
 	IBS_HAS_ZEN4 = 1 << 19, /* op cache and L3 misses, and sources by core complex */
+	IBS_HAS_DATA_SOURCE = 1 << 20,
 };
 
 enum {

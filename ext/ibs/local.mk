@@ -1,6 +1,7 @@
 # Decoding.
 ext_libext_a_SOURCES += ext/ibs/ibs.c ext/ibs/ibs.h ext/ibs/cpu.c ext/ibs/cpu.h \
-	ext/ibs/events.c ext/ibs/events.h ext/ibs/sample.h
+	ext/ibs/events.c ext/ibs/events.h ext/ibs/sample.c ext/ibs/sample.h \
+	ext/ibs/tally.c ext/ibs/tally.h ext/ibs/logs.c ext/ibs/logs.h
 
 # Collection.
 ext_libext_a_SOURCES += ext/ibs/options.c ext/ibs/options.h ext/ibs/pmu.c ext/ibs/help.c

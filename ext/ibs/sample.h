@@ -10,7 +10,7 @@
 
 #define IBS_BIT(n) (UINT64_C(1) << (n))
 
-/* Of either kind. The size is that of a page whose translation was found in a TLB. */
+/* Of either kind. */
 #define IBS_L1_TLB_HIT IBS_BIT(0)
 #define IBS_L1_TLB_MISS IBS_BIT(1)
 #define IBS_L2_TLB_HIT IBS_BIT(2)
@@ -111,12 +111,12 @@ enum ibs_flaw {
 	IBS_NR_FLAWS
 };
 
-/* The capability word of a PERF_SAMPLE_RAW payload, or 0 if it has none that is valid. */
-uint32_t ibs_payload_caps(const void *raw, size_t size);
+/* Looks at a PERF_SAMPLE_RAW payload. Gives its capabilities, less those whose register it lacks.
+ */
+enum ibs_flaw ibs_check_payload(enum ibs_unit unit, const void *raw, size_t size, uint32_t *caps);
 
-enum ibs_flaw ibs_decode_fetch(const struct ibs_cpu *cpu, const void *raw, size_t size,
-			       struct ibs_fetch *fetch);
-enum ibs_flaw ibs_decode_op(const struct ibs_cpu *cpu, const void *raw, size_t size,
-			    struct ibs_op *op);
+/* For a payload that was found sound, with the capabilities that @cpu has. */
+enum ibs_flaw ibs_decode_fetch(const struct ibs_cpu *cpu, const void *raw, struct ibs_fetch *fetch);
+enum ibs_flaw ibs_decode_op(const struct ibs_cpu *cpu, const void *raw, struct ibs_op *op);
 
 #endif

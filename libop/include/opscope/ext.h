@@ -434,6 +434,9 @@ struct opd_recorded_event {
 	const struct perf_event_attr *attr;
 };
 
+/* From adopt: the event is to be an ordinary one after all. */
+#define OPD_NOT_ADOPTED INT32_MAX
+
 struct opd_ext_import_handlers {
 	size_t size;
 	/* @head is the file's first bytes, up to 4096; there are none for a folder. */
@@ -448,7 +451,7 @@ struct opd_ext_import_handlers {
 	bool (*claims)(const struct opd_recorded_event *event);
 	/*
 	 * For each event claimed, before its records go to decode as a source's would. Gives the
-	 * number that trans->source is to hold, or fails.
+	 * number that trans->source is to hold, or OPD_NOT_ADOPTED, or fails.
 	 */
 	int (*adopt)(void *state, const struct opd_recorded_event *event, struct op_error *err);
 };

@@ -1,0 +1,49 @@
+/*
+ * The fan-out of one sample into a dozen events. To spare the store a lookup for each, a site that
+ * is hit again gets plain counters, which its binary hands over at the next sync.
+ */
+#ifndef EXT_IBS_TALLY_H
+#define EXT_IBS_TALLY_H
+
+#include <opscope/vec.h>
+
+#include "events.h"
+
+/* The events that one unit's samples are tested for. */
+struct ibs_selection {
+	unsigned int count;
+	uint8_t counters[IBS_MAX_EVENTS];
+	uint64_t tests[IBS_MAX_EVENTS];
+};
+
+/* A sample, as far as events are concerned. */
+struct ibs_hit {
+	uint32_t site; /* with a hold that the tally takes over */
+	uint64_t flags;
+	uint64_t measures[IBS_NR_MEASURES];
+};
+
+struct ibs_site {
+	bool is_held;
+	struct ibs_sum *sums; /* by counter, or NULL */
+};
+
+/* Set the host, and zero the rest. */
+struct ibs_tally {
+	struct opd_host *host;
+	OP_VEC(struct ibs_site) sites; /* by number */
+	size_t nr_summed;
+};
+
+/* What is kept for a binary: its sites that have been hit since the last sync. */
+struct ibs_binary {
+	OP_VEC(uint32_t) sites;
+};
+
+/* Returns 0 or -ENOMEM. The site stays held until the binary's next sync. */
+int ibs_tally_add(struct ibs_tally *tally, struct ibs_binary *binary,
+		  const struct ibs_selection *selection, const struct ibs_hit *hit);
+void ibs_tally_sync(struct ibs_tally *tally, struct ibs_binary *binary);
+void ibs_tally_free(struct ibs_tally *tally);
+
+#endif
