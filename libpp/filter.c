@@ -196,18 +196,24 @@ static int explain_empty(const struct pp_filter *filter, struct op_error *err)
 	return op_fail(err, ENOENT, "--ignore leaves no samples; narrow its patterns");
 }
 
+void pp_filter_tell_misses(const struct pp_filter *filter, const struct op_log *log)
+{
+	struct op_error miss;
+
+	op_vec_each(pattern, &filter->patterns)
+		if (!pattern->matched && explain_miss(filter, pattern, &miss) < 0)
+			op_notice(log, "%s", miss.text);
+}
+
 static void tell_shares(const struct pp_filter *filter, const struct op_log *log)
 {
 	const struct pp_selection *selection = filter->selection;
 	const struct pp_options *options = selection->options;
 	const char *which = options->focus.count ? "--focus" : "--ignore";
-	struct op_error miss;
 
 	if (options->focus.count && options->ignore.count)
 		which = "--focus and --ignore";
-	op_vec_each(pattern, &filter->patterns)
-		if (!pattern->matched && explain_miss(filter, pattern, &miss) < 0)
-			op_notice(log, "%s", miss.text);
+	pp_filter_tell_misses(filter, log);
 	for (size_t event = 0; event < selection->events.count; event++) {
 		const struct pp_share *share = &filter->shares[event];
 		const struct pp_event *counted = &selection->events.at[event];
@@ -229,13 +235,18 @@ static int prepare(struct pp_filter *filter, struct pp_selection *selection, str
 	    pp_symbols_init(&filter->symbols, selection, err) < 0)
 		return op_failure(err->code);
 	filter->symbols.with_lines = false;
-	filter->shares = calloc(selection->events.count + 1, sizeof(*filter->shares));
 	filter->stack_marks = calloc(selection->reader->frames.count + 1, 1);
-	if (!filter->shares || !filter->stack_marks ||
-	    add_patterns(filter, &selection->options->focus, FOCUSED) < 0 ||
+	if (!filter->stack_marks || add_patterns(filter, &selection->options->focus, FOCUSED) < 0 ||
 	    add_patterns(filter, &selection->options->ignore, IGNORED) < 0)
 		return op_nomem(err);
 	return 0;
+}
+
+int pp_filter_attach(struct pp_filter *filter, struct pp_selection *selection, struct op_error *err)
+{
+	selection->filter = filter;
+	selection->keeps = keeps;
+	return prepare(filter, selection, err);
 }
 
 int pp_filter_apply(struct pp_filter *filter, struct pp_selection *selection,
@@ -244,8 +255,12 @@ int pp_filter_apply(struct pp_filter *filter, struct pp_selection *selection,
 	struct survey survey = { filter, err };
 	bool offered = false, kept = false;
 
-	if (prepare(filter, selection, err) < 0 ||
-	    pp_each_count(selection, PP_NONE, weigh_count, &survey, err) < 0)
+	if (prepare(filter, selection, err) < 0)
+		return op_failure(err->code);
+	filter->shares = calloc(selection->events.count + 1, sizeof(*filter->shares));
+	if (!filter->shares)
+		return op_nomem(err);
+	if (pp_each_count(selection, PP_NONE, weigh_count, &survey, err) < 0)
 		return op_failure(err->code);
 	for (size_t event = 0; event < selection->events.count; event++) {
 		offered |= pp_amount_any(filter->shares[event].offered);

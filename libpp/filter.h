@@ -29,4 +29,10 @@ int pp_filter_apply(struct pp_filter *filter, struct pp_selection *selection,
 		    const struct op_log *log, struct op_error *err);
 void pp_filter_free(struct pp_filter *filter);
 
+/* For a view, which may read rows too: narrows without a look at the counts, or any shares. */
+int pp_filter_attach(struct pp_filter *filter, struct pp_selection *selection,
+		     struct op_error *err);
+/* A notice for each pattern that has matched nothing so far. */
+void pp_filter_tell_misses(const struct pp_filter *filter, const struct op_log *log);
+
 #endif

@@ -18,12 +18,15 @@ libpp_libpp_a_SOURCES = \
 	libpp/report.c libpp/report.h \
 	libpp/selection.c libpp/selection.h \
 	libpp/sessions.c libpp/sessions.h \
+	libpp/sites.c libpp/sites.h \
 	libpp/spec.c libpp/spec.h \
 	libpp/stacks.c libpp/stacks.h \
 	libpp/symbols.c libpp/symbols.h \
 	libpp/tables.c libpp/tables.h \
 	libpp/tree.c libpp/tree.h \
 	libpp/view.c libpp/view.h \
+	libpp/view_list.c \
+	libpp/view_rows.c \
 	libpp/write_columns.c \
 	libpp/write_csv.c \
 	libpp/write_figures.c \

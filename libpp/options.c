@@ -79,6 +79,17 @@ int pp_options_depth(struct pp_options *options, const char *text, struct op_err
 	return 0;
 }
 
+int pp_options_limit(struct pp_options *options, const char *text, struct op_error *err)
+{
+	uint64_t limit;
+
+	if (!op_parse_uint(text, &limit) || !limit)
+		return op_fail(err, EINVAL, "--limit takes a number of rows above 0, not '%s'",
+			       text);
+	options->limit = (size_t)OP_MIN(limit, (uint64_t)SIZE_MAX);
+	return 0;
+}
+
 int pp_options_demangle(struct pp_options *options, const char *mode, struct op_error *err)
 {
 	static const char *const names[] = {
@@ -103,6 +114,7 @@ void pp_options_free(struct pp_options *options)
 	pp_list_free(&options->focus);
 	pp_list_free(&options->ignore);
 	pp_list_free(&options->ratios);
+	pp_list_free(&options->sort_columns);
 }
 
 const char *pp_shown_path(const struct pp_options *options, const char *path)

@@ -35,7 +35,9 @@ struct pp_options {
 
 	enum pp_sort_key sort_keys[PP_NR_SORT_KEYS];
 	size_t nr_sort_keys;
+	struct pp_list sort_columns; /* in their place, for a view */
 	bool reverse;
+	size_t limit;	  /* of rows, or 0 */
 	double threshold; /* percent */
 	uint32_t depth;
 	bool has_threshold, has_depth;
@@ -53,8 +55,14 @@ int pp_options_merge(struct pp_options *options, const char *list, struct op_err
 int pp_options_sort(struct pp_options *options, const char *list, struct op_error *err);
 int pp_options_threshold(struct pp_options *options, const char *text, struct op_error *err);
 int pp_options_depth(struct pp_options *options, const char *text, struct op_error *err);
+int pp_options_limit(struct pp_options *options, const char *text, struct op_error *err);
 int pp_options_demangle(struct pp_options *options, const char *mode, struct op_error *err);
 void pp_options_free(struct pp_options *options);
+
+static inline size_t pp_row_limit(const struct pp_options *options)
+{
+	return options->limit ?: SIZE_MAX;
+}
 
 bool pp_sorts_by(const struct pp_options *options, enum pp_sort_key key);
 

@@ -162,3 +162,12 @@ void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint
 	put_cpu(out, selection->catalog);
 	put_event(out, selection, &selection->events.at[event]);
 }
+
+void pp_put_view_preamble(FILE *out, const struct pp_view *view)
+{
+	put_cpu(out, view->selection->catalog);
+	put_between(out, "View ", view->name, *view->description ? ": " : "");
+	put_between(out, "", view->description, "\n");
+	op_vec_each(note, &view->notes)
+		put_between(out, "", *note, "\n");
+}

@@ -3,6 +3,7 @@
 #define LIBPP_PREAMBLE_H
 
 #include "libpp/profile.h"
+#include "libpp/view.h"
 
 enum pp_axis {
 	PP_AXIS_EVENT,
@@ -30,5 +31,8 @@ void pp_put_preamble(FILE *out, const struct pp_profile *profile);
 
 /* For a report on one event, without classes. */
 void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint32_t event);
+
+/* With what the view is, and its notes. */
+void pp_put_view_preamble(FILE *out, const struct pp_view *view);
 
 #endif

@@ -396,6 +396,15 @@ int pp_profile_gather_unnamed(struct pp_profile *profile, struct op_error *err)
 	return changed ? make_rows(profile, rows, err) : 0;
 }
 
+void pp_profile_limit(struct pp_profile *profile)
+{
+	size_t count = 0;
+
+	for (size_t left = pp_row_limit(profile->options); left && count < profile->rows.count;)
+		left -= profile->rows.at[count++].peak >= profile->options->threshold;
+	profile->rows.count = count;
+}
+
 static int has_class(const void *class, const void *cell)
 {
 	return OP_COMPARE(*(const size_t *)class, ((const struct pp_cell *)cell)->class);

@@ -80,6 +80,9 @@ void pp_rows_free(struct pp_rows *rows);
  */
 int pp_profile_gather_unnamed(struct pp_profile *profile, struct op_error *err);
 
+/* Drops the rows after the last that --limit lets through. Totals stay as they are. */
+void pp_profile_limit(struct pp_profile *profile);
+
 void pp_rows_sort(struct pp_rows *rows, const struct pp_options *options);
 
 struct pp_span {

@@ -13,7 +13,7 @@ static const struct format {
 	const char *name;
 	int (*profile)(const struct pp_writer *writer, struct pp_profile *profile);
 	int (*stacks)(const struct pp_writer *writer, const struct pp_stacks *stacks);
-	int (*view)(const struct pp_writer *writer, const struct pp_view *view);
+	int (*view)(const struct pp_writer *writer, struct pp_view *view);
 	int (*tree)(const struct pp_writer *writer, const struct pp_tree *tree);
 	double tree_threshold; /* unless one is given */
 } formats[] = {
@@ -93,17 +93,18 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		unsigned int shapes;
 	} uses[] = {
 		{ "--callgraph", options->callgraph, SYMBOLS | STACKS },
-		{ "--details", options->details, SYMBOLS },
-		{ "--debug-info", options->debug_info, SYMBOLS | TREE },
+		{ "--details", options->details, SYMBOLS | VIEW },
+		{ "--debug-info", options->debug_info, SYMBOLS | TREE | VIEW },
 		{ "--inlines", options->inlines, named },
-		{ "--show-address", options->show_address, SYMBOLS | STACKS },
+		{ "--show-address", options->show_address && !options->details, SYMBOLS | STACKS },
 		{ "--accumulated", options->accumulated, SYMBOLS | STACKS },
-		{ "--include-symbols", options->include_symbols.count, named },
-		{ "--exclude-symbols", options->exclude_symbols.count, named },
+		{ "--include-symbols", options->include_symbols.count, named | VIEW },
+		{ "--exclude-symbols", options->exclude_symbols.count, named | VIEW },
 		{ "--sort=vma", pp_sorts_by(options, PP_SORT_VMA), SYMBOLS | STACKS },
 		{ "--sort=debug", pp_sorts_by(options, PP_SORT_DEBUG), SYMBOLS },
-		{ "--sort", options->nr_sort_keys, listed },
-		{ "--reverse-sort", options->reverse, listed },
+		{ "--sort", options->nr_sort_keys || options->sort_columns.count, listed | VIEW },
+		{ "--reverse-sort", options->reverse, listed | VIEW },
+		{ "--limit", options->limit, SYMBOLS | STACKS | VIEW },
 		{ "--ratio", asks_for_ratio(options), IMAGES | SYMBOLS },
 		{ "--threshold", options->threshold > 0, listed | TREE },
 	};
@@ -157,13 +158,18 @@ static int refine_selection(struct report *report, const struct op_log *log, str
 {
 	const struct pp_options *options = report->options;
 	struct pp_selection *selection = &report->selection;
+	const bool is_view = shape_of(options, report->format) == VIEW;
 
-	if (options->debug_info || options->inlines || pp_sorts_by(options, PP_SORT_DEBUG)) {
+	if (options->debug_info || options->inlines || pp_sorts_by(options, PP_SORT_DEBUG) ||
+	    (is_view && options->details)) {
 		if (pp_lines_init(&report->lines, selection, log, err) < 0)
 			return op_failure(err->code);
 		selection->lines = &report->lines;
 	}
-	return is_filtered(options) ? pp_filter_apply(&report->filter, selection, log, err) : 0;
+	if (!is_filtered(options))
+		return 0;
+	return is_view ? pp_filter_attach(&report->filter, selection, err)
+		       : pp_filter_apply(&report->filter, selection, log, err);
 }
 
 static void tell_of_stacks(const struct pp_stacks *stacks, const struct op_log *log)
@@ -190,6 +196,22 @@ static int grow_tree(struct report *report, const struct op_log *log, struct op_
 	return 0;
 }
 
+static int run_view(struct report *report, struct op_features *features, const struct op_log *log,
+		    struct op_error *err)
+{
+	const struct pp_view *view = &report->view;
+
+	if (pp_view_build(&report->view, &report->selection, features, log, err) < 0)
+		return op_failure(err->code);
+	pp_filter_tell_misses(&report->filter, log);
+	if (!view->nr_rows)
+		op_notice(log, "view %s has no rows for this session and profile spec", view->name);
+	if (view->nr_rows > pp_row_limit(report->options))
+		op_notice(log, "showing the first %zu of %zu rows", report->options->limit,
+			  view->nr_rows);
+	return 0;
+}
+
 static int aggregate(struct report *report, struct op_features *features, const struct op_log *log,
 		     struct op_error *err)
 {
@@ -201,12 +223,7 @@ static int aggregate(struct report *report, struct op_features *features, const 
 	case TREE:
 		return grow_tree(report, log, err);
 	case VIEW:
-		if (pp_view_build(&report->view, selection, features, log, err) < 0)
-			return op_failure(err->code);
-		if (!report->view.nr_rows)
-			op_notice(log, "view %s has no rows for this session and profile spec",
-				  report->view.name);
-		return 0;
+		return run_view(report, features, log, err);
 	case STACKS:
 		if (pp_stacks_build(&report->stacks, selection, true, err) < 0)
 			return op_failure(err->code);
@@ -244,6 +261,20 @@ static int write_out(struct report *report, FILE *out, const struct op_log *log,
 	return pp_output_close(&output, rc, err);
 }
 
+/* It needs no session, but tells of the tables of one that is there. */
+static int list_views(struct report *report, struct op_features *features, FILE *out,
+		      const struct op_log *log, struct op_error *err)
+{
+	const bool has_session = pp_select(&report->selection, report->options, err) == 0;
+	struct pp_output output;
+
+	if (pp_output_open(&output, report->options->output, out, err) < 0)
+		return op_failure(err->code);
+	op_features_load_all(features, log);
+	pp_list_views(output.stream, features, has_session ? report->selection.catalog : NULL);
+	return pp_output_close(&output, 0, err);
+}
+
 int pp_report(const struct pp_options *options, struct op_features *features, FILE *out,
 	      const struct op_log *log, struct op_error *err)
 {
@@ -253,6 +284,8 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 	if (rc < 0)
 		return rc;
 	report.format = &formats[rc];
+	if (options->view && strcmp(options->view, PP_HELP_VIEW) == 0)
+		return list_views(&report, features, out, log, err);
 	if (check_options(options, report.format, err) < 0)
 		return op_failure(err->code);
 	pp_sessions_note_hidden(&options->spec, log);

@@ -11,6 +11,7 @@
 enum {
 	ALLOWED = 1,
 	NAMED = 2,
+	OTHER_IDS = 4, /* a context's process, thread or CPU is ruled out */
 };
 
 static uint8_t judge_path(const struct pp_spec *spec, enum pp_tag tag, const char *path)
@@ -25,12 +26,12 @@ static uint8_t judge_context(const struct pp_selection *selection,
 			     const struct opdb_context *context)
 {
 	const struct pp_spec *spec = &selection->options->spec;
+	const bool allowed = pp_spec_allows_id(spec, PP_TAG_TGID, context->tgid) &&
+			     pp_spec_allows_id(spec, PP_TAG_TID, context->tid) &&
+			     pp_spec_allows_id(spec, PP_TAG_CPU, context->cpu);
 
-	if (!pp_spec_allows_id(spec, PP_TAG_TGID, context->tgid) ||
-	    !pp_spec_allows_id(spec, PP_TAG_TID, context->tid) ||
-	    !pp_spec_allows_id(spec, PP_TAG_CPU, context->cpu))
-		return 0;
-	return judge_path(spec, PP_TAG_IMAGE, pp_text(selection, context->app));
+	return judge_path(spec, PP_TAG_IMAGE, pp_text(selection, context->app)) |
+	       (allowed ? 0 : OTHER_IDS);
 }
 
 /* The events are ids, or what @map makes of ids. A commit's extents lie side by side. */
@@ -214,12 +215,13 @@ void pp_selection_free(struct pp_selection *selection)
 	free(selection->contexts);
 }
 
-static bool selects_count(const struct pp_selection *selection, const struct opdb_count *count)
+bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count)
 {
 	const struct opdb_catalog *catalog = selection->catalog;
 	const uint8_t context = selection->contexts[count->context];
+	const uint8_t image = selection->images[count->image];
 
-	if (!context || !((context | selection->images[count->image]) & NAMED))
+	if (!(context & image & ALLOWED) || !((context | image) & NAMED))
 		return false;
 	return !selection->options->spec.own_code_only ||
 	       opdb_context(catalog, count->context)->app ==
@@ -243,7 +245,8 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 		if (nr_counts < 0)
 			return (int)nr_counts;
 		for (ssize_t i = 0; i < nr_counts; i++) {
-			int rc = selects_count(selection, &counts[i]);
+			int rc = !(selection->contexts[counts[i].context] & OTHER_IDS) &&
+				 pp_selects_code(selection, &counts[i]);
 
 			if (rc && selection->filter)
 				rc = selection->keeps(selection->filter, &counts[i]);

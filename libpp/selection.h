@@ -89,6 +89,9 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,
 		  struct op_error *err);
 
+/* Whether the spec allows the application and the image of @count. */
+bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count);
+
 /* A word names the events that are spelt so, or if the sessions have none, those like it. */
 bool pp_names_event(const struct pp_selection *selection, const char *word, const char *name);
 

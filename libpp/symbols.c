@@ -31,6 +31,12 @@ static bool has_offsets(const struct opdb_image *image)
 	return image->kind != OPDB_IMAGE_NONE && image->kind != OPDB_IMAGE_MARKER;
 }
 
+/* Without the mark that a variable's has. */
+static uint64_t plain_offset(uint64_t offset)
+{
+	return opdb_is_data(offset) ? offset - OPDB_DATA : offset;
+}
+
 /* The session's lines, if this image can have any. */
 static struct pp_lines *lines_for(const struct pp_symbols *symbols, uint32_t image, bool wanted)
 {
@@ -53,7 +59,8 @@ static int add_label(struct pp_symbols *symbols, const struct pp_symbol *symbol)
 					       symbol->raw));
 	if (!has_offsets(image))
 		return op_pool_add(&symbols->labels, path);
-	snprintf(label, sizeof(label), "%.*s+0x%" PRIx64, PATH_MAX, path, symbol->offset);
+	snprintf(label, sizeof(label), "%.*s+0x%" PRIx64, PATH_MAX, path,
+		 plain_offset(symbol->offset));
 	return op_pool_add(&symbols->labels, label);
 }
 
@@ -69,7 +76,7 @@ static int describe(struct pp_symbols *symbols, struct pp_symbol *symbol)
 
 	symbol->raw = range && range->kind == OPDB_NAME_SYMBOL && range->text[0] ? range->text
 										 : symbol->inlined;
-	symbol->address = range ? range->address : symbol->offset;
+	symbol->address = range ? range->address : plain_offset(symbol->offset);
 
 	int label = add_label(symbols, symbol);
 
@@ -86,7 +93,8 @@ static int describe(struct pp_symbols *symbols, struct pp_symbol *symbol)
 static int find_opening(const struct pp_symbols *symbols, struct pp_symbol *symbol)
 {
 	const uint32_t image = (uint32_t)symbol->image;
-	struct pp_lines *lines = lines_for(symbols, image, symbols->with_lines);
+	struct pp_lines *lines =
+		lines_for(symbols, image, symbols->with_lines && !opdb_is_data(symbol->offset));
 	struct pp_place place = { 0 };
 
 	if (lines && pp_lines_opening(lines, image, symbol->offset, &place) < 0)
@@ -124,7 +132,7 @@ uint64_t pp_link_address(const struct pp_selection *selection, uint32_t image, u
 {
 	const struct opdb_name *range = opdb_reader_name(selection->reader, image, offset);
 
-	return range ? range->address + (offset - range->start) : offset;
+	return range ? range->address + (offset - range->start) : plain_offset(offset);
 }
 
 /* An image's inlined copies of a function are one symbol. */
@@ -181,7 +189,8 @@ int pp_symbols_innermost(struct pp_symbols *symbols, uint32_t image, uint64_t of
 int pp_symbols_source(const struct pp_symbols *symbols, uint32_t image, uint64_t offset,
 		      struct pp_source *source)
 {
-	struct pp_lines *lines = lines_for(symbols, image, symbols->with_lines);
+	struct pp_lines *lines =
+		lines_for(symbols, image, symbols->with_lines && !opdb_is_data(offset));
 	struct pp_place place = { 0 };
 
 	if (lines && pp_lines_find(lines, image, offset, &place) < 0)

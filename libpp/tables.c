@@ -11,6 +11,9 @@ static const struct {
 
 struct walk {
 	struct pp_selection *selection;
+	struct pp_sites *sites;
+	struct op_error *err;
+	struct opdb_fields fields; /* of the newest table */
 	struct opd_field wanted[OPDB_MAX_FIELDS];
 	size_t nr_wanted;
 	int (*visit)(void *arg, const union opd_value *values);
@@ -19,7 +22,7 @@ struct walk {
 	/* Where things are in the rows of one table; -1 for nowhere. */
 	const struct opdb_table *table;
 	size_t width;
-	int places[OPDB_MAX_FIELDS], id_places[OP_COUNT_OF(id_fields)];
+	int places[OPDB_MAX_FIELDS], id_places[OP_COUNT_OF(id_fields)], site_place;
 };
 
 const struct opdb_table *pp_find_table(const struct pp_selection *selection, const char *name)
@@ -58,6 +61,22 @@ static int place_of_typed(const struct opdb_fields *fields, const char *name, en
 	return place >= 0 && fields->at[place].type == type ? place : -1;
 }
 
+static int first_site(const struct opdb_fields *fields)
+{
+	for (size_t i = 0; i < fields->count; i++)
+		if (fields->at[i].type == OPD_SITE)
+			return (int)i;
+	return -1;
+}
+
+bool pp_table_has_sites(const struct pp_selection *selection, const struct opdb_table *table)
+{
+	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
+
+	return opdb_fields_parse(&fields, pp_text(selection, table->fields)) == 0 &&
+	       first_site(&fields) >= 0;
+}
+
 static int enter_table(struct walk *walk, const struct opdb_table *table, struct op_error *err)
 {
 	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
@@ -71,17 +90,34 @@ static int enter_table(struct walk *walk, const struct opdb_table *table, struct
 			place_of_typed(&fields, walk->wanted[i].name, walk->wanted[i].type);
 	for (size_t i = 0; i < OP_COUNT_OF(id_fields); i++)
 		walk->id_places[i] = place_of_typed(&fields, id_fields[i].field, OPD_UINT);
-	return 0;
+	walk->site_place = first_site(&fields);
+	return walk->site_place < 0 ? 0 : pp_sites_load(walk->sites, err);
+}
+
+/* Or -ENOMEM. */
+static int is_selected(const struct walk *walk, const uint64_t *row)
+{
+	const uint64_t site = walk->site_place < 0 ? 0 : row[walk->site_place];
+	const struct opdb_context *context = pp_site_context(walk->sites, site)
+						     ?: &(struct opdb_context){ .tgid = OPDB_ALL,
+										.tid = OPDB_ALL,
+										.cpu = OPDB_ALL };
+	const uint32_t ids[OP_COUNT_OF(id_fields)] = { context->tgid, context->tid, context->cpu };
+
+	for (size_t i = 0; i < OP_COUNT_OF(id_fields); i++)
+		if (!pp_spec_allows_id(&walk->selection->options->spec, id_fields[i].tag,
+				       walk->id_places[i] < 0 ? ids[i] : row[walk->id_places[i]]))
+			return false;
+	return walk->site_place < 0 ? true : pp_site_is_wanted(walk->sites, site);
 }
 
 static int visit_row(const struct walk *walk, const uint64_t *row)
 {
 	union opd_value values[OPDB_MAX_FIELDS];
+	const int selected = is_selected(walk, row);
 
-	for (size_t i = 0; i < OP_COUNT_OF(id_fields); i++)
-		if (!pp_spec_allows_id(&walk->selection->options->spec, id_fields[i].tag,
-				       walk->id_places[i] < 0 ? OPDB_ALL : row[walk->id_places[i]]))
-			return 0;
+	if (selected <= 0)
+		return selected < 0 ? op_nomem(walk->err) : 0;
 	for (size_t i = 0; i < walk->nr_wanted; i++) {
 		values[i].u = walk->places[i] < 0 ? 0 : row[walk->places[i]];
 		if (walk->wanted[i].type == OPD_TEXT)
@@ -104,12 +140,14 @@ static int visit_extent(struct walk *walk, const struct opdb_extent *extent, str
 static int choose_fields(struct walk *walk, const struct opdb_table *table,
 			 const char *const *names, struct op_error *err)
 {
-	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
+	struct opdb_fields *fields = &walk->fields;
 
-	if (pp_table_fields(walk->selection, table, &fields, err) < 0)
+	if (pp_table_fields(walk->selection, table, fields, err) < 0)
 		return op_failure(err->code);
-	for (; *names; names++) {
-		int place = place_of(&fields, *names);
+	for (size_t i = 0; !names && i < fields->count; i++)
+		walk->wanted[walk->nr_wanted++] = fields->at[i];
+	for (; names && *names; names++) {
+		int place = place_of(fields, *names);
 
 		if (place < 0)
 			return op_fail(err, ENOENT, "table '%s' has no field '%s'",
@@ -117,18 +155,23 @@ static int choose_fields(struct walk *walk, const struct opdb_table *table,
 		if (walk->nr_wanted == OPDB_MAX_FIELDS)
 			return op_fail(err, E2BIG, "more than %d fields were asked for",
 				       OPDB_MAX_FIELDS);
-		walk->wanted[walk->nr_wanted++] =
-			(struct opd_field){ .name = *names, .type = fields.at[place].type };
+		walk->wanted[walk->nr_wanted++] = fields->at[place];
 	}
 	return 0;
 }
 
-int pp_each_row(struct pp_selection *selection, const char *table, const char *const *fields,
+static void drop_walk(struct walk *walk)
+{
+	opdb_fields_free(&walk->fields);
+}
+
+int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fields,
 		int (*visit)(void *arg, const union opd_value *values), void *arg,
 		struct op_error *err)
 {
+	struct pp_selection *selection = sites->selection;
 	const struct opdb_table *newest = pp_find_table(selection, table);
-	struct walk walk = { .selection = selection, .visit = visit, .arg = arg };
+	OP_AUTO(drop_walk) struct walk walk = { selection, sites, err, .visit = visit, .arg = arg };
 
 	if (!newest)
 		return 0;

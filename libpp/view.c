@@ -1,14 +1,10 @@
 #include "libpp/view.h"
 
-#include <inttypes.h>
+#include <stdarg.h>
 
 #include <opscope/text.h>
 
-#include "libpp/symbols.h"
 #include "libpp/tables.h"
-#include "libpp/tree.h"
-
-#define MORE_VIEWS "; a plug-in's own need it installed or on --ext-path"
 
 #define TABLE_PREFIX "table:"
 
@@ -17,8 +13,10 @@ struct host {
 	struct opd_report report;
 	struct pp_view *view;
 	struct pp_selection *selection;
-	struct pp_symbols symbols; /* loaded for the first each_count */
+	struct pp_demangler demangler;
 	bool reading;
+	bool met_code, met_plain_rows; /* what it has read: with stacks, and without */
+	bool lost_note;
 
 	int (*visit)(void *arg, const struct opd_report_count *count);
 	void *arg;
@@ -35,20 +33,28 @@ static int show_count(void *arg, const struct opdb_count *count)
 	struct host *host = arg;
 	const struct pp_selection *selection = host->selection;
 	const struct opdb_catalog *catalog = selection->catalog;
-	int symbol = pp_symbols_find(&host->symbols, count->image, count->offset);
+	struct pp_sites *sites = &host->view->sites;
+	const int id = pp_symbols_find(&sites->symbols, count->image, count->offset);
+	const uint64_t site = pp_site_of_count(sites, count);
 
-	if (symbol < 0)
+	if (id < 0 || !site)
 		return op_nomem(host->err);
+
+	const struct pp_symbol *symbol = pp_symbol(&sites->symbols, (uint32_t)id);
+
+	if (!symbol->wanted)
+		return 0;
 
 	const struct opd_report_count shown = {
 		.size = sizeof(shown),
 		.event = pp_text(selection, opdb_event(catalog, count->event)->name),
 		.app = pp_text(selection, opdb_context(catalog, count->context)->app),
 		.image = pp_text(selection, opdb_image(catalog, count->image)->path),
-		.symbol = pp_symbol_name(pp_symbol(&host->symbols, (uint32_t)symbol)),
+		.symbol = pp_symbol_name(symbol),
 		.offset = count->offset,
 		.samples = count->samples,
 		.weight = count->weight,
+		.site = site,
 	};
 
 	return host->visit(host->arg, &shown);
@@ -70,12 +76,12 @@ static int each_count(struct opd_report *report, const char *event,
 
 	if (host->reading)
 		return refuse_nesting(err);
-	if (!host->symbols.selection && pp_symbols_init(&host->symbols, selection, err) < 0)
+	if (pp_sites_load(&host->view->sites, err) < 0)
 		return op_failure(err->code);
 	host->visit = visit;
 	host->arg = arg;
 	host->err = err;
-	host->reading = true;
+	host->reading = host->met_code = true;
 	for (uint32_t i = 0; !rc && i < selection->events.count; i++)
 		if (!event || strcmp(event, selection->events.at[i].name) == 0)
 			rc = pp_each_count(selection, i, show_count, host, err);
@@ -91,14 +97,16 @@ static int each_row(struct opd_report *report, const char *table, const char *co
 
 	if (host->reading)
 		return refuse_nesting(err);
-	if (host->selection->filter)
-		return op_fail(
-			err, EINVAL,
-			"the rows of table %s have no stacks; leave out --focus and --ignore",
-			table);
+
+	const struct opdb_table *found = pp_find_table(host->selection, table);
+
+	if (found && pp_table_has_sites(host->selection, found))
+		host->met_code = true;
+	else if (found)
+		host->met_plain_rows = true;
 	host->reading = true;
 
-	int rc = pp_each_row(host->selection, table, fields, visit, arg, err);
+	int rc = pp_each_row(&host->view->sites, table, fields, visit, arg, err);
 
 	host->reading = false;
 	return rc;
@@ -127,7 +135,7 @@ static int set_columns(struct opd_report *report, const struct opd_field *column
 		*column = columns[i];
 		if (!keep_text(view, &column->name) || !keep_text(view, &column->unit))
 			return op_nomem(err);
-		if (!column->name[0] || column->type < OPD_UINT || column->type > OPD_REAL)
+		if (!column->name[0] || column->type < OPD_UINT || column->type > OPD_SITE)
 			return op_fail(err, EINVAL, "column %zu has no name or no type", i + 1);
 		for (size_t j = 0; j < i; j++)
 			if (view->columns[j].name == column->name)
@@ -153,32 +161,87 @@ static int add_row(struct opd_report *report, const union opd_value *values, str
 		row[i] = values[i];
 		if (view->columns[i].type == OPD_TEXT && !keep_text(view, &row[i].text))
 			return op_nomem(err);
+		if (view->columns[i].type == OPD_SITE &&
+		    pp_site_check(&view->sites, row[i].u, err) < 0)
+			return op_failure(err->code);
 	}
 	view->cells.count += view->nr_columns;
 	view->nr_rows++;
 	return 0;
 }
 
-static int copy_row(void *arg, const union opd_value *values)
+static int describe(struct opd_report *report, uint64_t site, struct opd_frame *frame,
+		    struct op_error *err)
+{
+	struct pp_frame found;
+
+	if (frame->size < offsetof(struct opd_frame, place) + sizeof(frame->place))
+		return op_fail(err, EINVAL, "describe needs a frame whose size is set");
+	if (pp_site_describe(&host_of(report)->view->sites, site, &found, err) < 0)
+		return op_failure(err->code);
+	found.shown.size = OP_MIN(frame->size, sizeof(found.shown));
+	memcpy(frame, &found.shown, found.shown.size);
+	return 0;
+}
+
+static bool has(struct opd_report *report, const char *name)
+{
+	const struct pp_selection *selection = host_of(report)->selection;
+
+	op_table_each(struct opdb_event, event, &selection->catalog->parts[OPDB_EVENTS])
+		if (strcmp(pp_text(selection, event->name), name) == 0)
+			return true;
+	return pp_find_table(selection, name);
+}
+
+OP_PRINTF(2, 3) static void note(struct opd_report *report, const char *fmt, ...)
+{
+	struct host *host = host_of(report);
+	OP_AUTO_FREE char *text = NULL;
+	struct op_error unseen;
+	va_list args;
+
+	va_start(args, fmt);
+	if (vasprintf(&text, fmt, args) < 0)
+		text = NULL;
+	va_end(args);
+	host->lost_note |= !text || pp_list_add(&host->view->notes, text, &unseen) < 0;
+}
+
+static const char *demangle(struct opd_report *report, const char *text)
+{
+	struct host *host = host_of(report);
+	const enum pp_demangling mode = host->selection->options->demangling;
+	const char *plain = text ? pp_demangle(&host->demangler, mode, text) : NULL;
+
+	return plain != text && keep_text(host->view, &plain) ? plain : text;
+}
+
+static int take_row(void *arg, const union opd_value *values)
 {
 	struct host *host = arg;
 
-	return add_row(&host->report, values, host->err);
+	if (!host->view->is_streamed)
+		return add_row(&host->report, values, host->err);
+	host->view->nr_rows++;
+	return 0;
 }
 
+/* Even rows that are not kept are read now, so that damage is known before any is written. */
 static int list_table(struct host *host, const struct opdb_table *table, struct op_error *err)
 {
+	const struct pp_options *options = host->selection->options;
 	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
-	const char *names[OPDB_MAX_FIELDS + 1] = { 0 };
+	struct pp_view *view = host->view;
 
-	host->view->description = pp_text(host->selection, table->description);
+	view->description = pp_text(host->selection, table->description);
+	view->table = table;
+	view->is_streamed = !options->sort_columns.count && !options->reverse;
 	host->err = err;
 	if (pp_table_fields(host->selection, table, &fields, err) < 0 ||
 	    set_columns(&host->report, fields.at, fields.count, err) < 0)
 		return op_failure(err->code);
-	for (size_t i = 0; i < fields.count; i++)
-		names[i] = fields.at[i].name;
-	return each_row(&host->report, pp_text(host->selection, table->name), names, copy_row, host,
+	return each_row(&host->report, pp_text(host->selection, table->name), NULL, take_row, host,
 			err);
 }
 
@@ -189,7 +252,7 @@ static int run_feature_view(struct host *host, const struct opd_ext_view *found,
 	op_set_error(err, EINVAL, "it failed without saying why");
 	if (found->run(&host->report, err) < 0)
 		return op_fail_within(err, "view %s", found->name);
-	return 0;
+	return host->lost_note ? op_nomem(err) : 0;
 }
 
 static const struct opd_ext_view *find_feature_view(const struct op_features *features,
@@ -202,31 +265,52 @@ static const struct opd_ext_view *find_feature_view(const struct op_features *fe
 	return NULL;
 }
 
-static int no_such_view(const struct pp_selection *selection, const struct op_features *features,
-			const char *name, struct op_error *err)
+static int run(struct host *host, struct op_features *features, const struct op_log *log,
+	       struct op_error *err)
 {
-	struct op_nearest nearest = { .word = name };
-	struct pp_mention views = { 0 };
+	const struct pp_selection *selection = host->selection;
+	const char *word = selection->options->view;
+	const bool only_table = op_starts_with(word, TABLE_PREFIX);
+	const char *start = only_table ? word + strlen(TABLE_PREFIX) : word;
+	const char *end = strchrnul(start, ':');
+	const int id = op_pool_add_n(&host->view->texts, start, (size_t)(end - start));
 
-	op_table_each(struct opdb_table, table, &selection->catalog->parts[OPDB_TABLES]) {
-		pp_mention(&views, pp_text(selection, table->name));
-		op_nearest_offer(&nearest, pp_text(selection, table->name));
-	}
-	op_vec_each(feature, &features->loaded) {
-		op_vec_each(view, &(*feature)->views) {
-			pp_mention(&views, view->name);
-			op_nearest_offer(&nearest, view->name);
-		}
-	}
-	pp_mention(&views, PP_TREE_VIEW);
-	op_nearest_offer(&nearest, PP_TREE_VIEW);
-	if (nearest.best[0])
-		return op_fail(
-			err, ENOENT,
-			"there is no view '%s'; did you mean '%s'? The views are %s" MORE_VIEWS,
-			name, nearest.best, views.text);
-	return op_fail(err, ENOENT, "there is no view '%s'; the views are %s" MORE_VIEWS, name,
-		       views.text);
+	if (id < 0)
+		return op_nomem(err);
+	if (!only_table)
+		op_features_load_all(features, log);
+
+	const char *name = op_pool_text(&host->view->texts, (uint32_t)id);
+	const struct opd_ext_view *found = only_table ? NULL : find_feature_view(features, name);
+	const struct opdb_table *table = pp_find_table(selection, name);
+
+	host->view->name = name;
+	host->report.args = *end ? end + 1 : end;
+	if (!found && !table)
+		return pp_no_such_view(features, selection->catalog, name, err);
+	if (*host->report.args && !(found && found->arguments))
+		return op_fail(err, EINVAL, "view %s takes no arguments; leave out '%s'", name,
+			       end);
+	return found ? run_feature_view(host, found, err) : list_table(host, table, err);
+}
+
+/* An option that could not act must not seem to have. */
+static int check_filters(const struct host *host, struct op_error *err)
+{
+	const struct pp_options *options = host->selection->options;
+
+	if (host->met_code || !host->met_plain_rows)
+		return 0;
+	if (host->selection->filter)
+		return op_fail(err, EINVAL,
+			       "the rows of view %s have no stacks; leave out --focus and --ignore",
+			       host->view->name);
+	if (options->include_symbols.count || options->exclude_symbols.count)
+		return op_fail(err, EINVAL,
+			       "the rows of view %s have no symbols; leave out --include-symbols "
+			       "and --exclude-symbols",
+			       host->view->name);
+	return 0;
 }
 
 int pp_view_build(struct pp_view *view, struct pp_selection *selection,
@@ -237,46 +321,31 @@ int pp_view_build(struct pp_view *view, struct pp_selection *selection,
 			    .each_count = each_count,
 			    .each_row = each_row,
 			    .set_columns = set_columns,
-			    .add_row = add_row },
+			    .add_row = add_row,
+			    .grain = pp_grain(selection->options),
+			    .describe = describe,
+			    .has = has,
+			    .note = note,
+			    .demangle = demangle },
 		.view = view,
 		.selection = selection,
 	};
-	const char *name = selection->options->view;
-	const struct opd_ext_view *found = NULL;
 
-	*view = (struct pp_view){ .selection = selection, .name = name };
-	if (op_starts_with(name, TABLE_PREFIX)) {
-		name += strlen(TABLE_PREFIX);
-	} else {
-		op_features_load_all(features, log);
-		found = find_feature_view(features, name);
-	}
+	*view = (struct pp_view){ .selection = selection, .sites.selection = selection };
 
-	const struct opdb_table *table = pp_find_table(selection, name);
+	const int rc = run(&host, features, log, err);
 
-	if (!found && !table)
-		return no_such_view(selection, features, name, err);
-
-	int rc = found ? run_feature_view(&host, found, err) : list_table(&host, table, err);
-
-	pp_symbols_free(&host.symbols);
-	return rc;
+	pp_demangler_free(&host.demangler);
+	if (rc < 0 || check_filters(&host, err) < 0)
+		return op_failure(err->code);
+	return pp_view_sort(view, err);
 }
 
 void pp_view_free(struct pp_view *view)
 {
+	pp_sites_free(&view->sites);
+	pp_list_free(&view->notes);
 	op_vec_free(&view->cells);
+	free(view->order);
 	op_pool_free(&view->texts);
-}
-
-const char *pp_format_number(char text[PP_NUMBER_TEXT], enum opd_type type, union opd_value value,
-			     int digits)
-{
-	if (type == OPD_REAL)
-		snprintf(text, PP_NUMBER_TEXT, "%.*g", digits, value.real);
-	else if (type == OPD_INT)
-		snprintf(text, PP_NUMBER_TEXT, "%" PRId64, value.i);
-	else
-		snprintf(text, PP_NUMBER_TEXT, "%" PRIu64, value.u);
-	return text;
 }

@@ -3,14 +3,28 @@
 #define LIBPP_VIEW_H
 
 #include "libop/feature.h"
-#include "libpp/selection.h"
+#include "libpp/sites.h"
+
+#define PP_HELP_VIEW "help"
+
+/* Units that say how to write a cell, and are no measure. */
+#define PP_UNIT_ADDRESS "address"
+#define PP_UNIT_PATH "path"
+#define PP_UNIT_TIMESTAMP "timestamp"
 
 struct pp_view {
-	const struct pp_selection *selection;
+	struct pp_selection *selection;
+	struct pp_sites sites;
 	const char *name, *description;
 	struct opd_field columns[OPDB_MAX_FIELDS]; /* a missing unit is "" */
-	size_t nr_columns, nr_rows;
+	size_t nr_columns;
+	size_t nr_rows; /* those beyond --limit too */
+	struct pp_list notes;
+
+	const struct opdb_table *table; /* if it lists one */
+	bool is_streamed;		/* the table is read again for each walk, and not kept */
 	OP_VEC(union opd_value) cells;
+	size_t *order; /* of the rows, if it is not that of their arrival */
 	struct op_pool texts;
 };
 
@@ -22,14 +36,29 @@ int pp_view_build(struct pp_view *view, struct pp_selection *selection,
 		  struct op_features *features, const struct op_log *log, struct op_error *err);
 void pp_view_free(struct pp_view *view);
 
-static inline const union opd_value *pp_view_row(const struct pp_view *view, size_t row)
-{
-	return view->cells.at + row * view->nr_columns;
-}
+/* Puts the rows in the order of --sort and --reverse-sort. */
+int pp_view_sort(struct pp_view *view, struct op_error *err);
 
-/* A cell that is not text, with up to @digits significant ones if it is real. Returns @text. */
-#define PP_NUMBER_TEXT 32
-const char *pp_format_number(char text[PP_NUMBER_TEXT], enum opd_type type, union opd_value value,
-			     int digits);
+/* Visits the rows in order, up to --limit. @visit gives 0, or fails and fills in @err. */
+int pp_view_each(struct pp_view *view, int (*visit)(void *arg, const union opd_value *values),
+		 void *arg, struct op_error *err);
+
+/* Whether a column holds readings of the clock, as opposed to lengths of time. */
+bool pp_is_instant(const struct pp_view *view, size_t column);
+bool pp_is_address(const struct opd_field *column);
+
+/* False for OPD_NO_VALUE, a real that is not finite, and site 0. */
+bool pp_has_value(enum opd_type type, union opd_value value);
+
+/* A number in full, for programs to read. Returns @text. */
+#define PP_NUMBER_TEXT 48
+const char *pp_format_number(char text[PP_NUMBER_TEXT], const struct opd_field *column,
+			     union opd_value value);
+
+/* These two look at the features that are loaded. */
+void pp_list_views(FILE *out, const struct op_features *features,
+		   const struct opdb_catalog *catalog /* may be NULL */);
+int pp_no_such_view(const struct op_features *features, const struct opdb_catalog *catalog,
+		    const char *name, struct op_error *err);
 
 #endif

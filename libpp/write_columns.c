@@ -1,11 +1,74 @@
-/* A view as text: columns as wide as their content, with numbers to the right. */
+/*
+ * A view as text: columns as wide as their content, with numbers to the right and long names last.
+ * A site's callers go under its row.
+ *
+ *	waits    total  thread  stack
+ *	    2  1.50 s   worker  lock_queue
+ *	    < drain < main
+ */
+#include <inttypes.h>
+#include <math.h>
+
 #include <opscope/text.h>
 
+#include "libpp/preamble.h"
 #include "libpp/writers.h"
 
 #define GAP 2
-#define MAX_WIDTH 60 /* a longer cell pushes the rest of its own row aside */
-#define DIGITS 6
+#define LONG_NAME 40 /* a column with a longer one goes last, or is cut if another is there */
+#define ELLIPSIS "..."
+#define STACK_INDENT "    "
+#define STACK_WIDTH 100
+
+enum style {
+	NAME,
+	PATH,
+	SITE,
+	NUMBER, /* this and the rest go to the right */
+	INSTANT,
+	DURATION,
+	SIZE,
+	RATE,
+};
+
+struct column {
+	const struct opd_field *field;
+	size_t index;
+	enum style style;
+	size_t width;
+	double peak; /* of a real, which decides its decimals */
+};
+
+struct grid {
+	FILE *out;
+	struct op_error *err;
+	struct pp_view *view;
+	const struct pp_options *options;
+	struct {
+		struct column at[OPDB_MAX_FIELDS];
+		size_t count;
+	} columns;
+	size_t nr_sites;
+	size_t owed; /* spaces, written only if something follows them */
+	char cell[2 * PP_MAX_DEMANGLED];
+};
+
+static enum style style_of(const struct pp_view *view, size_t index)
+{
+	const struct opd_field *field = &view->columns[index];
+
+	if (field->type == OPD_SITE)
+		return SITE;
+	if (field->type == OPD_TEXT)
+		return strcmp(field->unit, PP_UNIT_PATH) == 0 ? PATH : NAME;
+	if (pp_is_instant(view, index))
+		return INSTANT;
+	if (strcmp(field->unit, "ns") == 0)
+		return DURATION;
+	if (strcmp(field->unit, "bytes") == 0)
+		return SIZE;
+	return strcmp(field->unit, "bytes/s") == 0 ? RATE : NUMBER;
+}
 
 /* Near enough: a control character takes more room than this says. */
 static size_t width_of(const char *text)
@@ -17,60 +80,246 @@ static size_t width_of(const char *text)
 	return width;
 }
 
-#define CELL_SIZE 128
-
-/* Row 0 has the titles, with the unit unless the name already ends in it. */
-static const char *cell_text(char text[CELL_SIZE], const struct pp_view *view, size_t row,
-			     size_t index)
+static void format_duration(char *text, size_t size, double ns)
 {
-	const struct opd_field *column = &view->columns[index];
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	size_t unit = 0;
 
-	if (row) {
-		const union opd_value value = pp_view_row(view, row - 1)[index];
+	for (; fabs(ns) >= 999.5 && unit + 1 < OP_COUNT_OF(units); unit++)
+		ns /= 1000;
 
-		return column->type == OPD_TEXT
-			       ? value.text
-			       : pp_format_number(text, column->type, value, DIGITS);
-	}
-	if (op_ends_with(column->name, column->unit))
-		return column->name;
-	snprintf(text, CELL_SIZE, "%s (%s)", column->name, column->unit);
+	const int decimals = (fabs(ns) < 99.95) + (fabs(ns) < 9.995);
+
+	snprintf(text, size, "%.*f %s", unit ? decimals : 0, ns, units[unit]);
+}
+
+static void format_real(char *text, size_t size, const struct column *column, double value)
+{
+	const int decimals = (column->peak < 1000) + (column->peak < 10) + (column->peak < 1);
+
+	if (strcmp(column->field->unit, "%") == 0)
+		snprintf(text, size, "%.2f", value);
+	else if (fabs(value) >= 1e15 || (value != 0 && column->peak < 0.01))
+		snprintf(text, size, "%.3g", value);
+	else
+		snprintf(text, size, "%.*f", decimals, value);
+}
+
+static const char *number_text(char text[PP_NUMBER_TEXT], const struct column *column,
+			       union opd_value value)
+{
+	const enum opd_type type = column->field->type;
+	const double whole = type == OPD_INT ? (double)value.i : (double)value.u;
+	const double real = type == OPD_REAL ? value.real : whole;
+	char size[OP_SIZE_TEXT];
+
+	if (column->style == INSTANT)
+		snprintf(text, PP_NUMBER_TEXT, "%" PRIu64 ".%09" PRIu64,
+			 (uint64_t)(value.u / OP_SEC), (uint64_t)(value.u % OP_SEC));
+	else if (column->style == DURATION)
+		format_duration(text, PP_NUMBER_TEXT, real);
+	else if (column->style != NUMBER && fabs(real) < 1e19)
+		snprintf(text, PP_NUMBER_TEXT, "%s%s%s", real < 0 ? "-" : "",
+			 op_format_size(size, (uint64_t)(fabs(real) + 0.5)),
+			 column->style == RATE ? "/s" : "");
+	else if (type == OPD_REAL)
+		format_real(text, PP_NUMBER_TEXT, column, real);
+	else
+		pp_format_number(text, column->field, value);
 	return text;
 }
 
-static void put_row(FILE *out, const struct pp_view *view, size_t row, const size_t *widths)
+/* NULL after a failure. */
+static const char *site_text(struct grid *grid, uint64_t site, uint64_t *caller)
 {
-	size_t owed = 0; /* spaces, written only if something follows them */
-	char scratch[CELL_SIZE];
+	char offset[PP_NUMBER_TEXT] = "";
+	struct pp_frame frame;
 
-	for (size_t i = 0; i < view->nr_columns; i++) {
-		const char *text = cell_text(scratch, view, row, i);
-		const size_t width = width_of(text), spare = widths[i] - OP_MIN(widths[i], width);
-		const bool to_left = view->columns[i].type == OPD_TEXT;
-
-		owed += to_left ? 0 : spare;
-		for (; *text && owed; owed--)
-			fputc(' ', out);
-		op_put_printable(out, text);
-		owed += GAP + (to_left ? spare : 0);
-	}
-	fputc('\n', out);
+	if (pp_site_describe(&grid->view->sites, site, &frame, grid->err) < 0)
+		return NULL;
+	*caller = frame.shown.caller;
+	if ((grid->options->details || frame.is_data) && frame.shown.symbol_offset)
+		snprintf(offset, sizeof(offset), "+0x%" PRIx64, frame.shown.symbol_offset);
+	snprintf(grid->cell, sizeof(grid->cell), "%s%s%s%s", frame.label, offset,
+		 frame.shown.source ? " at " : "", frame.shown.source ?: "");
+	return grid->cell;
 }
 
-int pp_text_view(const struct pp_writer *writer, const struct pp_view *view)
+static const char *title_text(struct grid *grid, const struct column *column)
 {
-	const size_t first = view->selection->options->no_header || !view->nr_columns;
-	size_t widths[OPDB_MAX_FIELDS] = { 0 };
-	char scratch[CELL_SIZE];
+	const char *name = column->field->name;
+	const char *unit = column->style == INSTANT ? "s" : column->field->unit;
 
-	for (size_t row = first; row <= view->nr_rows; row++) {
-		for (size_t i = 0; i < view->nr_columns; i++) {
-			const size_t width = width_of(cell_text(scratch, view, row, i));
+	if (column->style != INSTANT &&
+	    (column->style != NUMBER || pp_is_address(column->field) || op_ends_with(name, unit)))
+		return name;
+	snprintf(grid->cell, sizeof(grid->cell), "%s (%s)", name, unit);
+	return grid->cell;
+}
 
-			widths[i] = OP_MAX(widths[i], OP_MIN(width, (size_t)MAX_WIDTH));
-		}
-	}
-	for (size_t row = first; row <= view->nr_rows; row++)
-		put_row(writer->out, view, row, widths);
+/* The title if @values is NULL. Gives NULL after a failure. */
+static const char *cell_text(struct grid *grid, const struct column *column,
+			     const union opd_value *values)
+{
+	if (!values)
+		return title_text(grid, column);
+
+	const union opd_value value = values[column->index];
+	uint64_t caller;
+
+	if (!pp_has_value(column->field->type, value))
+		return "-";
+	if (column->style == SITE)
+		return site_text(grid, value.u, &caller);
+	if (column->style == PATH)
+		return pp_shown_path(grid->options, value.text);
+	return column->style == NAME ? value.text : number_text(grid->cell, column, value);
+}
+
+static int find_peaks(void *arg, const union opd_value *values)
+{
+	struct grid *grid = arg;
+
+	op_vec_each(column, &grid->columns)
+		if (column->field->type == OPD_REAL && isfinite(values[column->index].real))
+			column->peak = OP_MAX(column->peak, fabs(values[column->index].real));
 	return 0;
+}
+
+static int measure_row(void *arg, const union opd_value *values)
+{
+	struct grid *grid = arg;
+
+	op_vec_each(column, &grid->columns) {
+		const char *text = cell_text(grid, column, values);
+
+		if (!text)
+			return op_failure(grid->err->code);
+		column->width = OP_MAX(column->width, width_of(text));
+	}
+	return 0;
+}
+
+static int long_names_last(const void *a, const void *b)
+{
+	const struct column *x = a, *y = b;
+
+	if (x->width > LONG_NAME || y->width > LONG_NAME)
+		return OP_COMPARE(x->width, y->width) ?: OP_COMPARE(x->index, y->index);
+	return OP_COMPARE(x->index, y->index);
+}
+
+static int lay_out(struct grid *grid)
+{
+	struct pp_view *view = grid->view;
+
+	grid->columns.count = view->nr_columns;
+	for (size_t i = 0; i < view->nr_columns; i++) {
+		grid->columns.at[i] =
+			(struct column){ &view->columns[i], i, .style = style_of(view, i) };
+		grid->nr_sites += view->columns[i].type == OPD_SITE;
+	}
+	if (pp_view_each(view, find_peaks, grid, grid->err) < 0 ||
+	    pp_view_each(view, measure_row, grid, grid->err) < 0 ||
+	    (!grid->options->no_header && measure_row(grid, NULL) < 0))
+		return op_failure(grid->err->code);
+	op_vec_sort(&grid->columns, long_names_last);
+	for (size_t i = 0; !grid->options->long_names && i + 1 < view->nr_columns; i++)
+		if (grid->columns.at[i].style < NUMBER)
+			grid->columns.at[i].width =
+				OP_MIN(grid->columns.at[i].width, (size_t)LONG_NAME);
+	return 0;
+}
+
+/* Keeps whole characters. */
+static const char *cut_to(char *cut, const char *text, size_t width)
+{
+	size_t size = 0;
+
+	for (size_t kept = 0; text[size] && kept + strlen(ELLIPSIS) < width; kept++)
+		size += op_utf8_length(text + size) ?: 1;
+	memcpy(mempcpy(cut, text, size), ELLIPSIS, sizeof(ELLIPSIS));
+	return cut;
+}
+
+static void put_cell(struct grid *grid, const struct column *column, const char *text)
+{
+	char cut[(size_t)4 * LONG_NAME + sizeof(ELLIPSIS)];
+
+	if (width_of(text) > column->width)
+		text = cut_to(cut, text, LONG_NAME);
+
+	const size_t spare = column->width - OP_MIN(column->width, width_of(text));
+	const bool to_left = column->style < NUMBER;
+
+	grid->owed += to_left ? 0 : spare;
+	for (; *text && grid->owed; grid->owed--)
+		putc_unlocked(' ', grid->out);
+	op_put_printable(grid->out, text);
+	grid->owed += GAP + (to_left ? spare : 0);
+}
+
+static int put_callers(struct grid *grid, const struct column *column, uint64_t site)
+{
+	size_t used = 0;
+
+	if (!site_text(grid, site, &site))
+		return op_failure(grid->err->code);
+	if (!site)
+		return 0;
+	fputs(STACK_INDENT, grid->out);
+	if (grid->nr_sites > 1) {
+		used = op_put_printable(grid->out, column->field->name);
+		fputc(':', grid->out);
+	}
+	while (site) {
+		const char *text = site_text(grid, site, &site);
+
+		if (!text)
+			return op_failure(grid->err->code);
+		if (used && used + width_of(text) > STACK_WIDTH) {
+			fputs("\n" STACK_INDENT, grid->out);
+			used = 0;
+		}
+		fputs(used ? " < " : "< ", grid->out);
+		used += strlen(" < ") + op_put_printable(grid->out, text);
+	}
+	fputc('\n', grid->out);
+	return 0;
+}
+
+static int put_row(void *arg, const union opd_value *values)
+{
+	struct grid *grid = arg;
+
+	grid->owed = 0;
+	op_vec_each(column, &grid->columns) {
+		const char *text = cell_text(grid, column, values);
+
+		if (!text)
+			return op_failure(grid->err->code);
+		put_cell(grid, column, text);
+	}
+	fputc('\n', grid->out);
+	op_vec_each(column, &grid->columns)
+		if (values && column->style == SITE &&
+		    put_callers(grid, column, values[column->index].u) < 0)
+			return op_failure(grid->err->code);
+	return 0;
+}
+
+int pp_text_view(const struct pp_writer *writer, struct pp_view *view)
+{
+	struct grid grid = { writer->out, writer->err, view, .options = view->selection->options };
+
+	if (grid.options->no_header)
+		op_vec_each(note, &view->notes)
+			op_notice(writer->log, "%s", *note);
+	else
+		pp_put_view_preamble(writer->out, view);
+	if (!view->nr_rows)
+		return 0;
+	if (lay_out(&grid) < 0 || (!grid.options->no_header && put_row(&grid, NULL) < 0))
+		return op_failure(writer->err->code);
+	return pp_view_each(view, put_row, &grid, writer->err);
 }

@@ -1,7 +1,5 @@
 /* RFC 4180: commas, CRLF, doubled quotes. Scripts rely on the titles: add columns at the end. */
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
 
 #include <opscope/text.h>
 
@@ -199,6 +197,7 @@ int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile)
 			return op_nomem(writer->err);
 		fputs("\r\n", out);
 	}
+	pp_profile_limit(profile);
 	op_vec_each(row, &profile->rows)
 		if (row->peak >= options->threshold && put_row(writer, profile, row) < 0)
 			return op_nomem(writer->err);
@@ -252,31 +251,81 @@ int pp_csv_tree(const struct pp_writer *writer, const struct pp_tree *tree)
 	return 0;
 }
 
-/* The titles if @values is NULL. */
-static int put_view_row(FILE *out, const struct pp_view *view, const union opd_value *values)
+struct view_writer {
+	const struct pp_writer *writer;
+	struct pp_view *view;
+	OP_VEC(const char *) labels; /* of the site being written, innermost first */
+	struct op_buf folded;
+};
+
+static void drop_view_writer(struct view_writer *rows)
+{
+	op_vec_free(&rows->labels);
+	op_buf_free(&rows->folded);
+}
+
+/* "outermost;...;innermost", as in folded stacks. */
+static int put_site(struct view_writer *rows, uint64_t site)
+{
+	struct op_error *err = rows->writer->err;
+	struct pp_frame frame;
+
+	op_buf_clear(&rows->folded);
+	for (; site; site = frame.shown.caller) {
+		if (pp_site_describe(&rows->view->sites, site, &frame, err) < 0)
+			return op_failure(err->code);
+		if (op_vec_push(&rows->labels, frame.label) < 0)
+			return op_nomem(err);
+	}
+	while (rows->labels.count) {
+		for (const char *at = rows->labels.at[--rows->labels.count]; *at; at++)
+			op_put_bytes(&rows->folded, *at == ';' ? ":" : at, 1);
+		op_put_bytes(&rows->folded, rows->labels.count ? ";" : "", 1);
+	}
+	if (rows->folded.failed || put_text(rows->writer->out, (char *)rows->folded.bytes) < 0)
+		return op_nomem(err);
+	return 0;
+}
+
+static int put_value(struct view_writer *rows, const struct opd_field *column,
+		     union opd_value value)
 {
 	char number[PP_NUMBER_TEXT];
 
-	for (size_t i = 0; i < view->nr_columns; i++) {
-		const struct opd_field *column = &view->columns[i];
+	if (!pp_has_value(column->type, value))
+		return 0;
+	if (column->type == OPD_SITE)
+		return put_site(rows, value.u);
+	if (column->type == OPD_TEXT)
+		return put_text(rows->writer->out, value.text) < 0 ? op_nomem(rows->writer->err)
+								   : 0;
+	fputs(pp_format_number(number, column, value), rows->writer->out);
+	return 0;
+}
 
-		if (!values || column->type == OPD_TEXT) {
-			if (put_text(out, values ? values[i].text : column->name) < 0)
-				return -ENOMEM;
-		} else if (column->type != OPD_REAL || isfinite(values[i].real)) {
-			fputs(pp_format_number(number, column->type, values[i], DBL_DIG), out);
-		}
-		fputs(i + 1 < view->nr_columns ? "," : "\r\n", out);
+static int put_view_row(void *arg, const union opd_value *values)
+{
+	struct view_writer *rows = arg;
+	const struct pp_view *view = rows->view;
+
+	for (size_t i = 0; i < view->nr_columns; i++) {
+		if (put_value(rows, &view->columns[i], values[i]) < 0)
+			return op_failure(rows->writer->err->code);
+		fputs(i + 1 < view->nr_columns ? "," : "\r\n", rows->writer->out);
 	}
 	return 0;
 }
 
-int pp_csv_view(const struct pp_writer *writer, const struct pp_view *view)
+int pp_csv_view(const struct pp_writer *writer, struct pp_view *view)
 {
-	if (!view->selection->options->no_header && put_view_row(writer->out, view, NULL) < 0)
-		return op_nomem(writer->err);
-	for (size_t row = 0; row < view->nr_rows; row++)
-		if (put_view_row(writer->out, view, pp_view_row(view, row)) < 0)
+	OP_AUTO(drop_view_writer) struct view_writer rows = { .writer = writer, .view = view };
+
+	op_vec_each(note, &view->notes)
+		op_notice(writer->log, "%s", *note);
+	for (size_t i = 0; !view->selection->options->no_header && i < view->nr_columns; i++) {
+		if (put_text(writer->out, view->columns[i].name) < 0)
 			return op_nomem(writer->err);
-	return 0;
+		fputs(i + 1 < view->nr_columns ? "," : "\r\n", writer->out);
+	}
+	return pp_view_each(view, put_view_row, &rows, writer->err);
 }

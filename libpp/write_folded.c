@@ -86,7 +86,7 @@ int pp_folded_stacks(const struct pp_writer *writer, const struct pp_stacks *sta
 		    op_vec_push(&shown, *stack) < 0)
 			return op_nomem(writer->err);
 	op_vec_sort(&shown, heaviest_first);
-	for (size_t i = 0; i < shown.count; i++)
+	for (size_t i = 0; i < OP_MIN(shown.count, pp_row_limit(options)); i++)
 		put_stack(writer->out, stacks,
 			  &shown.at[options->reverse ? shown.count - 1 - i : i], &labels, path);
 	return 0;

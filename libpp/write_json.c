@@ -2,9 +2,7 @@
  * One JSON object, with a row to a line. Scripts rely on its keys: add some, but change none.
  * doc/reports.md lists them.
  */
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
 
 #include <opscope/text.h>
 
@@ -155,7 +153,7 @@ static void put_troubles(const struct pp_writer *writer, const struct pp_selecti
 		fputc('}', out);
 	}
 	fputc(']', out);
-	if (selection->filter)
+	if (selection->filter && selection->filter->shares)
 		put_filter(out, selection);
 }
 
@@ -179,15 +177,19 @@ static void put_event(const struct pp_writer *writer, const struct pp_selection 
 	fputc('}', out);
 }
 
-static void put_source(FILE *out, const struct pp_options *options, struct pp_source source)
+static void put_line(FILE *out, struct pp_source source)
 {
-	if (!options->debug_info)
-		return;
 	put_text(out, "file", source.file);
 	if (source.file)
 		put_number(out, "line", source.line);
 	else
 		put_text(out, "line", NULL);
+}
+
+static void put_source(FILE *out, const struct pp_options *options, struct pp_source source)
+{
+	if (options->debug_info)
+		put_line(out, source);
 }
 
 static void put_symbol(FILE *out, const struct pp_options *options, const struct pp_symbol *symbol)
@@ -328,6 +330,7 @@ int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile)
 	if (profile->options->callgraph)
 		put_cuts(out, &profile->paths.cuts);
 	fputs(",\n \"rows\": [", out);
+	pp_profile_limit(profile);
 	op_vec_each(row, &profile->rows)
 		for (size_t i = 0; row->peak >= profile->options->threshold && i < row->nr_cells;
 		     i++)
@@ -385,30 +388,76 @@ int pp_json_tree(const struct pp_writer *writer, const struct pp_tree *tree)
 	return 0;
 }
 
-static void put_view_row(FILE *out, const struct pp_view *view, const union opd_value *values)
+struct view_writer {
+	const struct pp_writer *writer;
+	struct pp_view *view;
+	size_t nr_rows;
+};
+
+/* Innermost first. */
+static int put_site(const struct pp_writer *writer, struct pp_view *view, uint64_t site)
+{
+	FILE *out = writer->out;
+	struct pp_frame frame;
+
+	fputc('[', out);
+	for (; site; site = frame.shown.caller) {
+		if (pp_site_describe(&view->sites, site, &frame, writer->err) < 0)
+			return op_failure(writer->err->code);
+		fputs("{\"app\": ", out);
+		put_string(out, frame.shown.app);
+		put_text(out, "image", frame.shown.image);
+		put_text(out, "symbol", frame.shown.symbol);
+		put_text(out, "label", frame.label);
+		put_vma(out, frame.shown.address);
+		put_number(out, "symbol_offset", frame.shown.symbol_offset);
+		if (pp_grain(view->selection->options) != OPD_BY_SYMBOL)
+			put_line(out, frame.source);
+		fputs(frame.shown.caller ? "}, " : "}", out);
+	}
+	fputc(']', out);
+	return 0;
+}
+
+static void put_value(FILE *out, const struct opd_field *column, union opd_value value)
 {
 	char number[PP_NUMBER_TEXT];
 
-	for (size_t i = 0; i < view->nr_columns; i++) {
-		const enum opd_type type = view->columns[i].type;
+	if (!pp_has_value(column->type, value))
+		fputs("null", out);
+	else if (column->type == OPD_TEXT)
+		put_string(out, value.text);
+	else if (pp_is_address(column))
+		put_string(out, pp_format_number(number, column, value));
+	else
+		fputs(pp_format_number(number, column, value), out);
+}
 
+static int put_view_row(void *arg, const union opd_value *values)
+{
+	struct view_writer *rows = arg;
+	struct pp_view *view = rows->view;
+	FILE *out = rows->writer->out;
+
+	fputs(rows->nr_rows++ ? "," : "", out);
+	for (size_t i = 0; i < view->nr_columns; i++) {
 		fputs(i ? ", " : "\n  {", out);
 		put_string(out, view->columns[i].name);
 		fputs(": ", out);
-		if (type == OPD_TEXT)
-			put_string(out, values[i].text);
-		else if (type == OPD_REAL && !isfinite(values[i].real))
-			fputs("null", out);
-		else
-			fputs(pp_format_number(number, type, values[i], DBL_DIG), out);
+		if (view->columns[i].type != OPD_SITE)
+			put_value(out, &view->columns[i], values[i]);
+		else if (put_site(rows->writer, view, values[i].u) < 0)
+			return op_failure(rows->writer->err->code);
 	}
 	fputc('}', out);
+	return 0;
 }
 
-int pp_json_view(const struct pp_writer *writer, const struct pp_view *view)
+int pp_json_view(const struct pp_writer *writer, struct pp_view *view)
 {
 	static const char *const types[] = {
-		[OPD_UINT] = "uint", [OPD_INT] = "int", [OPD_TEXT] = "text", [OPD_REAL] = "real"
+		[OPD_UINT] = "uint", [OPD_INT] = "int",	  [OPD_TEXT] = "text",
+		[OPD_REAL] = "real", [OPD_SITE] = "site",
 	};
 	FILE *out = writer->out;
 
@@ -422,13 +471,18 @@ int pp_json_view(const struct pp_writer *writer, const struct pp_view *view)
 		put_text(out, "unit", view->columns[i].unit);
 		fputc('}', out);
 	}
+	fputs("],\n \"notes\": [", out);
+	op_vec_each(note, &view->notes) {
+		fputs(note == view->notes.at ? "" : ", ", out);
+		put_string(out, *note);
+	}
 	fputc(']', out);
 	put_troubles(writer, view->selection);
+	put_number(out, "total_rows", view->nr_rows);
 	fputs(",\n \"rows\": [", out);
-	for (size_t row = 0; row < view->nr_rows; row++) {
-		fputs(row ? "," : "", out);
-		put_view_row(out, view, pp_view_row(view, row));
-	}
+	if (pp_view_each(view, put_view_row, &(struct view_writer){ writer, view, 0 },
+			 writer->err) < 0)
+		return op_failure(writer->err->code);
 	fputs("]}\n", out);
 	return 0;
 }

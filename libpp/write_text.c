@@ -301,6 +301,7 @@ static int put_symbols(const struct pp_writer *writer, struct pp_profile *profil
 		return op_failure(err->code);
 	fit_columns(&table, &profile->rows);
 	fit_columns(&table, &profile->parts);
+	pp_profile_limit(profile);
 	if (!options->no_header)
 		put_symbol_titles(&table);
 	if (options->callgraph)

@@ -44,8 +44,8 @@ int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree);
 int pp_json_tree(const struct pp_writer *writer, const struct pp_tree *tree);
 int pp_csv_tree(const struct pp_writer *writer, const struct pp_tree *tree);
 
-int pp_text_view(const struct pp_writer *writer, const struct pp_view *view);
-int pp_json_view(const struct pp_writer *writer, const struct pp_view *view);
-int pp_csv_view(const struct pp_writer *writer, const struct pp_view *view);
+int pp_text_view(const struct pp_writer *writer, struct pp_view *view);
+int pp_json_view(const struct pp_writer *writer, struct pp_view *view);
+int pp_csv_view(const struct pp_writer *writer, struct pp_view *view);
 
 #endif

@@ -13,6 +13,7 @@ enum {
 	OPT_IGNORE,
 	OPT_INLINES,
 	OPT_RATIO,
+	OPT_LIMIT,
 };
 
 static const struct poptOption option_table[] = {
@@ -21,7 +22,8 @@ static const struct poptOption option_table[] = {
 	FLAG("details", 'd', "a row for each address too"),
 	FLAG("debug-info", 'g', "show source files and lines"),
 	LONG_FLAG("inlines", OPT_INLINES, "show inlined functions as frames"),
-	LONG("view", OPT_VIEW, "NAME", "tree, a feature's report, or the rows of a table"),
+	LONG("view", OPT_VIEW, "NAME[:ARGS]",
+	     "tree, a feature's report or a table; 'help' lists them"),
 	LONG_FLAG("bottom-up", OPT_BOTTOM_UP, "start the tree at the sampled functions"),
 	LONG("depth", OPT_DEPTH, "LEVELS", "end the tree this far below its roots"),
 	LONG("focus", OPT_FOCUS, "GLOBS", "only stacks with such a symbol or image"),
@@ -30,7 +32,9 @@ static const struct poptOption option_table[] = {
 	LONG("format", OPT_FORMAT, "FORMAT", "text, json, csv or folded"),
 	VALUE("output-file", 'o', "FILE", "write here, not to standard output"),
 	VALUE("threshold", 't', "PERCENT", "hide smaller rows"),
-	VALUE("sort", 's', "LIST", "sample, image, app-name, symbol, debug, vma"),
+	VALUE("sort", 's', "LIST",
+	      "sample, image, app-name, symbol, debug, vma; or a view's columns"),
+	LONG("limit", OPT_LIMIT, "ROWS", "show only the first rows"),
 	FLAG("reverse-sort", 'r', "reverse the order"),
 	VALUE("merge", 'm', "LIST", "cpu, tid, tgid, lib, unitmask, all"),
 	FLAG("exclude-dependent", 'x', "leave out applications' library and kernel samples"),
@@ -142,7 +146,9 @@ static int take_value(struct request *request, int option, const char *value)
 	case 't':
 		return pp_options_threshold(options, value, err);
 	case 's':
-		return pp_options_sort(options, value, err);
+		return pp_list_split(&options->sort_columns, value, err);
+	case OPT_LIMIT:
+		return pp_options_limit(options, value, err);
 	case 'm':
 		return pp_options_merge(options, value, err);
 	case 'D':
@@ -174,6 +180,17 @@ static int take_value(struct request *request, int option, const char *value)
 	}
 }
 
+/* Only the whole command line tells whether --sort names keys or a view's columns. */
+static int settle_sort(struct pp_options *options, struct op_error *err)
+{
+	if (options->view)
+		return 0;
+	op_vec_each(word, &options->sort_columns)
+		if (pp_options_sort(options, *word, err) < 0)
+			return op_failure(err->code);
+	return 0;
+}
+
 static int parse(struct request *request)
 {
 	struct cli *cli = &request->cli;
@@ -196,7 +213,7 @@ static int parse(struct request *request)
 	for (const char *word; (word = poptGetArg(cli->popt));)
 		if (pp_spec_add(&request->options.spec, word, &cli->err) < 0)
 			return op_failure(cli->err.code);
-	return 0;
+	return settle_sort(&request->options, &cli->err);
 }
 
 int main(int argc, const char **argv)

@@ -142,7 +142,7 @@ class Mistakes(Case):
             (["-D", "x"], "choose from normal, none, smart"),
             (["-t", "101"], "0 to 100"),
             (["-w"], "add -l"),
-            (["--view=x", "-r"], "does not apply to a view"),
+            (["--view=x", "-a"], "does not apply to a view"),
             (["evnt:x"], "did you mean 'event:'"),
         ]:
             with self.subTest(words):

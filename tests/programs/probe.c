@@ -368,7 +368,8 @@ static const struct opd_ext_trans_handlers trans = {
 static const struct opd_ext_import_handlers import = { .size = sizeof(import),
 						       .recognise = probe_recognise,
 						       .read = probe_read };
-static const struct opd_ext_view view = { sizeof(view), "probe-summary", "Sums", view_summary };
+static const struct opd_ext_view view = { sizeof(view), "probe-summary", "Sums",
+					  .run = view_summary };
 static const struct opd_ext_view *const views[] = { &view, NULL };
 static const struct opd_ext_handlers handlers = {
 	sizeof(handlers),

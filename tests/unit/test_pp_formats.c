@@ -100,9 +100,10 @@ START_TEST(any_table_is_a_view)
 {
 	two_jobs();
 	ask("text", "jobs");
-	assert_report("", "time (ns)  tid  name  change  load\n"
-			  "        5    7             0   nan\n"
-			  "     1000    8  -x        -3   0.5\n");
+	assert_report("", "CPU: Abacus, speed 12.5 MHz (estimated)\nView jobs\n"
+			  "   time (s)  tid  name  change   load\n"
+			  "0.000000005    7             0      -\n"
+			  "0.000001000    8  -x        -3  0.500\n");
 	ask("csv", "jobs");
 	assert_report("tid:8", "time,tid,name,change,load\r\n1000,8,'-x,-3,0.5\r\n");
 	ask("json", "jobs");
@@ -178,7 +179,8 @@ START_TEST(features_bring_views)
 	features.builtins = builtins;
 	two_jobs();
 	ask("text", "jobs");
-	assert_report("", "what  total_ns\nspin        30\n             5\n");
+	assert_ok(report(""));
+	assert_has(output, "\nwhat  total_ns\nspin     30 ns\n          5 ns\n");
 	ask("csv", "table:jobs");
 	assert_ok(report(""));
 	assert_has(output, "time,tid,name");
