@@ -183,7 +183,8 @@ static void warn_of_event(const struct pp_cuts *cuts, uint32_t event, const stru
 		op_notice(log,
 			  "%.3g%% of %s (%" PRIu64 " of %" PRIu64
 			  " %s) has a caller guessed from a frame pointer, where unwind "
-			  "rules are missing or stacks were switched; --view=tree marks them",
+			  "rules are missing or stacks were switched, or from a late interrupt; "
+			  "--view=tree marks them",
 			  pp_percent(totals->guessed.weight, totals->all.weight), name,
 			  pp_shown_count(counted, totals->guessed), all, pp_count_unit(counted));
 }
