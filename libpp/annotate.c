@@ -1,6 +1,7 @@
 #include <opscope/text.h>
 
 #include "libpp/annotate_state.h"
+#include "libpp/details.h"
 #include "libpp/disassembler.h"
 #include "libpp/losses.h"
 #include "libpp/preamble.h"
@@ -63,6 +64,7 @@ int pp_put_opening(struct pp_annotation *annotation, FILE *out)
 	if (!draft)
 		return -ENOMEM;
 	pp_put_preamble(draft, &annotation->profile);
+	pp_margin_put_legend(&annotation->margin, draft);
 	if (fclose(draft) != 0)
 		return -ENOMEM;
 	fputs("/* \n * Command line:", out);
@@ -114,6 +116,7 @@ static int read_samples(struct pp_annotation *annotation)
 	pp_sessions_note_hidden(&options->spec, annotation->log);
 	if (pp_select(selection, options, err) < 0 || pp_losses_sum(&losses, selection, err) < 0)
 		return op_failure(err->code);
+	pp_hide_details(selection, annotation->log);
 
 	const int rc = pp_profile_build(&annotation->profile, selection, err);
 

@@ -373,6 +373,7 @@ static int put_function(struct listing *listing, const struct pp_row *row)
 	fputs(">:", listing->out);
 	pp_margin_put_total(&annotation->margin, listing->out, row);
 	fputc('\n', listing->out);
+	pp_margin_put_titles(&annotation->margin, listing->out);
 
 	/* The line before an opening brace has the function's name. */
 	listing->place = (struct pp_place){ 0 };

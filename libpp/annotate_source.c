@@ -212,6 +212,7 @@ static int write_stream(struct listing *listing, FILE *out)
 		return op_nomem(listing->annotation->err);
 	op_vec_each(file, &listing->files) {
 		put_file_total(listing, file->source, out);
+		pp_margin_put_titles(&listing->annotation->margin, out);
 		put_lines(listing, file->source, out);
 	}
 	pp_put_unshown(listing->annotation, out, "Samples without source lines");
@@ -229,6 +230,7 @@ static int write_file(struct listing *listing, uint32_t id)
 	if (!out)
 		return op_failure(annotation->err->code);
 	put_lines(listing, id, out);
+	pp_margin_put_titles(&annotation->margin, out);
 	put_file_total(listing, id, out);
 	if (pp_put_opening(annotation, out) < 0)
 		return op_nomem(annotation->err);

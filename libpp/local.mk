@@ -3,6 +3,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/callgraph.c libpp/callgraph.h \
 	libpp/cuts.c libpp/cuts.h \
 	libpp/demangle.c libpp/demangle.h \
+	libpp/details.c libpp/details.h \
 	libpp/event_names.c libpp/event_names.h \
 	libpp/explain.c \
 	libpp/filter.c libpp/filter.h \
@@ -44,7 +45,9 @@ PP_TEST_LIBS = $(UNIT_LIBS) $(PP_LIBS) $(DB_LIBS) $(OP_LIBS)
 
 check_PROGRAMS += tests/unit/test_pp_formats tests/unit/test_pp_layout tests/unit/test_pp_names \
 	tests/unit/test_pp_select tests/unit/test_pp_stacks tests/unit/test_pp_lookups \
-	tests/unit/test_pp_events
+	tests/unit/test_pp_events tests/unit/test_pp_views
+tests_unit_test_pp_views_SOURCES = tests/unit/test_pp_views.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_views_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_events_SOURCES = tests/unit/test_pp_events.c $(PP_TEST_FIXTURE)
 tests_unit_test_pp_events_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_formats_SOURCES = tests/unit/test_pp_formats.c $(PP_TEST_FIXTURE)

@@ -133,18 +133,48 @@ uint64_t pp_lost_samples(const struct op_table *losses, const struct pp_selectio
 	return lost;
 }
 
-/* The samples that were taken of an event, or of all events for PP_NONE. */
+/* Whether one sample may have counted under several events, as those of one feature may. */
+static bool events_overlap(const struct opdb_catalog *catalog)
+{
+	op_table_each(struct opdb_event, a, &catalog->parts[OPDB_EVENTS])
+		op_table_each(struct opdb_event, b, &catalog->parts[OPDB_EVENTS])
+			if (a->feature && a->feature == b->feature && a->name != b->name)
+				return true;
+	return false;
+}
+
+/* The samples stored of the event with that id in the catalog, or of all for PP_NONE. */
+static uint64_t stored_samples(const struct pp_selection *selection, uint32_t id)
+{
+	uint64_t stored = 0;
+
+	op_vec_each(extent, &selection->reader->extents)
+		if (pp_selects(selection, extent, OPDB_BLOCK_COUNTS) &&
+		    (id == PP_NONE || id == extent->event))
+			stored += extent->items;
+	return stored;
+}
+
+/*
+ * The samples that were taken of an event, or of all events for PP_NONE. If those overlap, their
+ * sum would make any loss look small, so this gives the least that there can have been.
+ */
 static uint64_t taken_samples(const struct op_table *losses, const struct pp_selection *selection,
 			      uint32_t event)
 {
-	uint64_t taken = pp_lost_samples(losses, selection, event);
+	const uint64_t lost = pp_lost_samples(losses, selection, event);
+	uint64_t most = 0;
 
 	if (event != PP_NONE)
-		return taken + selection->events.at[event].recorded;
-	op_vec_each(extent, &selection->reader->extents)
-		if (pp_selects(selection, extent, OPDB_BLOCK_COUNTS))
-			taken += extent->items;
-	return taken;
+		return lost + selection->events.at[event].recorded;
+	if (!events_overlap(selection->catalog))
+		return lost + stored_samples(selection, PP_NONE);
+	for (uint32_t id = 0; id < opdb_count_of(selection->catalog, OPDB_EVENTS); id++) {
+		const uint64_t stored = stored_samples(selection, id);
+
+		most = OP_MAX(most, stored);
+	}
+	return lost + most;
 }
 
 double pp_counted_percent(const struct op_table *losses, const struct pp_selection *selection,
@@ -166,6 +196,8 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 		loss->event == PP_NONE ? "all events" : selection->events.at[loss->event].name;
 	const uint64_t taken = taken_samples(losses, selection, loss->event);
 	const double percent = pp_percent(loss->count, taken);
+	const bool is_bound = loss->event == PP_NONE && events_overlap(selection->catalog);
+	const char *least = is_bound ? "at least " : "", *most = is_bound ? "at most " : "";
 	const char *plural = loss->count == 1 ? "" : "s";
 	const char *remedy = cause->perf_remedy && pp_is_imported(selection, loss->event)
 				     ? cause->perf_remedy
@@ -174,15 +206,17 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 	switch (effect_of(selection, loss)) {
 	case SAMPLES_LOST:
 		op_notice(log,
-			  "warning: lost %" PRIu64 " of %" PRIu64 " samples (%.3g%%) of %s: %s; %s",
-			  loss->count, taken, percent, event, cause->name, remedy);
+			  "warning: lost %" PRIu64 " of %s%" PRIu64
+			  " samples (%s%.3g%%) of %s: %s; %s",
+			  loss->count, least, taken, most, percent, event, cause->name, remedy);
 		break;
 	case SAMPLES_UNPLACED:
 		if (percent >= UNMAPPED_PERCENT_WORTH_A_WARNING || log->topics)
 			op_notice(log,
-				  "warning: %" PRIu64 " of %" PRIu64
-				  " samples (%.3g%%) of %s had no mapping and show as %s; %s",
-				  loss->count, taken, percent, event, OPDB_UNKNOWN, remedy);
+				  "warning: %" PRIu64 " of %s%" PRIu64
+				  " samples (%s%.3g%%) of %s had no mapping and show as %s; %s",
+				  loss->count, least, taken, most, percent, event, OPDB_UNKNOWN,
+				  remedy);
 		break;
 	case SAMPLES_UNWANTED:
 		op_debug(log, OP_TOPIC_MISC, "%" PRIu64 " sample%s of %s filtered out on request",
@@ -190,9 +224,9 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 		break;
 	case SAMPLING_PAUSED:
 		op_notice(log,
-			  "warning: the kernel throttled %s %" PRIu64 " time%s in %" PRIu64
+			  "warning: the kernel throttled %s %" PRIu64 " time%s in %s%" PRIu64
 			  " samples, so an unknown share is missing; %s",
-			  event, loss->count, plural, taken, remedy);
+			  event, loss->count, plural, least, taken, remedy);
 		break;
 	case SAMPLING_SHARED:
 		op_notice(log,

@@ -1,5 +1,6 @@
 #include "libpp/report.h"
 
+#include "libpp/details.h"
 #include "libpp/filter.h"
 #include "libpp/lines.h"
 #include "libpp/output.h"
@@ -16,9 +17,10 @@ static const struct format {
 	int (*view)(const struct pp_writer *writer, struct pp_view *view);
 	int (*tree)(const struct pp_writer *writer, const struct pp_tree *tree);
 	double tree_threshold; /* unless one is given */
+	bool is_for_people;
 } formats[] = {
 	{ "text", .profile = pp_text_profile, .view = pp_text_view, .tree = pp_text_tree,
-	  .tree_threshold = TEXT_TREE_THRESHOLD },
+	  .tree_threshold = TEXT_TREE_THRESHOLD, .is_for_people = true },
 	{ "json", .profile = pp_json_profile, .view = pp_json_view, .tree = pp_json_tree },
 	{ "csv", .profile = pp_csv_profile, .view = pp_csv_view, .tree = pp_csv_tree },
 	{ "folded", .stacks = pp_folded_stacks },
@@ -158,8 +160,14 @@ static int refine_selection(struct report *report, const struct op_log *log, str
 {
 	const struct pp_options *options = report->options;
 	struct pp_selection *selection = &report->selection;
-	const bool is_view = shape_of(options, report->format) == VIEW;
+	const enum shape shape = shape_of(options, report->format);
+	const bool is_view = shape == VIEW;
 
+	/* Stacks are of one event, and have a notice of their own. */
+	if (shape & (STACKS | TREE))
+		pp_hide_details(selection, NULL);
+	else if (!is_view && report->format->is_for_people)
+		pp_hide_details(selection, log);
 	if (options->debug_info || options->inlines || pp_sorts_by(options, PP_SORT_DEBUG) ||
 	    (is_view && options->details)) {
 		if (pp_lines_init(&report->lines, selection, log, err) < 0)

@@ -1,5 +1,6 @@
 #include "libpp/selection.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "libpp/event_names.h"
@@ -65,6 +66,8 @@ bool pp_names_event(const struct pp_selection *selection, const char *word, cons
 	op_table_each(struct opdb_event, event, &selection->catalog->parts[OPDB_EVENTS])
 		if (strcasecmp(word, pp_text(selection, event->name)) == 0)
 			return strcasecmp(word, name) == 0;
+	if (strpbrk(word, "*?["))
+		return fnmatch(word, name, FNM_CASEFOLD) == 0;
 	return pp_event_is_like(word, name);
 }
 
@@ -124,6 +127,8 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 		.unit = pp_text(selection, stored->unit),
 		.description = pp_text(selection, stored->description),
 		.flags = stored->flags & MODES,
+		.is_detail = true,
+		.has_mean = stored->flags & OPDB_EVENT_MEAN,
 	};
 	uint32_t group = 0;
 	char count[32];
@@ -140,6 +145,8 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 
 	struct pp_event *joined = &selection->events.at[group];
 
+	if (!(stored->flags & OPDB_EVENT_DETAIL))
+		joined->is_detail = false;
 	if (!pp_same_mask(joined->mask, event.mask))
 		joined->mask = "multiple";
 	snprintf(count, sizeof(count), "%" PRIu64 "%s", stored->period, is_rate ? "hz" : "");
@@ -237,7 +244,7 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 		const struct opdb_count *counts;
 
 		if (found == PP_NONE || (event != PP_NONE && found != event) ||
-		    !selection->images[extent->image])
+		    selection->events.at[found].is_hidden || !selection->images[extent->image])
 			continue;
 
 		ssize_t nr_counts = opdb_read_counts(selection->reader, extent, &counts, err);

@@ -36,6 +36,8 @@ struct pp_event {
 	uint32_t flags;		  /* OPDB_EVENT_KERNEL and OPDB_EVENT_USER */
 	struct pp_mention counts; /* "1000000", or "1000000, 997hz"; "" if it has no period */
 	uint64_t recorded;	  /* samples in the selected commits, in any image or context */
+	bool is_detail, has_mean;
+	bool is_hidden; /* see details.h */
 };
 
 /*

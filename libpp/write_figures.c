@@ -46,6 +46,20 @@ const char *pp_format_quotient(char text[PP_QUOTIENT_SIZE], struct pp_quotient q
 	return text;
 }
 
+const char *pp_format_mean(char text[PP_QUOTIENT_SIZE], struct pp_amount amount)
+{
+	if (!amount.samples)
+		return "-";
+
+	const double mean = (double)amount.weight / (double)amount.samples;
+
+	if (mean >= 9999999.5)
+		snprintf(text, PP_QUOTIENT_SIZE, "%.1e", mean);
+	else
+		snprintf(text, PP_QUOTIENT_SIZE, "%.*f", mean < 1000, mean);
+	return text;
+}
+
 int pp_ratio_width(const struct pp_ratio *ratio)
 {
 	return OP_MAX((int)strlen(ratio->name), RATIO_WIDTH);

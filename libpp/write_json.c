@@ -172,6 +172,8 @@ static void put_event(const struct pp_writer *writer, const struct pp_selection 
 	put_flag(out, "kernel", event->flags & OPDB_EVENT_KERNEL);
 	put_flag(out, "user", event->flags & OPDB_EVENT_USER);
 	put_text(out, "description", event->description);
+	put_flag(out, "detail", event->is_detail);
+	put_flag(out, "mean", event->has_mean);
 	fprintf(out, ", \"counted_percent\": %.4f",
 		pp_counted_percent(writer->losses, selection, index));
 	fputc('}', out);

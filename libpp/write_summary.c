@@ -27,13 +27,19 @@ static void put_title(FILE *out, char *title)
 		fprintf(out, "%*s|", PP_TITLE_WIDTH, title);
 }
 
+static int mean_width(const struct pp_profile *profile, size_t class)
+{
+	return pp_class_event(profile, class)->has_mean ? PP_MEAN_WIDTH + 1 : 0;
+}
+
 static void put_summary_axis(FILE *out, const struct pp_profile *profile, enum pp_axis axis)
 {
 	char title[PP_TITLE_SIZE];
 
 	for (size_t i = 0; i < profile->classes.count; i++) {
 		pp_class_title(title, profile, &profile->classes.at[i], axis);
-		fprintf(out, "%*s", pp_extra_width(profile, i, SAMPLES_WIDTH), "");
+		fprintf(out, "%*s",
+			pp_extra_width(profile, i, SAMPLES_WIDTH) + mean_width(profile, i), "");
 		put_title(out, title);
 	}
 	fputc('\n', out);
@@ -58,7 +64,9 @@ static void put_summary_titles(const struct pp_writer *writer, const struct pp_p
 
 		fprintf(out, "%*s|      %%|", SAMPLES_WIDTH + extra,
 			pp_count_title(pp_class_event(profile, i)));
-		width += (size_t)(PP_TITLE_WIDTH + extra + 1);
+		if (mean_width(profile, i))
+			fprintf(out, "%*s|", PP_MEAN_WIDTH, "mean");
+		width += (size_t)(PP_TITLE_WIDTH + extra + 1 + mean_width(profile, i));
 	}
 	op_vec_each(ratio, writer->ratios) {
 		fprintf(out, "%*s", pp_ratio_width(ratio) - (int)strlen(ratio->name), "");
@@ -103,6 +111,8 @@ static void put_summary_row(const struct pp_writer *writer, const struct pp_prof
 			SAMPLES_WIDTH + pp_extra_width(profile, class, SAMPLES_WIDTH),
 			pp_shown_count(pp_class_event(profile, class), amount),
 			pp_format_percent(percent, amount.weight, base_of(profile, app, class)));
+		if (mean_width(profile, class))
+			fprintf(out, "%*s ", PP_MEAN_WIDTH, pp_format_mean(quotient, amount));
 	}
 	op_vec_each(ratio, writer->ratios)
 		fprintf(out, "%*s ", pp_ratio_width(ratio),

@@ -72,6 +72,13 @@ static bool is_parsed(const struct pp_options *options)
 	return options->callgraph || options->details;
 }
 
+static int mean_width(const struct pp_profile *profile, size_t class)
+{
+	return pp_class_event(profile, class)->has_mean && !is_parsed(profile->options)
+		       ? PP_MEAN_WIDTH + 2
+		       : 0;
+}
+
 /* A class's first column, which is widened to hold its weights and its event's name. */
 static int count_width(const struct symbol_table *table, size_t class)
 {
@@ -79,7 +86,9 @@ static int count_width(const struct symbol_table *table, size_t class)
 	const int width = SAMPLES_WIDTH + pp_extra_width(profile, class, SAMPLES_WIDTH - 2);
 	const int name = (int)strnlen(pp_class_event(profile, class)->name, PP_TITLE_SIZE);
 
-	return table->names_events ? OP_MAX(width, name + 2 - PERCENT_WIDTH) : width;
+	return table->names_events
+		       ? OP_MAX(width, name + 2 - PERCENT_WIDTH - mean_width(profile, class))
+		       : width;
 }
 
 static void put_axis(const struct symbol_table *table, enum pp_axis axis)
@@ -93,7 +102,7 @@ static void put_axis(const struct symbol_table *table, enum pp_axis axis)
 	fprintf(table->out, "%*s", profile->options->show_address ? table->vma_digits + 1 : 0, "");
 	for (size_t i = 0; i < profile->classes.count; i++) {
 		const char *text = axis == PP_AXIS_EVENT ? pp_class_event(profile, i)->name : title;
-		const int width = count_width(table, i) + rest;
+		const int width = count_width(table, i) + rest + mean_width(profile, i);
 
 		pp_class_title(title, profile, &profile->classes.at[i], axis);
 		if (i + 1 < profile->classes.count)
@@ -126,6 +135,8 @@ static void put_symbol_titles(const struct symbol_table *table)
 		put_cell(table->out, "%", PERCENT_WIDTH);
 		if (options->accumulated)
 			put_cell(table->out, "cum. %", CUM_PERCENT_WIDTH);
+		if (mean_width(profile, class))
+			put_cell(table->out, "mean", (size_t)mean_width(profile, class));
 	}
 	op_vec_each(ratio, table->ratios)
 		put_cell(table->out, ratio->name, (size_t)pp_ratio_width(ratio) + 2);
@@ -141,7 +152,7 @@ static void put_figures(const struct symbol_table *table, const struct pp_row *r
 {
 	const struct pp_profile *profile = table->profile;
 	const struct pp_options *options = profile->options;
-	char percent[PP_PERCENT_SIZE];
+	char percent[PP_PERCENT_SIZE], mean[PP_QUOTIENT_SIZE];
 	FILE *out = table->out;
 
 	if (options->show_address)
@@ -164,6 +175,8 @@ static void put_figures(const struct symbol_table *table, const struct pp_row *r
 		else
 			put_cell(out, last,
 				 options->accumulated ? CUM_PERCENT_WIDTH : PERCENT_WIDTH);
+		if (mean_width(profile, i))
+			put_cell(out, pp_format_mean(mean, amount), (size_t)mean_width(profile, i));
 	}
 }
 
@@ -319,6 +332,15 @@ static int put_symbols(const struct pp_writer *writer, struct pp_profile *profil
 	return 0;
 }
 
+static void put_mean_legend(FILE *out, const struct pp_event *event)
+{
+	fputs("Mean of ", out);
+	op_put_printable(out, event->name);
+	fputs(" is in ", out);
+	op_put_printable(out, event->unit);
+	fputs(" a sample, and its percentages are of their sum\n", out);
+}
+
 int pp_text_profile(const struct pp_writer *writer, struct pp_profile *profile)
 {
 	if (profile->classes.count > MANY_CLASSES)
@@ -328,6 +350,10 @@ int pp_text_profile(const struct pp_writer *writer, struct pp_profile *profile)
 			  profile->classes.count);
 	if (!profile->options->no_header)
 		pp_put_preamble(writer->out, profile);
+	for (size_t i = 0; !profile->options->no_header && i < profile->classes.count; i++)
+		if (mean_width(profile, i) &&
+		    (!i || pp_class_event(profile, i) != pp_class_event(profile, i - 1)))
+			put_mean_legend(writer->out, pp_class_event(profile, i));
 	if (!profile->options->no_header && writer->ratios->count)
 		pp_put_ratio_legend(writer, profile);
 	if (profile->options->by_symbol)

@@ -24,6 +24,8 @@ const char *pp_format_percent(char text[PP_PERCENT_SIZE], uint64_t part, uint64_
 
 #define PP_QUOTIENT_SIZE 32
 const char *pp_format_quotient(char text[PP_QUOTIENT_SIZE], struct pp_quotient quotient);
+#define PP_MEAN_WIDTH 7
+const char *pp_format_mean(char text[PP_QUOTIENT_SIZE], struct pp_amount amount);
 int pp_ratio_width(const struct pp_ratio *ratio);
 void pp_put_ratio_legend(const struct pp_writer *writer, const struct pp_profile *profile);
 
