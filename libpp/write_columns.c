@@ -98,7 +98,7 @@ static void format_real(char *text, size_t size, const struct column *column, do
 	const int decimals = (column->peak < 1000) + (column->peak < 10) + (column->peak < 1);
 
 	if (strcmp(column->field->unit, "%") == 0)
-		snprintf(text, size, "%.2f", value);
+		snprintf(text, size, "%.1f", value);
 	else if (fabs(value) >= 1e15 || (value != 0 && column->peak < 0.01))
 		snprintf(text, size, "%.3g", value);
 	else

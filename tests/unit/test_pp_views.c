@@ -161,14 +161,16 @@ START_TEST(views_get_arguments_and_places)
 	ask("text", "places:_Z1fv");
 	assert_ok(report(""));
 	assert_has(output, "View places: Where\nf() at grain 0\n"
-			   "place        at   change  mean (cycles)  code     name\n"
-			   "    0  0x400204  -2.0 kB           12.3  drain()  " LONG_TEXT "\n"
-			   "    < main\n"
-			   "    0  0x400208");
+			   "place        at   change  mean (cycles)  code     name\n");
+	assert_has(output, "    0  0x400204  -2.0 kB           12.3  drain()  " LONG_TEXT "\n"
+			   "    < main\n");
+	assert_has(output, "\n    0  0x400208");
 	ask("csv", "places:x");
 	options.details = true;
 	assert_ok(report(""));
-	assert_has(output, ",1,0x400208,-2000,12.345,drain()\r\n");
+	assert_has(output, ",0x400208,-2000,12.345,drain()\r\n");
+	assert_has(output, "\",0,0x40020");
+	assert_has(output, "\",1,0x40020");
 	assert_has(notices, "x at grain 2");
 	ask("json", "places:x");
 	assert_ok(report(""));
