@@ -39,7 +39,8 @@ daemon_libdaemon_a_SOURCES = \
 # It takes from libimage only the walker, which parses nothing and needs no library.
 DAEMON_LIBS = daemon/libdaemon.a libimage/libimage.a
 
-check_PROGRAMS += tests/unit/test_pipeline
+check_PROGRAMS += tests/unit/test_pipeline tests/unit/test_sites
+tests_unit_test_sites_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
 tests_unit_test_pipeline_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
 
 include daemon/names.mk

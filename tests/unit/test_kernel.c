@@ -136,6 +136,29 @@ START_TEST(names_end_where_their_region_does)
 }
 END_TEST
 
+START_TEST(variables_are_named_apart_from_code_and_marks)
+{
+	write_text("proc/kallsyms", "ffffffff81000000 T _stext\n"
+				    "ffffffff81000100 T schedule\n"
+				    "ffffffff81000300 T _etext\n"
+				    "ffffffff82000000 D _sdata\n"
+				    "ffffffff82000000 D jiffies\n"
+				    "ffffffff82000040 d pool_lock\n"
+				    "ffffffff82000080 D __start_once\n"
+				    "ffffffff82001000 b last_one\n"
+				    "ffffffff82001100 B __bss_stop\n");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + OPDB_DATA + 0x1000000), "jiffies");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + OPDB_DATA + 0x100007f), "pool_lock");
+	ck_assert(range.start == OPDB_DATA + 0x1000040 && range.size == 0x40);
+	ck_assert_uint_eq(range.address, 0x1000040);
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + OPDB_DATA + 0x1000080), "");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + OPDB_DATA + 0x10010ff), "last_one");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + OPDB_DATA + 0x1001100), "");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + OPDB_DATA + 0x100), "");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + 0x1000040), "");
+}
+END_TEST
+
 START_TEST(a_list_that_changes_is_read_again)
 {
 	ck_assert_str_eq(name_of(&disk, DISK), "disk_read");
@@ -411,6 +434,7 @@ void add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, the_layout_is_read);
 	tcase_add_test(tests, names_end_where_their_region_does);
+	tcase_add_test(tests, variables_are_named_apart_from_code_and_marks);
 	tcase_add_test(tests, a_list_that_changes_is_read_again);
 	tcase_add_test(tests, a_module_that_has_gone_keeps_its_names);
 	tcase_add_test(tests, a_module_that_went_unread_borrows_no_names);
