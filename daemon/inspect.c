@@ -16,7 +16,6 @@
 #include "libimage/image.h"
 
 _Static_assert(OPIMG_MAX_NAME <= OPD_INSPECT_MAX_NAME, "every name must fit in a reply");
-_Static_assert(OPDB_DATA_REACH <= OPIMG_MAX_DISTANCE, "every variable must be within reach");
 
 #define TIDY_MS 1000
 
@@ -149,8 +148,8 @@ static int look_in_zone(const struct opimg *image, struct opimg_search *search,
 	       offsets[count] <= zone->last)
 		count++;
 	if (opdb_is_data(offsets[0]))
-		return opimg_lookup_variables(image, search, OPDB_DATA, offsets, count, put_name,
-					      zone, err);
+		return opimg_lookup_variables(image, search, OPDB_DATA, OPDB_DATA_REACH, offsets,
+					      count, put_name, zone, err);
 	return opimg_lookup(image, search, offsets, count, put_name, zone, err);
 }
 

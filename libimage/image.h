@@ -78,14 +78,13 @@ typedef int opimg_found_fn(void *arg, const struct opimg_name *name);
 int opimg_lookup(const struct opimg *image, struct opimg_search *search, const uint64_t *offsets,
 		 size_t nr_offsets, opimg_found_fn *found, void *arg, struct op_error *err);
 
-#define OPIMG_MAX_DISTANCE (UINT64_C(1) << 32)
-
 /*
  * The same for variables. Since .bss has no file offsets, what is asked and answered in their place
- * is @origin plus a distance in memory, from where the mapping of the code would have offset 0.
+ * is @origin plus a distance in memory below @reach, from where the mapping of the code would have
+ * offset 0.
  */
 int opimg_lookup_variables(const struct opimg *image, struct opimg_search *search, uint64_t origin,
-			   const uint64_t *offsets, size_t nr_offsets, opimg_found_fn *found,
-			   void *arg, struct op_error *err);
+			   uint64_t reach, const uint64_t *offsets, size_t nr_offsets,
+			   opimg_found_fn *found, void *arg, struct op_error *err);
 
 #endif

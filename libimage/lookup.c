@@ -17,7 +17,7 @@ struct lookup {
 	void *arg;
 	struct op_error *err;
 	bool of_variables;
-	uint64_t origin;
+	uint64_t origin, reach;
 
 	bool opened[NR_SOURCES];
 	struct opimg *files[NR_SOURCES]; /* for those that are not in the image itself */
@@ -202,7 +202,7 @@ static int look_in_segments(struct lookup *lookup, const uint64_t *offsets, size
 static int look_in_memory(struct lookup *lookup, const uint64_t *offsets, size_t count)
 {
 	const struct opimg_extent *code = &lookup->image->code;
-	const struct opimg_extent memory = { lookup->origin, OPIMG_MAX_DISTANCE,
+	const struct opimg_extent memory = { lookup->origin, lookup->reach,
 					     code->address - code->offset };
 
 	if (!code->size || memory.address > UINT64_MAX - memory.size)
@@ -247,8 +247,8 @@ int opimg_lookup(const struct opimg *image, struct opimg_search *search, const u
 }
 
 int opimg_lookup_variables(const struct opimg *image, struct opimg_search *search, uint64_t origin,
-			   const uint64_t *offsets, size_t nr_offsets, opimg_found_fn *found,
-			   void *arg, struct op_error *err)
+			   uint64_t reach, const uint64_t *offsets, size_t nr_offsets,
+			   opimg_found_fn *found, void *arg, struct op_error *err)
 {
 	OP_AUTO_FREE struct lookup *lookup = new_lookup(image, search, found, arg, err);
 
@@ -256,5 +256,6 @@ int opimg_lookup_variables(const struct opimg *image, struct opimg_search *searc
 		return op_nomem(err);
 	lookup->of_variables = true;
 	lookup->origin = origin;
+	lookup->reach = reach;
 	return look(lookup, offsets, nr_offsets);
 }

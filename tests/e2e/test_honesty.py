@@ -131,7 +131,7 @@ class Crashes(CollectorCase):
 
 class Formats(CollectorCase):
     def test_version_1_opens_whole(self):
-        """Three syncs in two epochs, each of the batch in tests/unit/test_store.c."""
+        """Three syncs in two epochs, each of the batch in tests/unit/test_store.c; then sites."""
         session = f"session:{SOURCE}/tests/formats/v1"
         report = self.report("-l", session)
         self.assertEqual(total(report["rows"], "symbol"), {"f200": 300, "f300": 30, "f400": 3})

@@ -1,4 +1,5 @@
 """Sites, kept by the plug-in keeper.c, of a program that says where its variables and calls are."""
+import os
 import shutil
 import subprocess
 
@@ -6,6 +7,7 @@ import harness
 import test_plugin
 
 FRAMES = ("-fno-omit-frame-pointer", "-fno-optimize-sibling-calls")
+STACKS = ("-g", "--unwind=fp")
 # The weights that the plug-in gives each kind of site.
 TOLD = {"places;main;tell_all;tell_of_stack": 1, "places;main;tell_all;tell_of_stack;gemm": 2,
         "places;[truncated];tell_of_stack": 3, "places;[unknown]": 4, "far;scan": 5,
@@ -59,7 +61,7 @@ class Sites(harness.Case):
             self.assertEqual(row["app"], str(self.program))
 
     def test_sites_are_counted_and_stored_in_rows(self):
-        self.profile("-g")
+        self.profile(*STACKS)
         self.assertGreater(self.check_faults(), 0)
         self.assertEqual(self.folded("kept-told"), TOLD)
         rows = {row["label"]: (row["app"], row["symbol"], row["caller"]) for row in self.kept()}
@@ -77,10 +79,25 @@ class Sites(harness.Case):
         self.assertEqual([type(tid) for tid in tids], [int])
 
     def test_sites_outlast_their_process_and_its_file(self):
-        shutil.copy(self.program, self.dir / "places.copy")
-        self.call("operf", self.path, "-x", "keeper", "-g", "--sync-interval=0.1", "sh", "-c",
-                  "mkdir bin; mv places.copy bin/places; bin/places; sleep 0.3; rm bin/places; sleep 0.7")
-        self.assertGreater(self.check_faults(), 1)
+        def ticks():
+            result = self.call("opreport", "--format=csv", "--view=kept", status=None)
+            return result.stdout.count("tick")
+
+        (self.dir / "bin").mkdir()
+        copy = shutil.copy(self.program, self.dir / "bin")
+        operf = self.spawn("operf", self.path, "-x", "keeper", *STACKS, "--sync-interval=0.1",
+                           "sh", "-c", "bin/places; cat", stdin=subprocess.PIPE,
+                           stderr=subprocess.DEVNULL)
+        self.wait_for(ticks, "the first sync after the program's end")
+        os.unlink(copy)
+        self.wait_for(lambda: ticks() > 7, "the file to be closed")
+        operf.communicate()
+        self.assertGreater(self.check_faults(), 7)
+
+    def test_generated_code_is_named(self):
+        pid = self.call("operf", self.path, "-x", "keeper", self.program, "jit").stdout
+        os.unlink(f"/tmp/perf-{int(pid)}.map")
+        self.assertEqual(self.folded("kept-told"), {**TOLD, "places;compiled": 8})
 
     @harness.needs("ld.gold", "ld.lld")
     def test_variables_are_named_in_every_layout(self):
@@ -94,7 +111,8 @@ class Sites(harness.Case):
 
     @harness.needs("perf")
     def test_a_recording_of_code_mappings_alone_names_variables(self):
-        self.call("perf", "record", "-q", "-N", "-e", "minor-faults:u", "-c", "50", self.program)
+        self.call("perf", "record", "-q", "-N", "-e", "minor-faults:u", "-c", "50",
+                  "-o", "perf.data", self.program)
         self.call("opimport", self.path, "perf.data")
         self.check_variables()
         self.assertEqual(self.folded("kept-told"), TOLD)
@@ -102,3 +120,11 @@ class Sites(harness.Case):
     def test_a_site_that_is_not_held_fails_the_feature(self):
         self.assertRegex(self.profile(feature="keeper:misuse").stderr,
                          r"keeper.*used site \d+ without holding it")
+
+    def test_version_1_sites_open(self):
+        """Its last epoch has rows for f200 called by f100, for a variable, and for no site."""
+        rows = self.report(self.path, "--view=kept-sites",
+                           f"session:{harness.PROGRAMS.parent}/formats/v1")["rows"]
+        self.assertEqual([(row["app"], row["symbol"], row["within"], row["caller"]) for row in rows],
+                         [("/bin/app", "f200", 0x20, "f100"), ("/bin/app", "lock", 8, ""),
+                          ("", "", 0, "")])

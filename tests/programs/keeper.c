@@ -22,7 +22,7 @@ enum counter {
 struct keeper {
 	struct opd_host *host;
 	bool misuses;
-	int table;
+	int table, nr_faults;
 	bool is_gone;
 	uint32_t faults[ANON_PAGES];
 };
@@ -82,6 +82,7 @@ static int keeper_sample(void *state, const struct transient *trans, struct op_e
 	(void)err;
 	if (page < 0)
 		return 0;
+	keeper->nr_faults++;
 	keeper->faults[page] = host->hold_site(host, trans, 0);
 	assert(keeper->faults[page] && host->hold_site(host, trans, 0) == keeper->faults[page]);
 	host->release_site(host, keeper->faults[page]);
@@ -123,6 +124,9 @@ static int keeper_task_exit(void *state, uint32_t pid, uint32_t tid, uint64_t ti
 	struct opd_host *host = keeper->host;
 	uint64_t at[3];
 	const struct opd_stack stack = { sizeof(stack), pid, tid, time, at, .depth = 3 };
+	const struct opd_stack pc = {
+		sizeof(pc), pid, tid, time, at, 1, .flags = OPD_STACK_FROM_PC
+	};
 	char line[128], label[32];
 
 	if (strcmp(host->thread_name(host, pid, tid), "places") != 0)
@@ -138,6 +142,8 @@ static int keeper_task_exit(void *state, uint32_t pid, uint32_t tid, uint64_t ti
 		else if (sscanf(line, "stack %" SCNx64 " %" SCNx64 " %" SCNx64, at, at + 1,
 				at + 2) == 3)
 			count_stack(host, stack);
+		else if (sscanf(line, "code %" SCNx64, at) == 1)
+			host->count_site(host, host->hold_stack(host, &pc), TOLD, 1, 8);
 	}
 	fclose(file);
 	keeper->is_gone = true;
@@ -151,10 +157,11 @@ static int keeper_tick(void *state, uint64_t now, struct op_error *err)
 	struct opd_host *host = keeper->host;
 
 	(void)err;
-	if (!keeper->is_gone)
+	/* Samples that wait for unwind rules can come after the exit. */
+	if (!keeper->is_gone || keeper->nr_faults < ANON_PAGES)
 		return 0;
 	emit(keeper, "tick", 0, now);
-	for (int page = 0; page < ANON_PAGES && keeper->faults[page]; page++)
+	for (int page = 0; page < ANON_PAGES; page++)
 		host->count_site(host, keeper->faults[page], FAULTS, 1, 1);
 	if (keeper->misuses) {
 		const uint32_t site = host->hold_named_site(host, 0, "[gpu]", "once");

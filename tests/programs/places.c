@@ -1,6 +1,7 @@
 /*
  * Says where its variables are and what its stack is, in the file "places", for keeper.c. Two
- * callers then touch 100 and 200 pages through one function. With -DLIBRARY it is its library.
+ * callers then touch 100 and 200 pages through one function. With an argument it names some
+ * generated code too, and prints its pid. With -DLIBRARY it is its library.
  */
 #include <execinfo.h>
 #include <stdio.h>
@@ -48,7 +49,24 @@ APART static void tell_of_stack(FILE *out)
 	fprintf(out, "stack %p %p %p\n", addresses[0], addresses[1], addresses[2]);
 }
 
-APART static void tell_all(void)
+static void tell_of_generated_code(FILE *out)
+{
+	char *code = mmap(NULL, 64, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[64];
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+
+	FILE *map = fopen(path, "we");
+
+	if (!map || code == MAP_FAILED)
+		exit(1);
+	fprintf(map, "%jx 40 compiled\n", (uintmax_t)(uintptr_t)code);
+	fclose(map);
+	fprintf(out, "code %p\n", (void *)code);
+	printf("%d\n", getpid());
+}
+
+APART static void tell_all(int is_jit)
 {
 	FILE *out = fopen("places", "we");
 	char *heap = malloc(16);
@@ -64,6 +82,8 @@ APART static void tell_all(void)
 	tell(out, "none", &out);
 	tell_of_library(out);
 	tell_of_stack(out);
+	if (is_jit)
+		tell_of_generated_code(out);
 	fclose(out);
 	free(heap);
 }
@@ -86,7 +106,7 @@ APART static void many(char *pages)
 	touch(pages, 100, ANON_PAGES);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	char *pages =
 		mmap((void *)ANON_START, ANON_PAGES * (size_t)getpagesize(), PROT_READ | PROT_WRITE,
@@ -94,7 +114,8 @@ int main(void)
 
 	if (pages == MAP_FAILED || prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) < 0)
 		return 1;
-	tell_all();
+	(void)argv;
+	tell_all(argc > 1);
 	few(pages);
 	many(pages);
 	return 0;
