@@ -1,6 +1,13 @@
 #include "latency.h"
 
 #define KEPT_BITS 5
+/* With this many buckets, or sites, they are stored before the sync. */
+#define MAX_KEPT 65536
+
+struct ibs_load_site {
+	uint64_t is_held : 1;
+	uint64_t l1_hits : 63; /* most loads are, and so are spared a look-up */
+};
 
 struct bucket {
 	uint32_t code;
@@ -20,7 +27,7 @@ static const struct opd_table load_table = {
 	.size = sizeof(load_table),
 	.kind = OPD_GAUGES,
 	.name = IBS_LOAD_TABLE,
-	.description = "Loads by instruction, serving level and latency",
+	.description = "Loads by code, serving level and latency",
 	.fields = ibs_load_fields,
 	.nr_fields = IBS_LOAD_FIELDS,
 	.keys = IBS_BIT(IBS_LOAD_SAMPLES) - 1,
@@ -67,6 +74,8 @@ int ibs_latencies_init(struct ibs_latencies *latencies, struct opd_host *host, s
 void ibs_latencies_free(struct ibs_latencies *latencies)
 {
 	op_table_free(&latencies->buckets);
+	op_vec_free(&latencies->sites);
+	op_vec_free(&latencies->held);
 }
 
 static uint16_t floor_of(uint16_t cycles)
@@ -76,31 +85,74 @@ static uint16_t floor_of(uint16_t cycles)
 	return (uint16_t)(cycles >> (bits - KEPT_BITS) << (bits - KEPT_BITS));
 }
 
-int ibs_latencies_add(struct ibs_latencies *latencies, uint32_t code, enum ibs_level level,
-		      uint16_t cycles, uint64_t samples)
+static int hold(struct ibs_latencies *latencies, uint32_t site)
 {
-	const struct bucket key = { .code = code, .level = level, .floor = floor_of(cycles) };
+	while (latencies->sites.count <= site)
+		if (op_vec_push(&latencies->sites, (struct ibs_load_site){ 0 }) < 0)
+			return -ENOMEM;
+	if (latencies->sites.at[site].is_held)
+		return 0;
+	if (op_vec_push(&latencies->held, site) < 0)
+		return -ENOMEM;
+	latencies->host->keep_site(latencies->host, site);
+	latencies->sites.at[site].is_held = true;
+	return 0;
+}
+
+int ibs_latencies_add(struct ibs_latencies *latencies, uint32_t site, const struct ibs_op *load,
+		      uint64_t now)
+{
+	if (latencies->buckets.count == MAX_KEPT || latencies->held.count == MAX_KEPT)
+		ibs_latencies_store(latencies, now);
+	if (hold(latencies, site) < 0)
+		return -ENOMEM;
+	if (load->level == IBS_LEVEL_L1) {
+		latencies->sites.at[site].l1_hits++;
+		return 0;
+	}
+
+	const struct bucket key = { .code = site,
+				    .level = load->level,
+				    .floor = floor_of(load->miss_latency) };
 	struct bucket *bucket = op_table_get(&latencies->buckets, &key);
 
 	if (!bucket)
 		return -ENOMEM;
-	bucket->samples += samples;
-	bucket->cycles += samples * cycles;
+	bucket->samples++;
+	bucket->cycles += load->miss_latency;
 	return 0;
+}
+
+static void store_bucket(const struct ibs_latencies *latencies, const struct bucket *bucket,
+			 uint64_t now)
+{
+	const union opd_value row[IBS_LOAD_FIELDS] = {
+		[IBS_LOAD_CODE].u = bucket->code,
+		[IBS_LOAD_LEVEL].text = ibs_level_names[bucket->level],
+		[IBS_LOAD_BUCKET].u = bucket->floor,
+		[IBS_LOAD_SAMPLES].u = bucket->samples,
+		[IBS_LOAD_CYCLES].u = bucket->cycles,
+	};
+
+	latencies->host->emit_gauge(latencies->host, latencies->table, now, row);
 }
 
 void ibs_latencies_store(struct ibs_latencies *latencies, uint64_t now)
 {
-	op_table_each(struct bucket, bucket, &latencies->buckets) {
-		const union opd_value row[IBS_LOAD_FIELDS] = {
-			[IBS_LOAD_CODE].u = bucket->code,
-			[IBS_LOAD_LEVEL].text = ibs_level_names[bucket->level],
-			[IBS_LOAD_BUCKET].u = bucket->floor,
-			[IBS_LOAD_SAMPLES].u = bucket->samples,
-			[IBS_LOAD_CYCLES].u = bucket->cycles,
+	op_table_each(struct bucket, bucket, &latencies->buckets)
+		store_bucket(latencies, bucket, now);
+	op_table_clear(&latencies->buckets);
+	op_vec_each(site, &latencies->held) {
+		const struct bucket hits = {
+			.code = *site,
+			.level = IBS_LEVEL_L1,
+			.samples = latencies->sites.at[*site].l1_hits,
 		};
 
-		latencies->host->emit_gauge(latencies->host, latencies->table, now, row);
+		if (hits.samples)
+			store_bucket(latencies, &hits, now);
+		latencies->sites.at[*site] = (struct ibs_load_site){ 0 };
+		latencies->host->release_site(latencies->host, *site);
 	}
-	op_table_clear(&latencies->buckets);
+	latencies->held.count = 0;
 }

@@ -1,5 +1,5 @@
 /*
- * A histogram of load latencies for each instruction and serving level.
+ * A histogram of load latencies for each site and serving level.
  *
  * A bucket is the latencies that agree in their five highest bits, so it is one cycle wide below 32
  * and never wider than a sixteenth of its floor. It keeps the sum of its latencies too: means are
@@ -11,6 +11,7 @@
 
 #include <opscope/ext.h>
 #include <opscope/table.h>
+#include <opscope/vec.h>
 
 #include "sample.h"
 
@@ -33,15 +34,17 @@ struct ibs_latencies {
 	struct opd_host *host;
 	int table;
 	struct op_table buckets;
+	OP_VEC(struct ibs_load_site) sites; /* by their numbers */
+	OP_VEC(uint32_t) held;
 };
 
 int ibs_latencies_init(struct ibs_latencies *latencies, struct opd_host *host,
 		       struct op_error *err);
 void ibs_latencies_free(struct ibs_latencies *latencies);
 
-/* The caller holds @code until the next store. Gives 0 or -ENOMEM. */
-int ibs_latencies_add(struct ibs_latencies *latencies, uint32_t code, enum ibs_level level,
-		      uint16_t cycles, uint64_t samples);
+/* @now is for the rows, should they have to be stored early. Gives 0 or -ENOMEM. */
+int ibs_latencies_add(struct ibs_latencies *latencies, uint32_t site, const struct ibs_op *load,
+		      uint64_t now);
 void ibs_latencies_store(struct ibs_latencies *latencies, uint64_t now);
 
 #endif

@@ -12,3 +12,5 @@ ext_libext_a_SOURCES += ext/ibs/gather.c ext/ibs/gather.h ext/ibs/latency.c ext/
 	ext/ibs/sharing_watch.c ext/ibs/sharing_watch.h ext/ibs/view.c ext/ibs/view.h \
 	ext/ibs/view_branches.c ext/ibs/view_frontend.c ext/ibs/view_memory.c \
 	ext/ibs/view_sharing.c
+check_PROGRAMS += tests/unit/test_ibs_gather
+tests_unit_test_ibs_gather_LDADD = $(UNIT_LIBS) ext/libext.a $(OP_LIBS)

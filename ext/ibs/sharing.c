@@ -24,7 +24,7 @@ struct episode {
 
 const struct opd_field ibs_touch_fields[] = {
 	[IBS_TOUCH_LINE_PID] = { "line_pid", OPD_UINT, NULL },
-	[IBS_TOUCH_LINE] = { "line", OPD_UINT, NULL },
+	[IBS_TOUCH_LINE] = { "line", OPD_UINT, "address" },
 	[IBS_TOUCH_PID] = { "pid", OPD_UINT, NULL },
 	[IBS_TOUCH_TID] = { "tid", OPD_UINT, NULL },
 	[IBS_TOUCH_CODE] = { "code", OPD_SITE, NULL },
@@ -216,6 +216,7 @@ static int empty_touches(struct ibs_sharing *sharing)
 	return OP_MIN(rc, 0);
 }
 
+/* Takes over the hold on @key->code. */
 static int add_touch(struct ibs_sharing *sharing, const struct touch *key,
 		     const struct transient *trans, const struct ibs_op *op)
 {
@@ -224,8 +225,9 @@ static int add_touch(struct ibs_sharing *sharing, const struct touch *key,
 
 	if (!touch)
 		return -ENOMEM;
-	if (!touch->samples++) {
-		host->keep_site(host, key->code);
+	if (touch->samples++) {
+		host->release_site(host, key->code);
+	} else {
 		touch->data = host->hold_data_site(host, trans->pid, op->address);
 		touch->period = IBS_NEVER;
 		touch->cpu = trans->cpu;
@@ -240,7 +242,7 @@ static int add_touch(struct ibs_sharing *sharing, const struct touch *key,
 }
 
 int ibs_sharing_add(struct ibs_sharing *sharing, const struct ibs_cpu *cpu,
-		    const struct transient *trans, uint32_t code, const struct ibs_op *op)
+		    const struct transient *trans, const struct ibs_op *op)
 {
 	const uint64_t line = LINE_OF(op->phys_address ?: op->address);
 	const uint32_t space = op->phys_address ? 0 : space_of(trans->pid, op->address);
@@ -260,7 +262,7 @@ int ibs_sharing_add(struct ibs_sharing *sharing, const struct ibs_cpu *cpu,
 		.pid = trans->pid,
 		.address = op->address,
 		.thread = thread,
-		.code = code,
+		.code = sharing->host->hold_site(sharing->host, trans, OPD_SITE_NO_CALLERS),
 		.width = op->width,
 		.reads = (op->flags & IBS_LOAD) != 0,
 		.writes = writes,

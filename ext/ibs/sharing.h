@@ -69,9 +69,9 @@ struct ibs_sharing {
 int ibs_sharing_init(struct ibs_sharing *sharing, struct opd_host *host, struct op_error *err);
 void ibs_sharing_free(struct ibs_sharing *sharing);
 
-/* These give 0 or -ENOMEM. @code is a held site. */
+/* These give 0 or -ENOMEM. */
 int ibs_sharing_add(struct ibs_sharing *sharing, const struct ibs_cpu *cpu,
-		    const struct transient *trans, uint32_t code, const struct ibs_op *op);
+		    const struct transient *trans, const struct ibs_op *op);
 int ibs_sharing_store(struct ibs_sharing *sharing, uint64_t now);
 
 #endif

@@ -1,7 +1,5 @@
 #include "view.h"
 
-#include <inttypes.h>
-
 #include "gather.h"
 
 const struct opd_ext_view *const ibs_views[] = {
@@ -10,9 +8,9 @@ const struct opd_ext_view *const ibs_views[] = {
 
 static const struct opd_field code_columns[] = {
 	{ "symbol", OPD_TEXT, NULL },
-	{ "image", OPD_TEXT, NULL },
+	{ "image", OPD_TEXT, "path" },
 	{ "source", OPD_TEXT, NULL },
-	{ "address", OPD_TEXT, NULL },
+	{ "address", OPD_UINT, "address" },
 };
 
 static size_t nr_code_columns(const struct opd_report *report)
@@ -117,7 +115,7 @@ union opd_value ibs_percent(uint64_t part, uint64_t whole)
 {
 	if (!whole)
 		return OPD_NO_VALUE;
-	return (union opd_value){ .real = (double)ibs_mean(1000 * part, whole).u / 10 };
+	return (union opd_value){ .real = 100 * (double)part / (double)whole };
 }
 
 int ibs_view_columns(struct opd_report *report, const struct opd_field *columns, size_t count,
@@ -130,25 +128,16 @@ int ibs_view_columns(struct opd_report *report, const struct opd_field *columns,
 	return report->set_columns(report, all, count + nr_code_columns(report), err);
 }
 
-static const char *base_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash && *path != '[' ? slash + 1 : path;
-}
-
 int ibs_view_row(struct opd_report *report, const union opd_value *values, size_t count,
 		 const struct opd_frame *code, struct op_error *err)
 {
 	union opd_value all[OPD_MAX_FIELDS];
-	char address[24];
 
-	snprintf(address, sizeof(address), "0x%" PRIx64, code->address);
 	memcpy(all, values, count * sizeof(*all));
 	all[count++].text = code->symbol ?: "(no symbol)";
-	all[count++].text = base_name(code->image);
+	all[count++].text = code->image;
 	all[count++].text = code->source ?: "";
-	all[count].text = address;
+	all[count].u = code->address;
 	return report->add_row(report, all, err);
 }
 

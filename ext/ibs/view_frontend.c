@@ -34,7 +34,7 @@ static const struct opd_field columns[] = {
 	{ "oc_miss", OPD_UINT, NULL },	{ "l1_miss", OPD_UINT, NULL },
 	{ "l2_miss", OPD_UINT, NULL },	{ "l3_miss", OPD_UINT, NULL },
 	{ "tlb_miss", OPD_UINT, NULL }, { "walks", OPD_UINT, NULL },
-	{ "mean", OPD_UINT, "cycles" },
+	{ "mean", OPD_UINT, NULL },
 };
 
 static int add_place(const struct ibs_places *places, const struct ibs_place *place)
@@ -82,6 +82,6 @@ static int show_frontend(struct opd_report *report, struct op_error *err)
 const struct opd_ext_view ibs_frontend_view = {
 	.size = sizeof(ibs_frontend_view),
 	.name = "ibs-frontend",
-	.description = "Sampled instruction fetches, by share of all fetch cycles",
+	.description = "Sampled instruction fetches, by share of all fetch latency, in cycles",
 	.run = show_frontend,
 };

@@ -45,21 +45,18 @@ static const char *const witnesses[NR_GROUPS] = {
 };
 
 static const struct opd_field place_columns[] = {
-	{ "share", OPD_REAL, "%" },    { "loads", OPD_UINT, NULL },
-	{ "l1", OPD_UINT, NULL },      { "l2", OPD_UINT, NULL },
-	{ "l3", OPD_UINT, NULL },      { "peer", OPD_UINT, NULL },
-	{ "dram", OPD_UINT, NULL },    { "remote", OPD_UINT, NULL },
-	{ "other", OPD_UINT, NULL },   { "mean", OPD_UINT, "cycles" },
-	{ "p50", OPD_UINT, "cycles" }, { "p90", OPD_UINT, "cycles" },
-	{ "p99", OPD_UINT, "cycles" }, { "stores", OPD_UINT, NULL },
-	{ "tlb", OPD_UINT, NULL },     { "refill", OPD_UINT, "cycles" },
+	{ "share", OPD_REAL, "%" },   { "loads", OPD_UINT, NULL },  { "l1", OPD_UINT, NULL },
+	{ "l2", OPD_UINT, NULL },     { "l3", OPD_UINT, NULL },	    { "peer", OPD_UINT, NULL },
+	{ "dram", OPD_UINT, NULL },   { "remote", OPD_UINT, NULL }, { "other", OPD_UINT, NULL },
+	{ "mean", OPD_UINT, NULL },   { "p50", OPD_UINT, NULL },    { "p90", OPD_UINT, NULL },
+	{ "p99", OPD_UINT, NULL },    { "stores", OPD_UINT, NULL }, { "tlb", OPD_UINT, NULL },
+	{ "refill", OPD_UINT, NULL },
 };
 
 static const struct opd_field level_columns[] = {
-	{ "share", OPD_REAL, "%" },    { "level", OPD_TEXT, NULL },
-	{ "loads", OPD_UINT, NULL },   { "mean", OPD_UINT, "cycles" },
-	{ "p50", OPD_UINT, "cycles" }, { "p90", OPD_UINT, "cycles" },
-	{ "p99", OPD_UINT, "cycles" },
+	{ "share", OPD_REAL, "%" }, { "level", OPD_TEXT, NULL }, { "loads", OPD_UINT, NULL },
+	{ "mean", OPD_UINT, NULL }, { "p50", OPD_UINT, NULL },	 { "p90", OPD_UINT, NULL },
+	{ "p99", OPD_UINT, NULL },
 };
 
 struct bucket {
@@ -274,7 +271,8 @@ static int show_memory(struct opd_report *report, struct op_error *err)
 const struct opd_ext_view ibs_memory_view = {
 	.size = sizeof(ibs_memory_view),
 	.name = "ibs-memory",
-	.description = "Sampled loads and what served them, by share of all miss cycles",
+	.description =
+		"Sampled loads and what served them, by share of all miss latency, in cycles",
 	.run = show_memory,
 	.arguments = "levels",
 };

@@ -9,21 +9,19 @@
 #define DATA_TEXT 512
 
 static const struct opd_field access_columns[] = {
-	{ "line", OPD_UINT, NULL },    { "sharing", OPD_TEXT, NULL },
-	{ "share", OPD_REAL, "%" },    { "offset", OPD_UINT, NULL },
-	{ "width", OPD_UINT, NULL },   { "readers", OPD_UINT, NULL },
-	{ "writers", OPD_UINT, NULL }, { "samples", OPD_UINT, NULL },
-	{ "hitm", OPD_UINT, NULL },    { "mean", OPD_UINT, "cycles" },
-	{ "data", OPD_TEXT, NULL },
+	{ "line", OPD_UINT, NULL },    { "sharing", OPD_TEXT, NULL }, { "share", OPD_REAL, "%" },
+	{ "offset", OPD_UINT, NULL },  { "width", OPD_UINT, NULL },   { "readers", OPD_UINT, NULL },
+	{ "writers", OPD_UINT, NULL }, { "samples", OPD_UINT, NULL }, { "hitm", OPD_UINT, NULL },
+	{ "mean", OPD_UINT, NULL },    { "data", OPD_TEXT, NULL },
 };
 
 static const struct opd_field line_columns[] = {
-	{ "line", OPD_UINT, NULL },	{ "sharing", OPD_TEXT, NULL },
-	{ "share", OPD_REAL, "%" },	{ "readers", OPD_UINT, NULL },
-	{ "writers", OPD_UINT, NULL },	{ "samples", OPD_UINT, NULL },
-	{ "misses", OPD_UINT, NULL },	{ "hitm", OPD_UINT, NULL },
-	{ "mean", OPD_UINT, "cycles" }, { "pid", OPD_UINT, NULL },
-	{ "address", OPD_TEXT, NULL },	{ "data", OPD_TEXT, NULL },
+	{ "line", OPD_UINT, NULL },	    { "sharing", OPD_TEXT, NULL },
+	{ "share", OPD_REAL, "%" },	    { "readers", OPD_UINT, NULL },
+	{ "writers", OPD_UINT, NULL },	    { "samples", OPD_UINT, NULL },
+	{ "misses", OPD_UINT, NULL },	    { "hitm", OPD_UINT, NULL },
+	{ "mean", OPD_UINT, NULL },	    { "pid", OPD_UINT, NULL },
+	{ "address", OPD_UINT, "address" }, { "data", OPD_TEXT, NULL },
 };
 
 static const char *const verdict_names[] = {
@@ -238,7 +236,7 @@ static int name_data(const struct survey *survey, const struct run *run, char te
 	if (!data.symbol)
 		snprintf(text, DATA_TEXT, "0x%" PRIx64, run->start->line + run->start->offset);
 	else if (data.symbol_offset)
-		snprintf(text, DATA_TEXT, "%.480s+%" PRIu64, data.symbol, data.symbol_offset);
+		snprintf(text, DATA_TEXT, "%.480s+0x%" PRIx64, data.symbol, data.symbol_offset);
 	else
 		snprintf(text, DATA_TEXT, "%.480s", data.symbol);
 	return 0;
@@ -297,11 +295,9 @@ static int add_line(struct survey *survey, const struct line *line)
 {
 	const struct run *run = &line->run;
 	struct cells cells;
-	char address[24];
 
 	if (fill_cells(survey, run, &cells) < 0)
 		return op_failure(survey->err->code);
-	snprintf(address, sizeof(address), "0x%" PRIx64, run->start->line);
 
 	const union opd_value row[OP_COUNT_OF(line_columns)] = {
 		{ .i = line - survey->lines.at + 1 },
@@ -314,7 +310,7 @@ static int add_line(struct survey *survey, const struct line *line)
 		cells.hitm,
 		cells.mean,
 		{ .u = run->start->pid ?: OPD_NO_VALUE.u },
-		{ .text = address },
+		{ .u = run->start->line },
 		{ .text = cells.data },
 	};
 
@@ -382,7 +378,8 @@ static int show_sharing(struct opd_report *report, struct op_error *err)
 const struct opd_ext_view ibs_sharing_view = {
 	.size = sizeof(ibs_sharing_view),
 	.name = "ibs-sharing",
-	.description = "Cache lines that threads contend for, false sharing first",
+	.description =
+		"Cache lines that threads contend for, false sharing first; latencies in cycles",
 	.run = show_sharing,
 	.arguments = "lines",
 };
