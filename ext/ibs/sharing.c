@@ -198,9 +198,7 @@ static int empty_touches(struct ibs_sharing *sharing)
 		const struct episode episode = episode_at(next, touches + count);
 
 		if (episode.samples < IBS_MIN_EPISODE) {
-			/* Given until the sync, it might have grown. */
-			if (count == IBS_MAX_TOUCHES)
-				sharing->totals[IBS_SIEVE_EVICTED_SAMPLES].u += episode.samples;
+			sharing->totals[IBS_SIEVE_EVICTED_SAMPLES].u += episode.samples;
 		} else {
 			rc = has_rivals(&sharing->judge, &episode);
 			if (rc > 0)

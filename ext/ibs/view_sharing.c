@@ -336,13 +336,14 @@ static void admit_limits(const struct survey *survey)
 		report->note(report, "This CPU does not report widths; each access counts as one "
 				     "byte.");
 	if (!totals[IBS_SIEVE_PHYSICAL])
-		report->note(report, "Memory shared between processes is not covered: the samples "
-				     "have no physical addresses. Record as root for those.");
+		report->note(report, "No physical addresses, so no sharing between processes is "
+				     "seen; record as root for that.");
 	if (totals[IBS_SIEVE_EVICTED_LINES] || totals[IBS_SIEVE_EVICTED_SAMPLES])
 		report->note(report,
-			     "To bound memory, %" PRIu64 " cold lines that had changed hands and "
-			     "%" PRIu64 " samples of such lines were evicted.",
-			     totals[IBS_SIEVE_EVICTED_LINES], totals[IBS_SIEVE_EVICTED_SAMPLES]);
+			     "Too cold to keep: %" PRIu64
+			     " samples of lines that changed hands; %" PRIu64
+			     " such lines were evicted.",
+			     totals[IBS_SIEVE_EVICTED_SAMPLES], totals[IBS_SIEVE_EVICTED_LINES]);
 }
 
 static int show_sharing(struct opd_report *report, struct op_error *err)

@@ -187,7 +187,7 @@ class Sharing(Case):
                 script.bounce("count_own", at("per_thread") + 8 * thread, thread=thread)
         self.assertEqual(self.lines(script), [("false", "per_thread")])
         self.assertEqual(sum(row["samples"] for row in self.view("ibs-line-touches")), 198)
-        self.assertRegex(self.text("ibs-sharing"), r"32\d\d\d samples .* evicted")
+        self.assertRegex(self.text("ibs-sharing"), r" 40000 samples .* [1-9]\d* such lines were evicted")
 
 
 class Memory(Case):
