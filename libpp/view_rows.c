@@ -75,10 +75,12 @@ static int compare_by(const struct sorting *sorting, const struct sort_key *key,
 	/* Empty cells come last either way. */
 	if (!pp_has_value(type, x) || !pp_has_value(type, y))
 		return pp_has_value(type, y) - pp_has_value(type, x);
-	if (type == OPD_SITE)
-		return sorting->sign * strcmp(key->labels[a], key->labels[b]);
-	if (type == OPD_TEXT)
-		return sorting->sign * strcmp(x.text, y.text);
+	if (type == OPD_SITE || type == OPD_TEXT) {
+		const int order = type == OPD_SITE ? strcmp(key->labels[a], key->labels[b])
+						   : strcmp(x.text, y.text);
+
+		return sorting->sign * OP_COMPARE(order, 0);
+	}
 	if (type == OPD_REAL)
 		return sign * OP_COMPARE(x.real, y.real);
 	return sign * (type == OPD_INT ? OP_COMPARE(x.i, y.i) : OP_COMPARE(x.u, y.u));

@@ -1,4 +1,6 @@
 /* What views are given and how they are written, and events that are details or have means. */
+#include "libpp/annotate_margin.h"
+#include "libpp/details.h"
 #include "tests/unit/pp_session.h"
 
 #define LONG_TEXT "a name that is much too long to stand in the middle"
@@ -254,6 +256,43 @@ START_TEST(a_latency_has_a_mean)
 	assert_report("event:DELAY", "1        75.0000  300.0    g\n");
 }
 
+START_TEST(a_margin_with_a_mean_has_titles)
+{
+	OP_AUTO(pp_selection_free) struct pp_selection selection = { 0 };
+	OP_AUTO(pp_profile_free) struct pp_profile profile = { 0 };
+	OP_AUTO(pp_margin_free) struct pp_margin margin = { 0 };
+	OP_AUTO_FREE char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	record((struct samples){ 9, "/a", .event = derived("X_ALL", 0) });
+	record((struct samples){ 7, "/a", .event = derived("X_HIT", OPDB_EVENT_DETAIL) });
+	record((struct samples){ 5, "/b", .event = derived("X_MISPREDICTED_JUMP", 0) });
+	record((struct samples){ 2, "/a", .weight = 75,
+				 .event = derived("X_DELAY", OPDB_EVENT_MEAN) });
+	commit();
+	assert_ok(pp_select(&selection, &options, &err));
+	pp_hide_details(&selection, NULL);
+	assert_ok(pp_profile_build(&profile, &selection, &err));
+	assert_ok(pp_margin_init(&margin, &profile, &err));
+	pp_margin_put_legend(&margin, out);
+	pp_margin_put_titles(&margin, out);
+	pp_margin_add_row(&margin, profile.rows.at);
+	pp_margin_put(&margin, out);
+	pp_margin_add_row(&margin, profile.rows.at);
+	pp_margin_put_figures(&margin, out);
+	fclose(out);
+	ck_assert_str_eq(text, "\nThe margin, from the left:\n"
+			       "  X_ALL: count, %\n"
+			       "  X_MISPREDICTED_JUMP: count\n"
+			       "  X_DELAY: count, % of all cycles, mean cycles\n"
+			       "              MISPRED                       :\n"
+			       "  ALL            JUMP DELAY                 :\n"
+			       "count       %   count count       %    mean :\n"
+			       "    9 100.000       .     2 100.000    37.5 :"
+			       "ALL 9 (100.0%), DELAY 2 (100.0%, mean 37.5) ");
+}
+
 void add_tests(TCase *tests)
 {
 	add_session_fixture(tests);
@@ -264,4 +303,5 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, details_wait_to_be_asked_for);
 	tcase_add_test(tests, details_alone_are_shown);
 	tcase_add_test(tests, a_latency_has_a_mean);
+	tcase_add_test(tests, a_margin_with_a_mean_has_titles);
 }
