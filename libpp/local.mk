@@ -46,7 +46,7 @@ PP_TEST_LIBS = $(UNIT_LIBS) $(PP_LIBS) $(DB_LIBS) $(OP_LIBS)
 check_PROGRAMS += tests/unit/test_pp_formats tests/unit/test_pp_layout tests/unit/test_pp_names \
 	tests/unit/test_pp_select tests/unit/test_pp_stacks tests/unit/test_pp_lookups \
 	tests/unit/test_pp_events tests/unit/test_pp_views
-tests_unit_test_pp_views_SOURCES = tests/unit/test_pp_views.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_views_SOURCES = tests/unit/test_pp_views.c $(PP_TEST_FIXTURE) libpp/annotate_margin.c
 tests_unit_test_pp_views_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_events_SOURCES = tests/unit/test_pp_events.c $(PP_TEST_FIXTURE)
 tests_unit_test_pp_events_LDADD = $(PP_TEST_LIBS)

@@ -298,7 +298,7 @@ static int put_symbols(const struct pp_writer *writer, struct pp_profile *profil
 	struct op_error *err = writer->err;
 	const struct pp_options *options = profile->options;
 	const size_t nr_classes = profile->classes.count;
-	OP_AUTO_FREE struct tally *tallies = calloc(2 * nr_classes, sizeof(*tallies));
+	OP_AUTO_FREE struct tally *tallies = calloc(2 * nr_classes + 1, sizeof(*tallies));
 	struct symbol_table table = { out, profile, .vma_digits = VMA_WIDTH - 1, .wholes = tallies,
 				      .ratios = writer->ratios };
 
