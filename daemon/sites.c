@@ -275,7 +275,10 @@ uint32_t opd_sites_hold_named(struct opd_sites *sites, uint32_t caller, struct o
 
 	sweep_if_crowded(sites);
 
-	const uint32_t site = get_frame(sites, caller, frame, symbol);
+	/* A variable calls nothing, and must not get into the stack of a count. */
+	const struct opd_site_node *node = &sites->nodes.at[caller];
+	const uint32_t parent = opdb_is_data(node->key.offset) ? node->root : caller;
+	const uint32_t site = get_frame(sites, parent, frame, symbol);
 
 	return hold(sites, site, sites->nodes.at[caller].time);
 }
