@@ -219,7 +219,8 @@ int opd_feature_check(struct opd_feature *feature, int result)
 		return result;
 	if (!*feature->failure.text)
 		op_set_error(&feature->failure, -result, "%s", strerror(-result));
-	if (!feature->has_failed)
+	/* An import ends with the failure, and says so itself. */
+	if (!feature->has_failed && feature->all->sampling)
 		op_notice(feature->all->log, "feature %s failed and is detached: %s",
 			  feature->code->name, feature->failure.text);
 	feature->has_failed = true;

@@ -430,23 +430,28 @@ void opd_tally_count(struct opd_tally *tally, struct opdb_count *count, uint32_t
 		opd_tally_lose(tally, event, tally->no_room ?: OPDB_LOST_MEMORY, samples);
 }
 
-void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event, uint64_t weight)
+static struct opdb_count *key_of_hit(struct opd_tally *tally, struct opd_hit *hit)
 {
-	const struct opd_image *image = hit->leaf.image;
-
 	choose_stand_ins(tally, hit->process->jit, hit->tid, hit->time);
 	if (!hit->has_key && !tally->no_room)
 		hit->has_key = make_key(&hit->key, id_of_code(tally, hit->leaf.image),
 					hit->leaf.offset, id_of_context(tally, hit),
 					id_of_stack(tally, hit->callers, hit->depth));
-	opd_tally_count(tally, hit->has_key ? &hit->key : NULL, event, 1, weight);
+	return hit->has_key ? &hit->key : NULL;
+}
+
+void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event, uint64_t weight)
+{
+	const struct opd_image *image = hit->leaf.image;
+
+	opd_tally_count(tally, key_of_hit(tally, hit), event, 1, weight);
 	if (hit->has_key && image == image->owner->fixed[OPD_IMAGE_UNKNOWN])
 		opd_tally_lose(tally, event, OPDB_LOST_UNMAPPED, 1);
 }
 
 void opd_tally_share(struct opd_tally *tally, struct opd_hit *hit, struct opd_share share)
 {
-	opd_tally_count(tally, hit->has_key ? &hit->key : NULL, share.event, 0, share.weight);
+	opd_tally_count(tally, key_of_hit(tally, hit), share.event, 0, share.weight);
 }
 
 void opd_tally_place(struct opd_tally *tally, struct opd_place place, uint32_t event,

@@ -80,7 +80,7 @@ static int select_events(struct ibs *ibs, enum ibs_unit kind, struct op_error *e
 
 	if (check_choice(ibs, kind, err) < 0)
 		return op_failure(err->code);
-	selection->count = 0;
+	*selection = (struct ibs_selection){ 0 };
 	for (unsigned int counter = 0; counter < ibs_nr_events; counter++) {
 		const struct ibs_event *event = &ibs_events[counter];
 
@@ -89,8 +89,7 @@ static int select_events(struct ibs *ibs, enum ibs_unit kind, struct op_error *e
 			continue;
 		if (ibs->host->declare_event(ibs->host, counter, unit->period, err) < 0)
 			return op_failure(err->code);
-		selection->counters[selection->count] = (uint8_t)counter;
-		selection->tests[selection->count++] = event->test;
+		ibs_select(selection, counter);
 	}
 	return kind == IBS_OP && !ibs->gather ? ibs_gather_new(&ibs->gather, ibs->host, err) : 0;
 }

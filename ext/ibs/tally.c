@@ -1,22 +1,31 @@
 #include "tally.h"
 
-/* About 10 MB. The sites that come after these are counted sample by sample. */
-#define MAX_SUMMED 8192
+/* Up to 1.3 kB each. The sites that come after these are counted sample by sample. */
+#define MAX_SUMMED 32768
 
 struct ibs_sum {
 	uint64_t samples, weight;
 };
 
-/* Which events match is too random to predict, so this has no branch on it. */
-static unsigned int match(const struct ibs_selection *selection, uint64_t flags, uint8_t *counters)
+void ibs_select(struct ibs_selection *selection, unsigned int counter)
 {
-	unsigned int count = 0;
+	const struct ibs_event *event = &ibs_events[counter];
 
-	for (unsigned int i = 0, end = selection->count; i < end; i++) {
-		counters[count] = selection->counters[i];
-		count += !(selection->tests[i] & ~flags);
-	}
-	return count;
+	for (size_t byte = 0; byte < OP_COUNT_OF(selection->allowed); byte++)
+		for (unsigned int value = 0; value <= UINT8_MAX; value++)
+			if (!((uint8_t)(event->test >> 8 * byte) & ~value))
+				selection->allowed[byte][value] |= IBS_BIT(selection->count);
+	selection->measures[selection->count] = (uint8_t)event->measure;
+	selection->counters[selection->count++] = (uint8_t)counter;
+}
+
+static uint64_t match(const struct ibs_selection *selection, uint64_t flags)
+{
+	uint64_t events = UINT64_MAX;
+
+	for (size_t byte = 0; byte < OP_COUNT_OF(selection->allowed); byte++, flags >>= 8)
+		events &= selection->allowed[byte][(uint8_t)flags];
+	return events;
 }
 
 /* Leaves one hold on the site, however often it is hit. */
@@ -47,12 +56,10 @@ int ibs_tally_add(struct ibs_tally *tally, struct ibs_binary *binary,
 		return -ENOMEM;
 
 	struct ibs_sum *sums = hit->site ? tally->sites.at[hit->site].sums : NULL;
-	uint8_t counters[IBS_MAX_EVENTS];
-	const unsigned int count = match(selection, hit->flags, counters);
 
-	for (unsigned int i = 0; i < count; i++) {
-		const unsigned int counter = counters[i];
-		const enum ibs_measure measure = ibs_events[counter].measure;
+	for (uint64_t left = match(selection, hit->flags); left; left &= left - 1) {
+		const unsigned int counter = selection->counters[__builtin_ctzll(left)];
+		const enum ibs_measure measure = selection->measures[__builtin_ctzll(left)];
 		const uint64_t weight = hit->measures[measure];
 		const bool matches = weight || measure == IBS_PERIOD;
 

@@ -9,12 +9,16 @@
 
 #include "events.h"
 
-/* The events that one unit's samples are tested for. */
+/* The events that one unit's samples are tested for. Start with zeros. */
 struct ibs_selection {
 	unsigned int count;
-	uint8_t counters[IBS_MAX_EVENTS];
-	uint64_t tests[IBS_MAX_EVENTS];
+	uint8_t counters[IBS_MAX_UNIT_EVENTS];
+	uint8_t measures[IBS_MAX_UNIT_EVENTS];
+	/* For each value of each byte of a sample's flags, a bit for the events that it allows. */
+	uint64_t allowed[sizeof(uint64_t)][UINT8_MAX + 1];
 };
+
+void ibs_select(struct ibs_selection *selection, unsigned int counter);
 
 /* A sample, as far as events are concerned. */
 struct ibs_hit {

@@ -10,6 +10,7 @@ WORKLOADS = {
     "interp.py": "/usr/bin/python3 {workloads}/interp.py 5",
     "interp.py 10": "/usr/bin/python3 {workloads}/interp.py 10",
     "churn.sh": "sh {workloads}/churn.sh 60",
+    "2M ops": "/usr/bin/python3 {workloads}/../bench/ibs_data.py /usr/bin/python3 2000000",
 }
 
 
@@ -86,5 +87,18 @@ BENCHMARKS = [
             Target("wall", 1 / 15, of="perf"),
             Target("wall", of="cat"),
             Target("private", 100 * MB),
+        ]),
+    Benchmark(
+        "ibs", "2,000,000 made-up IBS op samples, into every event", ["2M ops"],
+        prepare="{workload}",
+        tools={
+            "opscope": Tool("opimport ../perf.data", "opreport -l"),
+            "perf": Tool("perf report -i ../perf.data --stdio"),
+        },
+        targets=[
+            Target("wall", 1.0),
+            Target("wall", 1 / 5, of="perf"),
+            Target("cpu", of="perf"),
+            Target("private"),
         ]),
 ]
