@@ -14,6 +14,8 @@
 /* Of recorded time. A sync for every five seconds of it would take longer than the reading. */
 #define WINDOW (60 * OP_SEC)
 #define EARLY_BYTES ((uint64_t)16 << 20)
+/* Each sync has features hand over all their sums, so with one at work syncs must be few. */
+#define FEATURE_SYNC_BYTES ((size_t)24 << 20)
 #define MAX_COUNTERS (1U << 20)
 
 /* A counter's value when it was last read. One that threads inherit is read for each alone. */
@@ -203,6 +205,13 @@ static void on_record(struct opd_perf_file *file, struct opd_perf_event *event,
 		sink->record(sink, event ? &event->stream : &made_up, record, OPD_NO_CPU);
 }
 
+static bool is_batch_full(const struct replay *replay)
+{
+	return replay->pipeline->features.loaded.count
+		       ? opd_parcel_bytes(&replay->pipeline->tally.parcel) > FEATURE_SYNC_BYTES
+		       : opd_syncer_is_large(replay->syncer);
+}
+
 static int on_pause(struct opd_perf_file *file, struct op_error *err)
 {
 	struct replay *replay = op_container_of(file, struct replay, file);
@@ -214,7 +223,7 @@ static int on_pause(struct opd_perf_file *file, struct op_error *err)
 	const bool is_early = !replay->has_handed_over && file->size_read > EARLY_BYTES &&
 			      replay->origin.kernel && replay->origin.kernel->parcel_serial;
 
-	if (is_early || opd_syncer_is_large(replay->syncer)) {
+	if (is_early || is_batch_full(replay)) {
 		replay->has_handed_over = true;
 		hand_over(replay);
 		replay->pipeline->tally.clock.start = replay->pipeline->tally.clock.now;

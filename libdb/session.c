@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <opscope/file.h>
+#include <opscope/text.h>
 
 /* A session is renamed to this before it is removed, so that nobody sees half of it. */
 #define TRASH ".removing"
@@ -199,6 +200,17 @@ int opdb_draft_open(struct opdb_session_dir *draft, const struct opdb_session_di
 	return draft->samples_fd < 0 ? fail_to_use(dir->path, "/samples/" DRAFT, err) : 0;
 }
 
+/* A feature's logs are reached by links that lie beside the session. They follow it. */
+static void finish_move(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir)
+{
+	OP_AUTO_DIR DIR *links = op_open_dir(draft->samples_fd, ".");
+
+	for (const char *name; links && (name = op_next_name(links));)
+		if (op_ends_with(name, ".log"))
+			linkat(draft->samples_fd, name, dir->samples_fd, name, 0);
+	fsync(dir->samples_fd);
+}
+
 int opdb_draft_publish(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
 		       struct op_error *err)
 {
@@ -211,7 +223,7 @@ int opdb_draft_publish(const struct opdb_session_dir *draft, const struct opdb_s
 		return rc;
 	if (renameat(draft->samples_fd, OPDB_CURRENT, dir->samples_fd, OPDB_CURRENT) < 0)
 		return op_fail_errno(err, "cannot create %s/samples/%s", dir->path, OPDB_CURRENT);
-	fsync(dir->samples_fd);
+	finish_move(draft, dir);
 	return 0;
 }
 
@@ -257,7 +269,7 @@ int opdb_draft_exchange(const struct opdb_session_dir *draft, const struct opdb_
 		return opdb_draft_publish(draft, dir, err);
 	if (renameat2(draft->samples_fd, OPDB_CURRENT, dir->samples_fd, OPDB_CURRENT,
 		      RENAME_EXCHANGE) == 0) {
-		fsync(dir->samples_fd);
+		finish_move(draft, dir);
 		return 0;
 	}
 	/* Where the file system cannot exchange, the old session becomes the previous one. */

@@ -8,23 +8,8 @@
 
 #include <inttypes.h>
 
+#include "latency.h"
 #include "options.h"
-
-static const char *const level_names[IBS_NR_LEVELS] = {
-	[IBS_LEVEL_L1] = "L1",
-	[IBS_LEVEL_MISS_BUFFER] = "miss-buffer",
-	[IBS_LEVEL_L2] = "L2",
-	[IBS_LEVEL_L3] = "L3",
-	[IBS_LEVEL_NEAR_CACHE] = "near-cache",
-	[IBS_LEVEL_FAR_CACHE] = "far-cache",
-	[IBS_LEVEL_DRAM] = "DRAM",
-	[IBS_LEVEL_REMOTE_DRAM] = "remote-DRAM",
-	[IBS_LEVEL_SLOW_MEMORY] = "slow-memory",
-	[IBS_LEVEL_EXTENSION] = "extension",
-	[IBS_LEVEL_PEER] = "peer",
-	[IBS_LEVEL_IO] = "IO",
-	[IBS_LEVEL_UNCACHED] = "uncached",
-};
 
 struct line {
 	char text[256]; /* twice what the longest takes */
@@ -78,7 +63,7 @@ void ibs_log_op(struct opd_host *host, unsigned int mask, const struct transient
 		add_field(&line, op->phys_address, "0x%" PRIx64, op->phys_address);
 		add_field(&line, true, "%s", kind_of_access(op->flags));
 		add_field(&line, op->width, "%u", op->width);
-		add_field(&line, true, "%s", level_names[op->level] ?: "");
+		add_field(&line, true, "%s", ibs_level_names[op->level]);
 		add_field(&line, op->miss_latency, "%u", op->miss_latency);
 		end_line(&line, host, "ibs_memaccess.log");
 	}
