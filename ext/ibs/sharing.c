@@ -9,8 +9,7 @@ struct touch {
 	uint32_t pid;
 	uint64_t address;
 	uint32_t thread, code;
-	uint32_t width;
-	uint16_t reads, writes;
+	uint16_t width, reads, writes, tells_hitm;
 
 	struct ibs_period period;
 	uint32_t cpu, data;
@@ -33,6 +32,7 @@ const struct opd_field ibs_touch_fields[] = {
 	[IBS_TOUCH_WIDTH] = { "width", OPD_UINT, "bytes" },
 	[IBS_TOUCH_READS] = { "reads", OPD_UINT, NULL },
 	[IBS_TOUCH_WRITES] = { "writes", OPD_UINT, NULL },
+	[IBS_TOUCH_TELLS_HITM] = { "tells_hitm", OPD_UINT, NULL },
 	[IBS_TOUCH_SAMPLES] = { "samples", OPD_UINT, NULL },
 	[IBS_TOUCH_MISSES] = { "misses", OPD_UINT, NULL },
 	[IBS_TOUCH_CYCLES] = { "latency", OPD_UINT, "cycles" },
@@ -41,7 +41,6 @@ const struct opd_field ibs_touch_fields[] = {
 };
 
 const struct opd_field ibs_sieve_fields[] = {
-	[IBS_SIEVE_TELLS_HITM] = { "tells_hitm", OPD_UINT, NULL },
 	[IBS_SIEVE_ACCESSES] = { "accesses", OPD_UINT, NULL },
 	[IBS_SIEVE_PHYSICAL] = { "physical", OPD_UINT, NULL },
 	[IBS_SIEVE_STORED] = { "stored", OPD_UINT, NULL },
@@ -67,8 +66,7 @@ static const struct opd_table sieve_table = {
 	.description = "Data addresses searched for contention, and what became of them",
 	.fields = ibs_sieve_fields,
 	.nr_fields = IBS_SIEVE_FIELDS,
-	.keys = IBS_BIT(IBS_SIEVE_ACCESSES) - 1,
-	.deltas = IBS_BIT(IBS_SIEVE_FIELDS) - IBS_BIT(IBS_SIEVE_ACCESSES),
+	.deltas = IBS_BIT(IBS_SIEVE_FIELDS) - 1,
 };
 
 int ibs_sharing_init(struct ibs_sharing *sharing, struct opd_host *host, struct op_error *err)
@@ -168,6 +166,7 @@ static void store_episode(struct ibs_sharing *sharing, const struct episode *epi
 			[IBS_TOUCH_WIDTH].u = touch->width,
 			[IBS_TOUCH_READS].u = touch->reads,
 			[IBS_TOUCH_WRITES].u = touch->writes,
+			[IBS_TOUCH_TELLS_HITM].u = touch->tells_hitm,
 			[IBS_TOUCH_SAMPLES].u = touch->samples,
 			[IBS_TOUCH_MISSES].u = touch->misses,
 			[IBS_TOUCH_CYCLES].u = touch->cycles,
@@ -247,7 +246,6 @@ int ibs_sharing_add(struct ibs_sharing *sharing, const struct ibs_cpu *cpu,
 	const uint32_t thread = trans->tid ?: IDLE_THREAD | trans->cpu;
 	const bool writes = op->flags & IBS_STORE;
 
-	sharing->totals[IBS_SIEVE_TELLS_HITM].u = ibs_cpu_has(cpu, IBS_HAS_HITM);
 	sharing->totals[IBS_SIEVE_ACCESSES].u++;
 	sharing->totals[IBS_SIEVE_PHYSICAL].u += op->phys_address != 0;
 	if (!ibs_watch_access(sharing->watch, (line / IBS_LINE_SIZE) ^ (uint64_t)space << 42,
@@ -264,6 +262,7 @@ int ibs_sharing_add(struct ibs_sharing *sharing, const struct ibs_cpu *cpu,
 		.width = op->width,
 		.reads = (op->flags & IBS_LOAD) != 0,
 		.writes = writes,
+		.tells_hitm = ibs_cpu_has(cpu, IBS_HAS_HITM),
 	};
 
 	return add_touch(sharing, &key, trans, op);

@@ -34,6 +34,7 @@ enum {
 	IBS_TOUCH_WIDTH,
 	IBS_TOUCH_READS,
 	IBS_TOUCH_WRITES,
+	IBS_TOUCH_TELLS_HITM,
 	IBS_TOUCH_SAMPLES, /* the first that is no key */
 	IBS_TOUCH_MISSES,
 	IBS_TOUCH_CYCLES,
@@ -46,7 +47,6 @@ extern const struct opd_field ibs_touch_fields[IBS_TOUCH_FIELDS];
 /* What became of the data addresses. */
 #define IBS_SIEVE_TABLE "ibs-line-totals"
 enum {
-	IBS_SIEVE_TELLS_HITM, /* the key */
 	IBS_SIEVE_ACCESSES,
 	IBS_SIEVE_PHYSICAL,
 	IBS_SIEVE_STORED,

@@ -42,9 +42,14 @@ bool ibs_watch_access(struct ibs_watch *watch, uint64_t key, uint32_t thread, ui
 		.written = writes,
 	};
 
-	for (size_t way = 0; way < WAYS; way++)
+	for (size_t way = 0; way < WAYS; way++) {
 		if (set[way].tag == now.tag)
 			return revisit(&set[way], &now, cpu != IBS_ANY_CPU);
+		if (!set[way].tag) {
+			set[way] = now;
+			return false;
+		}
+	}
 
 	/* At random, so that lines which come in a fixed order cannot keep each other out. */
 	struct ibs_watched *victim = &set[(scatter(++watch->clock) >> 32) % WAYS];

@@ -18,7 +18,7 @@
 #define IBS_ANY_CPU UINT32_MAX
 
 struct ibs_watched {
-	uint32_t tag;
+	uint32_t tag;	 /* 0 in a free place; those come last in their set */
 	uint16_t thread; /* the last to touch it */
 	uint8_t cpu;
 	uint8_t score : 4;

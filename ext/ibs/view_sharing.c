@@ -64,6 +64,7 @@ struct survey {
 	struct ibs_judge judge;
 	uint64_t totals[IBS_SIEVE_FIELDS];
 	uint64_t store_miss_cost, total_cost;
+	bool tells_hitm;
 };
 
 static void free_survey(struct survey *survey)
@@ -110,6 +111,7 @@ static int add_touch(void *arg, const union opd_value *row)
 		touch->period = IBS_NEVER;
 	ibs_period_widen(&touch->period,
 			 (struct ibs_period){ time - row[IBS_TOUCH_DURATION].u, time });
+	survey->tells_hitm |= row[IBS_TOUCH_TELLS_HITM].u != 0;
 	touch->code = row[IBS_TOUCH_CODE].u;
 	touch->data = touch->data ?: row[IBS_TOUCH_DATA].u;
 	touch->samples += row[IBS_TOUCH_SAMPLES].u;
@@ -244,8 +246,7 @@ static int name_data(const struct survey *survey, const struct run *run, char te
 
 static int fill_cells(struct survey *survey, const struct run *run, struct cells *cells)
 {
-	cells->hitm = survey->totals[IBS_SIEVE_TELLS_HITM] ? (union opd_value){ .u = run->hitm }
-							   : OPD_NO_VALUE;
+	cells->hitm = survey->tells_hitm ? (union opd_value){ .u = run->hitm } : OPD_NO_VALUE;
 	cells->mean = ibs_mean(run->cycles, run->load_misses);
 	if (count_threads(survey, run, false, &cells->readers) < 0 ||
 	    count_threads(survey, run, true, &cells->writers) < 0)
@@ -322,20 +323,19 @@ static void admit_limits(const struct survey *survey)
 	struct opd_report *report = survey->report;
 	const uint64_t *totals = survey->totals;
 
-	if (!totals[IBS_SIEVE_ACCESSES]) {
-		report->note(report, "No sample that was selected has a data address.");
-		return;
-	}
-	if (!survey->lines.count)
+	/* A profile spec that names threads or CPUs selects no totals. */
+	if (!survey->lines.count && !totals[IBS_SIEVE_ACCESSES])
+		report->note(report, "No contended line among the samples selected.");
+	else if (!survey->lines.count)
 		report->note(report, "No contended line among %" PRIu64 " sampled accesses.",
 			     totals[IBS_SIEVE_ACCESSES]);
-	if (!totals[IBS_SIEVE_TELLS_HITM])
+	if (survey->lines.count && !survey->tells_hitm)
 		report->note(report, "This CPU does not report HitM; the verdicts and ranks do not "
 				     "depend on it.");
 	if (survey->lines.count && !survey->lines.at[0].run.start->width)
 		report->note(report, "This CPU does not report widths; each access counts as one "
 				     "byte.");
-	if (!totals[IBS_SIEVE_PHYSICAL])
+	if (totals[IBS_SIEVE_ACCESSES] && !totals[IBS_SIEVE_PHYSICAL])
 		report->note(report, "No physical addresses, so no sharing between processes is "
 				     "seen; record as root for that.");
 	if (totals[IBS_SIEVE_EVICTED_LINES] || totals[IBS_SIEVE_EVICTED_SAMPLES])

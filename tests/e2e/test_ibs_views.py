@@ -127,6 +127,7 @@ class Sharing(Case):
         # The first two samples of a line only draw attention to it.
         self.assertEqual(self.cells(rows, "samples hitm"), [(99, 99), (99, 99), (398, 398)])
         self.assertAlmostEqual(rows[2]["share"], 75, delta=0.2)
+        self.assertEqual(self.view("ibs-sharing", f"tgid:{PID}"), rows)
         self.assertRegex(self.view("ibs-sharing", "--debug-info")[0]["source"], r"lines\.c:\d+$")
         self.assertLessEqual(max(map(len, self.text("ibs-sharing").splitlines())), 120)
         self.refused("opreport", "--view=ibs-sharing:all", saying="lines")
@@ -187,7 +188,9 @@ class Sharing(Case):
                 script.bounce("count_own", at("per_thread") + 8 * thread, thread=thread)
         self.assertEqual(self.lines(script), [("false", "per_thread")])
         self.assertEqual(sum(row["samples"] for row in self.view("ibs-line-touches")), 198)
-        self.assertRegex(self.text("ibs-sharing"), r" 40000 samples .* [1-9]\d* such lines were evicted")
+        # One sample of each cold line, if it got a place in time.
+        dropped = re.search(r"(\d+) samples of lines that changed hands", self.text("ibs-sharing"))
+        self.assertTrue(20_000 < int(dropped[1]) <= 40_000, dropped)
 
 
 class Memory(Case):
@@ -265,6 +268,8 @@ class Counts(Case):
         self.assertEqual(self.cells(self.view("ibs-branches"),
                                     "symbol share branches taken mispredicted rate returns"),
                          [("walk", 70, 20, 7, 7, 35, 1), ("look_up", 30, 100, 97, 3, 3, 0)])
+        self.assertEqual(self.cells(self.view("ibs-branches", "event:IBS_OP_RETURNS"),
+                                    "branches returns"), [(None, 1)])
         self.refused("opreport", "--view=ibs-frontend", saying="IBS fetch.*operf -x ibs")
 
     def test_what_was_not_recorded_is_missing(self):
