@@ -71,7 +71,7 @@ bool pp_names_event(const struct pp_selection *selection, const char *word, cons
 	return pp_event_is_like(word, name);
 }
 
-static bool allows_name(const struct pp_selection *selection, const char *name)
+bool pp_allows_event(const struct pp_selection *selection, const char *name)
 {
 	const struct pp_list *words = &selection->options->spec.values[PP_TAG_EVENT];
 
@@ -134,7 +134,7 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 	char count[32];
 
 	selection->event_of[id] = PP_NONE;
-	if (!allows_name(selection, event.name) ||
+	if (!pp_allows_event(selection, event.name) ||
 	    !pp_spec_allows_setting(&selection->options->spec, event.mask, stored->period, is_rate))
 		return 0;
 	while (group < selection->events.count && !may_join(selection, id, group))

@@ -96,6 +96,8 @@ bool pp_selects_code(const struct pp_selection *selection, const struct opdb_cou
 
 /* A word names the events that are spelt so, or if the sessions have none, those like it. */
 bool pp_names_event(const struct pp_selection *selection, const char *word, const char *name);
+/* Whether the profile spec has no event: tag, or one that names it. */
+bool pp_allows_event(const struct pp_selection *selection, const char *name);
 
 /* Whether some commit has counts of both events[@a] and events[@b]. */
 bool pp_ran_together(const struct pp_selection *selection, uint32_t a, uint32_t b);

@@ -190,7 +190,7 @@ static bool has(struct opd_report *report, const char *name)
 
 	op_table_each(struct opdb_event, event, &selection->catalog->parts[OPDB_EVENTS])
 		if (strcmp(pp_text(selection, event->name), name) == 0)
-			return true;
+			return pp_allows_event(selection, name);
 	return pp_find_table(selection, name);
 }
 
