@@ -44,7 +44,10 @@ static void print_usage(FILE *out)
 		"needs\n"
 		"--system-wide or --cgroup. Virtual machines seldom have it. 'opimport' reads "
 		"what\n"
-		"'perf record -R -e ibs_op//' recorded, on any machine.\n",
+		"'perf record -R -e ibs_op//' recorded, on any machine.\n"
+		"\n"
+		"Report with 'opreport --view=' ibs-memory, ibs-branches, ibs-frontend or "
+		"ibs-sharing.\n",
 		IBS_FETCH_COUNT, IBS_OP_COUNT, IBS_FILTERED_COUNT);
 }
 

@@ -33,7 +33,8 @@ def program():
     starts = {int(line): int(address, 16) for line, address in
               re.findall(r"^shared_lines\.c +(\d+) +(0x\w+)", table, re.M)[::-1]}
     lines = {}
-    for number, text in enumerate((harness.PROGRAMS / "shared_lines.c").open(), 1):
+    source = (harness.PROGRAMS / "shared_lines.c").read_text()
+    for number, text in enumerate(source.splitlines(), 1):
         if label := re.search(r"; /\* (.*) \*/", text):
             found[label[1]], lines[label[1]] = starts[number], number
     return path, {name: BASE + address for name, address in found.items()}, lines
