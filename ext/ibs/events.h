@@ -7,7 +7,7 @@
 #include "sample.h"
 
 #define IBS_MAX_UNIT_EVENTS 64
-#define IBS_MAX_EVENTS (IBS_NR_UNITS * IBS_MAX_UNIT_EVENTS)
+#define IBS_MAX_EVENTS 128
 
 /* What a matching sample adds to an event's weight. A latency of 0 is no match. */
 enum ibs_measure {

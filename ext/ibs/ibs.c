@@ -345,7 +345,8 @@ static int ibs_adopt(void *state, const struct opd_recorded_event *event, struct
 	struct unit *unit = &ibs->units[kind];
 	const uint64_t period = event->attr->freq ? 0 : event->attr->sample_period;
 
-	(void)err;
+	if (kind == IBS_NR_UNITS)
+		return op_fail(err, EINVAL, "%s is no IBS event", event->name);
 	if (!(event->attr->sample_type & PERF_SAMPLE_RAW)) {
 		ibs->host->log(ibs->host,
 			       "%s was recorded without its registers and stays one plain event; "
@@ -382,6 +383,7 @@ static void ibs_detach(void *state)
 {
 	struct ibs *ibs = state;
 
+	ibs_tally_flush(&ibs->tally);
 	for (enum ibs_unit kind = 0; kind < IBS_NR_UNITS; kind++) {
 		const struct unit *unit = &ibs->units[kind];
 

@@ -1,5 +1,7 @@
 #include "tally.h"
 
+#include <assert.h>
+
 /* Up to 1.3 kB each. The sites that come after these are counted sample by sample. */
 #define MAX_SUMMED 32768
 
@@ -11,6 +13,7 @@ void ibs_select(struct ibs_selection *selection, unsigned int counter)
 {
 	const struct ibs_event *event = &ibs_events[counter];
 
+	assert(selection->count < IBS_MAX_UNIT_EVENTS);
 	for (size_t byte = 0; byte < OP_COUNT_OF(selection->allowed); byte++)
 		for (unsigned int value = 0; value <= UINT8_MAX; value++)
 			if (!((uint8_t)(event->test >> 8 * byte) & ~value))
@@ -49,6 +52,27 @@ static int keep(struct ibs_tally *tally, struct ibs_binary *binary, uint32_t num
 	return 0;
 }
 
+void ibs_tally_flush(struct ibs_tally *tally)
+{
+	const struct ibs_pending *pending = &tally->pending;
+	const struct ibs_selection *selection = pending->selection;
+
+	for (uint64_t left = pending->events; left; left &= left - 1) {
+		const unsigned int counter = selection->counters[__builtin_ctzll(left)];
+		const enum ibs_measure measure = selection->measures[__builtin_ctzll(left)];
+		const uint64_t weight = pending->hit.measures[measure];
+		const bool matches = weight || measure == IBS_PERIOD;
+
+		if (pending->sums) {
+			pending->sums[counter].samples += matches;
+			pending->sums[counter].weight += weight;
+		} else if (matches) {
+			tally->host->count_site(tally->host, pending->hit.site, counter, 1, weight);
+		}
+	}
+	tally->pending.events = 0;
+}
+
 int ibs_tally_add(struct ibs_tally *tally, struct ibs_binary *binary,
 		  const struct ibs_selection *selection, const struct ibs_hit *hit)
 {
@@ -56,20 +80,14 @@ int ibs_tally_add(struct ibs_tally *tally, struct ibs_binary *binary,
 		return -ENOMEM;
 
 	struct ibs_sum *sums = hit->site ? tally->sites.at[hit->site].sums : NULL;
+	const uint64_t events = match(selection, hit->flags);
 
-	for (uint64_t left = match(selection, hit->flags); left; left &= left - 1) {
-		const unsigned int counter = selection->counters[__builtin_ctzll(left)];
-		const enum ibs_measure measure = selection->measures[__builtin_ctzll(left)];
-		const uint64_t weight = hit->measures[measure];
-		const bool matches = weight || measure == IBS_PERIOD;
-
-		if (sums) {
-			sums[counter].samples += matches;
-			sums[counter].weight += weight;
-		} else if (matches) {
-			tally->host->count_site(tally->host, hit->site, counter, 1, weight);
-		}
-	}
+	for (uint64_t left = sums ? events : 0; left; left &= left - 1)
+		op_prefetch(&sums[selection->counters[__builtin_ctzll(left)]], 1);
+	ibs_tally_flush(tally);
+	tally->pending = (struct ibs_pending){ selection, events, sums, *hit };
+	if (!sums)
+		ibs_tally_flush(tally);
 	return 0;
 }
 
@@ -77,6 +95,7 @@ void ibs_tally_sync(struct ibs_tally *tally, struct ibs_binary *binary)
 {
 	struct opd_host *host = tally->host;
 
+	ibs_tally_flush(tally);
 	op_vec_each(number, &binary->sites) {
 		struct ibs_site *site = &tally->sites.at[*number];
 

@@ -32,11 +32,20 @@ struct ibs_site {
 	struct ibs_sum *sums; /* by counter, or NULL */
 };
 
+/* A hit waits for the next, while its sums are fetched into the cache. */
+struct ibs_pending {
+	const struct ibs_selection *selection;
+	uint64_t events; /* a bit for each in the selection */
+	struct ibs_sum *sums;
+	struct ibs_hit hit;
+};
+
 /* Set the host, and zero the rest. */
 struct ibs_tally {
 	struct opd_host *host;
 	OP_VEC(struct ibs_site) sites; /* by number */
 	size_t nr_summed;
+	struct ibs_pending pending;
 };
 
 /* What is kept for a binary: its sites that have been hit since the last sync. */
@@ -44,9 +53,10 @@ struct ibs_binary {
 	OP_VEC(uint32_t) sites;
 };
 
-/* Returns 0 or -ENOMEM. The site stays held until the binary's next sync. */
+/* Returns 0 or -ENOMEM. The site stays held until a sync; @selection must last until a flush. */
 int ibs_tally_add(struct ibs_tally *tally, struct ibs_binary *binary,
 		  const struct ibs_selection *selection, const struct ibs_hit *hit);
+void ibs_tally_flush(struct ibs_tally *tally);
 void ibs_tally_sync(struct ibs_tally *tally, struct ibs_binary *binary);
 void ibs_tally_free(struct ibs_tally *tally);
 

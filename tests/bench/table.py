@@ -92,7 +92,7 @@ BENCHMARKS = [
         "ibs", "2,000,000 made-up IBS op samples, into every event", ["2M ops"],
         prepare="{workload}",
         tools={
-            "opscope": Tool("opimport ../perf.data", "opreport -l"),
+            "opscope": Tool("opimport --image-path=/usr/bin ../perf.data"),
             "perf": Tool("perf report -i ../perf.data --stdio"),
         },
         targets=[

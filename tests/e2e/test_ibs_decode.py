@@ -81,7 +81,7 @@ class Events(Case):
             r"(\w+) (\w+) T main$", self.call("nm", "-S", program).stdout, re.M).groups())
         mapping = made.elf_mapping(program, (start, start + size))
         samples = draw(cpu, 200, mapping.low, mapping.high)
-        self.call("opimport", "--root=/", self.write(cpu, samples, mapping=mapping))
+        self.call("opimport", f"--image-path={program.parent}", self.write(cpu, samples, mapping=mapping))
         self.assertEqual(self.sums("symbol", "event"), {
             ("main", name): count for name, (count, _) in reckon(cpu, samples)[0].items() if count})
 
