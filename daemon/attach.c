@@ -16,9 +16,11 @@ static int resume(struct opd_collector *collector, struct opd_feature *feature,
 {
 	int rc = opd_feature_resume(feature, err);
 
-	if (rc == 0 && collector->sampling.live)
-		opd_live_enable(collector->sampling.live, feature, true);
-	return rc;
+	if (rc < 0 || !collector->sampling.live)
+		return rc;
+	opd_live_enable(collector->sampling.live, feature, true);
+	opd_agents_start(&collector->agents, feature);
+	return 0;
 }
 
 static void suspend(struct opd_collector *collector, struct opd_feature *feature)
@@ -27,6 +29,7 @@ static void suspend(struct opd_collector *collector, struct opd_feature *feature
 		return;
 	if (collector->sampling.live)
 		opd_live_enable(collector->sampling.live, feature, false);
+	opd_agents_stop(&collector->agents, feature);
 	opd_collector_settle(collector);
 	opd_feature_suspend(feature);
 }
@@ -49,7 +52,8 @@ static int attach(struct opd_collector *collector, struct opd_feature *feature,
 	opd_collector_drain(
 		collector); /* to know of every child that the sources must be opened on */
 	feature->phase = OPD_FEATURE_PAUSED;
-	if ((collector->sampling.live &&
+	if (opd_agents_check(&collector->agents, feature, err) < 0 ||
+	    (collector->sampling.live &&
 	     opd_sampling_open_sources(&collector->sampling, feature, err) < 0) ||
 	    opd_feature_publish(feature, err) < 0 ||
 	    (collector->is_sampling && resume(collector, feature, err) < 0)) {

@@ -55,6 +55,16 @@ static void on_drained(void *arg)
 		opd_syncer_sync(&collector->syncer);
 }
 
+static void catch_up(struct opd_agents *agents)
+{
+	opd_collector_drain(op_container_of(agents, struct opd_collector, agents));
+}
+
+static void on_agents_drained(struct opd_agents *agents)
+{
+	on_drained(op_container_of(agents, struct opd_collector, agents));
+}
+
 /* An event that follows a process begins a whole period afresh in each new thread. */
 static void tell_of_brief_threads(struct opd_collector *collector)
 {
@@ -76,8 +86,10 @@ static void gather(struct opd_syncer *syncer)
 	struct opd_collector *collector = op_container_of(syncer, struct opd_collector, syncer);
 	struct opd_pipeline *pipeline = &collector->pipeline;
 
-	if (syncer->requests)
+	if (syncer->requests) {
+		opd_agents_drain(&collector->agents);
 		opd_collector_settle(collector);
+	}
 	opd_collector_drain(collector);
 	if (collector->sampling.live)
 		opd_live_check_timers(collector->sampling.live);
@@ -136,7 +148,12 @@ static int open_live(struct opd_collector *collector, struct op_error *err)
 	features->sampling = &collector->sampling;
 	if (opd_tally_facts(&collector->pipeline.tally, &features->facts) < 0)
 		return op_nomem(err);
-	if (opd_sampling_resolve(&collector->sampling, err) < 0 ||
+	collector->agents = (struct opd_agents){ .features = features,
+						 .catch_up = catch_up,
+						 .drained = on_agents_drained };
+	if (opd_agents_open(&collector->agents, collector->config.dir->path, collector->loop, err) <
+		    0 ||
+	    opd_sampling_resolve(&collector->sampling, err) < 0 ||
 	    opd_live_open(&collector->sampling.live, &live, err) < 0)
 		return op_failure(err->code);
 	return opd_sampling_open_events(&collector->sampling, err);
@@ -194,6 +211,7 @@ void opd_collector_free(struct opd_collector *collector)
 	if (!collector)
 		return;
 	opd_timer_close(&collector->tick, collector->loop);
+	opd_agents_close(&collector->agents);
 	opd_live_free(collector->sampling.live);
 	opd_syncer_close(&collector->syncer);
 	opd_pipeline_close(&collector->pipeline);
@@ -270,4 +288,16 @@ const struct op_event_spec *opd_collector_event(const struct opd_collector *coll
 void opd_collector_print_features(const struct opd_collector *collector, FILE *out)
 {
 	opd_features_print(&collector->pipeline.features, out);
+	opd_agents_print(&collector->agents, out);
+}
+
+int opd_collector_environment(const struct opd_collector *collector,
+			      struct op_environment *environment, struct op_error *err)
+{
+	op_vec_each(feature, &collector->pipeline.features.loaded)
+		if (op_environment_add(environment, (*feature)->code, (*feature)->args, err) < 0)
+			return op_failure(err->code);
+	return environment->lines.count
+		       ? op_environment_direct(environment, collector->config.dir->path, err)
+		       : 0;
 }

@@ -7,6 +7,7 @@
 
 #include "daemon/loop.h"
 #include "libdb/session.h"
+#include "libop/environment.h"
 #include "libop/event.h"
 #include "libop/settings.h"
 
@@ -65,6 +66,10 @@ void opd_collector_submit(struct opd_collector *collector, struct opd_request *r
 /* @spec is FEATURE[:ARGS]. While sampling is off, the feature starts when it is turned on. */
 int opd_collector_attach(struct opd_collector *collector, const char *spec, struct op_error *err);
 int opd_collector_detach(struct opd_collector *collector, const char *name, struct op_error *err);
+
+/* Adds the variables that give a command the agents of the attached features. */
+int opd_collector_environment(const struct opd_collector *collector,
+			      struct op_environment *environment, struct op_error *err);
 
 /*
  * Reads a perf.data, or a file that a feature recognises; "-" is standard input. Part of it may be

@@ -2,6 +2,7 @@
 #ifndef DAEMON_COLLECTOR_STATE_H
 #define DAEMON_COLLECTOR_STATE_H
 
+#include "daemon/agents.h"
 #include "daemon/pipeline.h"
 #include "daemon/sampling.h"
 #include "daemon/syncer.h"
@@ -15,6 +16,7 @@ struct opd_collector {
 	struct opd_target target;
 	struct opd_sampling sampling; /* its live source is NULL when offline */
 	struct opd_pipeline pipeline;
+	struct opd_agents agents;
 	struct opd_syncer syncer;
 
 	struct opd_timer tick;

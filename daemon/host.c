@@ -2,6 +2,7 @@
 
 #include <opscope/text.h>
 
+#include "daemon/agents.h"
 #include "daemon/host_sites.h"
 #include "daemon/sampling.h"
 #include "daemon/sfile.h"
@@ -428,4 +429,6 @@ const struct opd_host opd_host_functions = {
 	.hold_named_site = opd_host_hold_named_site,
 	.keep_site = opd_host_keep_site,
 	.thread_name = opd_host_thread_name,
+	.agent_text = opd_agent_text,
+	.agent_site = opd_agent_site,
 };

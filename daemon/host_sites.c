@@ -91,9 +91,11 @@ const char *opd_host_thread_name(struct opd_host *host, uint32_t pid, uint32_t t
 }
 
 /* Places @depth of a stack's addresses. Most lie in the same mapping as the one before. */
-static void place_frames(struct opd_tasks *tasks, struct opd_thread *thread,
+static void place_frames(struct opd_tasks *tasks, struct opd_process *process,
 			 const struct opd_stack *stack, struct opd_caller *frames, size_t depth)
 {
+	struct opd_thread *thread = opd_tasks_first_thread(tasks, process->pid, stack->time);
+	const bool is_current = thread && thread->process == process;
 	const struct opd_map *map = NULL;
 
 	for (size_t i = 0; i < depth; i++) {
@@ -104,24 +106,21 @@ static void place_frames(struct opd_tasks *tasks, struct opd_thread *thread,
 		if (is_in_kernel(address))
 			place = opd_images_kernel_place(tasks->images, address, stack->time);
 		else if (!map || address < map->start || address >= map->end)
-			map = opd_tasks_find_map(tasks, thread, address, stack->time);
+			map = is_current ? opd_tasks_find_map(tasks, thread, address, stack->time)
+					 : opd_space_find(process->space, address);
 		if (!is_in_kernel(address) && map && map->executable)
 			place = opd_map_place(map, address);
 		frames[i] = (struct opd_caller){ place, false };
 	}
 }
 
-static uint32_t hold_addresses(struct opd_feature *feature, const struct opd_stack *stack)
+uint32_t opd_feature_hold_stack(struct opd_feature *feature, struct opd_process *process,
+				const struct opd_stack *stack, enum opdb_cut cut)
 {
 	struct opd_tasks *tasks = feature->all->tasks;
-	struct opd_thread *first = opd_tasks_meet(tasks, stack->pid, stack->time);
 	const size_t depth = OP_MIN(stack->depth, OP_MAX_CALLGRAPH + 1);
 	struct opd_caller frames[OP_MAX_CALLGRAPH + 2];
-
-	if (!first)
-		return 0;
-
-	struct opd_hit hit = { .process = first->process,
+	struct opd_hit hit = { .process = process,
 			       .tid = stack->tid ?: stack->pid,
 			       .cpu = stack->cpu,
 			       .time = stack->time };
@@ -130,10 +129,9 @@ static uint32_t hold_addresses(struct opd_feature *feature, const struct opd_sta
 		hit.thread_name = opd_host_thread_name(&feature->host, stack->pid, hit.tid);
 	if (!depth)
 		return hold_hit(feature, &hit, 0);
-	place_frames(tasks, first, stack, frames, depth);
+	place_frames(tasks, process, stack, frames, depth);
 	frames[depth] =
-		(struct opd_caller){ { tasks->images->fixed[OPD_IMAGE_TRUNCATED], OPDB_CUT_DEPTH },
-				     false };
+		(struct opd_caller){ { tasks->images->fixed[OPD_IMAGE_TRUNCATED], cut }, false };
 	hit.leaf = frames[0].place;
 	hit.callers = frames + 1;
 
@@ -155,7 +153,10 @@ uint32_t opd_host_hold_stack(struct opd_host *host, const struct opd_stack *thei
 		return hold_program(feature, opd_images_label(all->tasks->images, stack.app),
 				    (struct opd_place){ 0 });
 	stack.time = stack.time ?: all->time;
-	return hold_addresses(feature, &stack);
+
+	const struct opd_thread *first = opd_tasks_meet(all->tasks, stack.pid, stack.time);
+
+	return first ? opd_feature_hold_stack(feature, first->process, &stack, OPDB_CUT_DEPTH) : 0;
 }
 
 uint32_t opd_host_hold_named_site(struct opd_host *host, uint32_t caller, const char *image,

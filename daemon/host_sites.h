@@ -17,4 +17,8 @@ const char *opd_host_thread_name(struct opd_host *host, uint32_t pid, uint32_t t
 /* False for 0, and for any other site that the feature does not hold, which makes it fail. */
 bool opd_feature_holds(struct opd_feature *feature, uint64_t site);
 
+/* As hold_stack, in a process that may have ended. @cut is why it stops, if it is truncated. */
+uint32_t opd_feature_hold_stack(struct opd_feature *feature, struct opd_process *process,
+				const struct opd_stack *stack, enum opdb_cut cut);
+
 #endif

@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+
+#include <opscope/file.h>
 
 /* What shells give for a command that they cannot run, and for one that they cannot find. */
 enum {
@@ -11,12 +14,29 @@ enum {
 	NOT_FOUND = 127,
 };
 
-/* A byte through @gate means go. A successful exec closes it; a failed one sends back errno. */
+/* Gives the next packet, or NULL. */
+static char *receive(int gate)
+{
+	const ssize_t size = TEMP_FAILURE_RETRY(recv(gate, NULL, 0, MSG_PEEK | MSG_TRUNC));
+	char *text = size > 0 ? malloc((size_t)size) : NULL;
+
+	if (text && TEMP_FAILURE_RETRY(recv(gate, text, (size_t)size, 0)) == size)
+		return text;
+	free(text);
+	return NULL;
+}
+
+/*
+ * Through @gate come variables to set, and then an empty text, which means go. A successful exec
+ * closes it; a failed one sends back errno.
+ */
 static _Noreturn void become(const char *const *argv, int gate)
 {
-	char go;
+	char *line;
 
-	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+	while ((line = receive(gate)) && *line)
+		putenv(line);
+	if (!line)
 		_exit(EXIT_FAILURE);
 	execvp(argv[0], (char *const *)argv);
 
@@ -68,6 +88,30 @@ static int fail_to_run(const char *name, int code, struct op_error *err)
 	if (code == ENOENT && !is_path)
 		return op_fail(err, code, "cannot run %s: it is not in PATH", name);
 	return op_fail(err, code, "cannot run %s: %s", name, strerror(code));
+}
+
+int opd_command_set(struct opd_command *command, const char *line, struct op_error *err)
+{
+	if (send(command->gate, line, strlen(line) + 1, MSG_NOSIGNAL) < 0)
+		return op_fail_errno(err, "cannot set the environment of %s", command->name);
+	return 0;
+}
+
+const char *opd_command_file(const struct opd_command *command, char path[PATH_MAX])
+{
+	if (strchr(command->name, '/'))
+		return command->name;
+	for (const char *dir = getenv("PATH") ?: "/bin:/usr/bin";; dir++) {
+		const int size = (int)strcspn(dir, ":");
+		struct stat st;
+
+		if (op_path(path, "%.*s%s%s", size, dir, size ? "/" : "", command->name) == 0 &&
+		    access(path, X_OK) == 0 && stat(path, &st) == 0 && S_ISREG(st.st_mode))
+			return path;
+		dir += size;
+		if (!*dir)
+			return command->name;
+	}
 }
 
 int opd_command_release(struct opd_command *command, struct op_error *err)

@@ -2,6 +2,8 @@
 #ifndef DAEMON_LAUNCH_H
 #define DAEMON_LAUNCH_H
 
+#include <limits.h>
+
 #include "daemon/signals.h"
 
 struct opd_command {
@@ -15,6 +17,12 @@ struct opd_command {
  * the command gets them as they are now.
  */
 int opd_command_hold(struct opd_command *command, const char *const *argv, struct op_error *err);
+
+/* Gives one that is held the variable "NAME=value". */
+int opd_command_set(struct opd_command *command, const char *line, struct op_error *err);
+
+/* The file that it will run, as far as that can be told. It may be put in @path. */
+const char *opd_command_file(const struct opd_command *command, char path[PATH_MAX]);
 
 /* Lets it go, and returns when it has become the command, or with the reason why it could not. */
 int opd_command_release(struct opd_command *command, struct op_error *err);

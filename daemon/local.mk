@@ -1,5 +1,9 @@
 noinst_LIBRARIES += daemon/libdaemon.a
 daemon_libdaemon_a_SOURCES = \
+	daemon/agent_keys.c daemon/agent_keys.h \
+	daemon/agent_ring.c daemon/agent_ring.h \
+	daemon/agent_socket.c daemon/agent_socket.h \
+	daemon/agents.c daemon/agents.h \
 	daemon/attach.c \
 	daemon/callers.c daemon/callers.h \
 	daemon/collector.c daemon/collector.h \

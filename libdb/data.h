@@ -86,6 +86,8 @@ struct opdb_name {
 #define OPDB_LOST_MULTIPLEXED "multiplexed"  /* samples missed, and made up in weight */
 #define OPDB_LOST_MEMORY "out of memory"     /* samples dropped by the collector */
 #define OPDB_LOST_WRITE "write failed"	     /* samples of syncs that could not be stored */
+#define OPDB_LOST_AGENT "agent overflow"     /* records that an agent had no room for */
+#define OPDB_LOST_REFUSED "agents refused"   /* processes whose agents were not taken on */
 #define OPDB_LOST_MALFORMED "malformed"	     /* records that could not be decoded */
 #define OPDB_LOST_UNKNOWN "unknown type"     /* records of a recording, from a newer perf */
 #define OPDB_LOST_CUT "cut off"		     /* recordings that could not be read to their end */

@@ -184,6 +184,17 @@ static const char *thread_name(struct opd_host *host, uint32_t pid, uint32_t tid
 	return "";
 }
 
+static const char *agent_text(struct opd_host *host, struct opd_agent *agent, uint64_t key)
+{
+	return NULL;
+}
+
+static uint32_t agent_site(struct opd_host *host, struct opd_agent *agent, uint64_t key,
+			   uint32_t tid)
+{
+	return 0;
+}
+
 /* Without designators, so that the compiler objects when the host gains a member. */
 static const struct opd_host idle_host = {
 	sizeof(idle_host),
@@ -212,6 +223,8 @@ static const struct opd_host idle_host = {
 	hold_named_site,
 	keep_site,
 	thread_name,
+	agent_text,
+	agent_site,
 };
 
 static int try_feature(const struct op_event *event, const struct op_feature *feature,

@@ -84,7 +84,8 @@ static int adopt_tables(struct op_feature *feature, const struct opd_ext_options
 	    adopt(&feature->handlers, options.handlers, "opd_ext_handlers", err) < 0 ||
 	    adopt(&feature->sfile, handlers->ext_sfile, "ext_sfile table", err) < 0 ||
 	    adopt(&feature->trans, handlers->ext_trans, "ext_trans table", err) < 0 ||
-	    adopt(&feature->import, handlers->ext_import, "ext_import table", err) < 0)
+	    adopt(&feature->import, handlers->ext_import, "ext_import table", err) < 0 ||
+	    adopt(&feature->agent, handlers->ext_agent, "ext_agent table", err) < 0)
 		return op_failure(err->code);
 	if (!options.name || strcmp(options.name, feature->name) != 0)
 		return op_fail(err, EINVAL, "it calls itself '%s'; the file must be named to match",

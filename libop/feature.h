@@ -17,6 +17,7 @@ struct op_feature {
 	struct opd_ext_sfile_handlers sfile;
 	struct opd_ext_trans_handlers trans;
 	struct opd_ext_import_handlers import;
+	struct opd_ext_agent_handlers agent;
 	OP_VEC(struct opd_ext_view) views;
 	void *library; /* NULL if built in */
 };

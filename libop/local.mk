@@ -1,11 +1,13 @@
 opscopeincludedir = $(includedir)/opscope
 opscopeinclude_HEADERS = \
+	libop/include/opscope/agent.h \
 	libop/include/opscope/base.h \
 	libop/include/opscope/buf.h \
 	libop/include/opscope/error.h \
 	libop/include/opscope/ext.h \
 	libop/include/opscope/file.h \
 	libop/include/opscope/pool.h \
+	libop/include/opscope/ring.h \
 	libop/include/opscope/table.h \
 	libop/include/opscope/text.h \
 	libop/include/opscope/vec.h
@@ -19,6 +21,7 @@ libop_libopscope_a_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 noinst_LIBRARIES += libop/libop.a
 libop_libop_a_SOURCES = \
 	libop/cpuset.c libop/cpuset.h \
+	libop/environment.c libop/environment.h \
 	libop/facts.c libop/facts.h \
 	libop/feature.c libop/feature.h \
 	libop/install.c libop/install.h \

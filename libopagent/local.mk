@@ -2,6 +2,13 @@
 AGENT_CFLAGS = $(filter-out $(SANITIZER_CFLAGS),$(AM_CFLAGS)) -fPIC
 AGENT_LINK_FLAGS = $(AM_LDFLAGS) -shared -Wl,-z,defs,-z,nodelete
 
+# What a feature's agent links, and where such agents go.
+lib_LIBRARIES += libopagent/libopscope-agent.a
+libopagent_libopscope_agent_a_SOURCES = libopagent/link.c libopagent/link.h libopagent/produce.c
+libopagent_libopscope_agent_a_CFLAGS = $(AGENT_CFLAGS) -fvisibility=hidden
+featureagentexecdir = $(pkglibdir)/agents
+featureagentexec_PROGRAMS =
+
 # Automake builds a shared library without libtool only if it is called a program.
 agentexecdir = $(libdir)
 agentexec_PROGRAMS = libopagent/libopagent.so.1

@@ -26,6 +26,7 @@ int opcontrol_shutdown(struct opcontrol *control);
 int opcontrol_reset(struct opcontrol *control);
 int opcontrol_save(struct opcontrol *control);
 int opcontrol_status(struct opcontrol *control);
+int opcontrol_print_env(struct opcontrol *control);
 int opcontrol_list_events(struct opcontrol *control);
 int opcontrol_init(struct opcontrol *control);
 

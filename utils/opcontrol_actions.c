@@ -391,16 +391,58 @@ int opcontrol_status(struct opcontrol *control)
 	return rc;
 }
 
+/* The saved settings only add their plug-ins, and another user's cannot be read. */
+static void read_saved_if_possible(struct opcontrol *control)
+{
+	if (load_saved(control) < 0)
+		op_settings_free(&control->settings);
+	op_settings_merge(&control->settings, &control->options.settings);
+}
+
+static int add_agents(struct op_environment *environment, struct cli *cli, char *names)
+{
+	const struct op_feature *feature;
+	int rc = 0;
+
+	if (!*names) {
+		op_features_load_all(&cli->features, &cli->log);
+		op_vec_each(each, &cli->features.loaded)
+			rc = rc ?: op_environment_add(environment, *each, NULL, &cli->err);
+		return rc;
+	}
+	while (rc == 0 && names) {
+		rc = op_features_find(&cli->features, strsep(&names, ","), &feature, &cli->err);
+		if (rc == 0 && !feature->agent.environment)
+			rc = op_fail(&cli->err, EINVAL, "feature %s needs no agent; just attach it",
+				     feature->name);
+		rc = rc ?: op_environment_add(environment, feature, NULL, &cli->err);
+	}
+	return rc;
+}
+
+int opcontrol_print_env(struct opcontrol *control)
+{
+	OP_AUTO(op_environment_free) struct op_environment environment;
+	struct cli *cli = &control->options.cli;
+
+	op_environment_init(&environment, NULL, &cli->log);
+	read_saved_if_possible(control);
+	cli->features.path = control->settings.ext_path;
+	if (add_agents(&environment, cli, control->argument) < 0 ||
+	    op_environment_direct(&environment, control->dir, &cli->err) < 0)
+		return op_failure(cli->err.code);
+	op_vec_each(line, &environment.lines)
+		puts(*line);
+	return 0;
+}
+
 int opcontrol_list_events(struct opcontrol *control)
 {
 	struct op_error *err = &control->options.cli.err;
 	const char *argv[] = { "ophelp", "--ext-path", NULL, NULL };
 	char path[PATH_MAX];
 
-	/* The saved settings only add the events of their plug-ins; the list can do without. */
-	if (load_saved(control) < 0)
-		op_settings_free(&control->settings);
-	op_settings_merge(&control->settings, &control->options.settings);
+	read_saved_if_possible(control);
 	argv[2] = control->settings.ext_path;
 	if (!argv[2])
 		argv[1] = NULL;

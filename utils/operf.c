@@ -131,6 +131,20 @@ static int open_watches(struct operf *operf, struct op_error *err)
 	return rc;
 }
 
+static int give_agents(struct operf *operf, struct cli *cli)
+{
+	OP_AUTO(op_environment_free) struct op_environment environment;
+	char path[PATH_MAX];
+
+	op_environment_init(&environment, opd_command_file(&operf->command, path), &cli->log);
+
+	int rc = opd_collector_environment(operf->recorder.collector, &environment, &cli->err);
+
+	op_vec_each(line, &environment.lines)
+		rc = rc ?: opd_command_set(&operf->command, *line, &cli->err);
+	return rc;
+}
+
 /* Gets everything ready, while the session is as it was and the command has not run. */
 static int prepare(struct operf *operf)
 {
@@ -158,6 +172,8 @@ static int prepare(struct operf *operf)
 	recorder->config.from_exec = !has_target;
 	rc = rc ?: open_watches(operf, &cli->err);
 	rc = rc ?: recorder_open_collector(recorder);
+	if (rc == 0 && operf->command.pid)
+		rc = give_agents(operf, cli);
 	/* Some file systems hold no sockets, and a profile can do without. */
 	if (rc == 0 && recorder_serve(recorder, 0) < 0)
 		op_notice(&cli->log, "%s; opcontrol cannot reach this run", cli->err.text);

@@ -30,6 +30,7 @@
 #include <stdio.h>
 
 #include <opscope/error.h>
+#include <opscope/ring.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -208,6 +209,34 @@ struct opd_span {
 	uint64_t correlation;
 };
 
+/* ---- Agents ---- */
+
+/* The feature's agent in one process, from start until stop. See <opscope/agent.h>. */
+struct opd_agent {
+	size_t size;
+	uint32_t pid, uid; /* from the kernel, not from the program */
+	const char *app;
+
+	/* These are zero until start sets them. */
+	void *ext;
+	uint64_t settings[OPA_NR_SETTINGS]; /* for opa_setting() */
+	bool is_lossless;		    /* the program is to wait when its ring is full */
+	uint8_t reserved[7];
+};
+
+/* The variables that get a feature's agents into a program. */
+struct opd_environment {
+	size_t size;
+	/* The path of the file @name in opscope's folder of agents, or NULL if there is none. */
+	const char *(*find_agent)(struct opd_environment *environment, const char *name);
+	/* These give 0 or -ENOMEM. The last two keep what the variable has, as a list with ':'. */
+	int (*set)(struct opd_environment *environment, const char *name, const char *value);
+	int (*prepend)(struct opd_environment *environment, const char *name, const char *value);
+	int (*append)(struct opd_environment *environment, const char *name, const char *value);
+	OP_PRINTF(2, 3) void (*log)(struct opd_environment *environment, const char *fmt, ...);
+	const char *command; /* the file that operf is about to run; else NULL */
+};
+
 /* ---- The collector, as a feature sees it ---- */
 
 enum {
@@ -310,6 +339,15 @@ struct opd_host {
 	uint32_t (*keep_site)(struct opd_host *host, uint32_t site);
 	/* As of the record being handled, or "". @pid may be 0. It lasts until the next call. */
 	const char *(*thread_name)(struct opd_host *host, uint32_t pid, uint32_t tid);
+
+	/* For the record handler: what a key from opa_text() stands for, or NULL. */
+	const char *(*agent_text)(struct opd_host *host, struct opd_agent *agent, uint64_t key);
+	/*
+	 * Likewise for a stack's key, as thread @tid's. An unknown key, or 0, gives the process
+	 * alone. The site is only lent, until the handler returns.
+	 */
+	uint32_t (*agent_site)(struct opd_host *host, struct opd_agent *agent, uint64_t key,
+			       uint32_t tid);
 };
 
 /* ---- Reports, as a view sees them ---- */
@@ -456,6 +494,32 @@ struct opd_ext_import_handlers {
 	int (*adopt)(void *state, const struct opd_recorded_event *event, struct op_error *err);
 };
 
+struct opd_ext_agent_handlers {
+	size_t size;
+	/*
+	 * Runs without ext_init. @args are the feature's, for a command that operf runs; for
+	 * dormant agents, which may be attached with any, they are NULL.
+	 */
+	int (*environment)(struct opd_environment *environment, const char *args,
+			   struct op_error *err);
+	/*
+	 * For each process that has the feature's agent: after ext_attach, or when it connects.
+	 * Returns OPD_KEEP to wake the agent, OPD_DROP to leave it dormant, or fails.
+	 */
+	int (*start)(void *state, struct opd_agent *agent, struct op_error *err);
+	/*
+	 * Each record, in the order in which the program reserved them. @body is our own copy,
+	 * aligned to 8, with its size rounded up to that. It may hold anything: return OPD_DROP to
+	 * have it counted as malformed. To fail is to let one program end the feature for all.
+	 */
+	int (*record)(void *state, struct opd_agent *agent, unsigned int type, const void *body,
+		      size_t size, struct op_error *err);
+	/* Records have been lost since those that came before. They are already counted. */
+	void (*gap)(void *state, struct opd_agent *agent);
+	/* After its last record. @has_ended if it exited or ran exec; else it is being detached. */
+	void (*stop)(void *state, struct opd_agent *agent, bool has_ended);
+};
+
 /* A report for opreport --view=NAME. It runs without ext_init. */
 struct opd_ext_view {
 	size_t size;
@@ -486,6 +550,7 @@ struct opd_ext_handlers {
 	const struct opd_ext_trans_handlers *ext_trans;
 	const struct opd_ext_import_handlers *ext_import;
 	const struct opd_ext_view *const *ext_views; /* ends with NULL */
+	const struct opd_ext_agent_handlers *ext_agent;
 };
 
 struct opd_ext_options {

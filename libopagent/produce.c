@@ -1,0 +1,141 @@
+/* Writing into the ring of <opscope/ring.h>. */
+#include <sys/syscall.h>
+
+#include <opscope/base.h>
+
+#include "libopagent/link.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define NAP (OP_MSEC / 5)
+#define MAX_STALL (2 * OP_SEC)
+#define MAX_TEXT (OPA_MAX_BODY - sizeof(uint64_t) - 1)
+#define MAX_DEPTH (OPA_MAX_BODY / sizeof(uint64_t) - 2)
+
+void opa_lose(struct opa_link *link, uint64_t records)
+{
+	if (opa_peek(link))
+		__atomic_add_fetch(&opa_control_of(link)->dropped, records, __ATOMIC_RELAXED);
+}
+
+static void wake_if_wanted(struct opa_link *link, struct opa_control *control)
+{
+	if (__atomic_load_n(&control->wants_wakeup, __ATOMIC_RELAXED) &&
+	    __atomic_exchange_n(&control->wants_wakeup, 0, __ATOMIC_RELAXED))
+		opa_wake(link);
+}
+
+/* A collector that has stopped reading gets no second wait, until it says that it is back. */
+static bool wait_for_room(struct opa_link *link, uint32_t round, uint64_t tail)
+{
+	struct opa_control *control = opa_control_of(link);
+	const uint64_t deadline = op_now() + MAX_STALL;
+	const int saved = errno;
+
+	while (__atomic_load_n(&control->tail, __ATOMIC_ACQUIRE) == tail &&
+	       __atomic_load_n(&control->is_lossless, __ATOMIC_RELAXED) &&
+	       opa_round(link) == round) {
+		wake_if_wanted(link, control);
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = NAP }, NULL);
+		if (op_now() > deadline)
+			__atomic_store_n(&control->is_lossless, 0, __ATOMIC_RELAXED);
+	}
+	errno = saved;
+	return __atomic_load_n(&control->tail, __ATOMIC_ACQUIRE) != tail && opa_peek(link) == round;
+}
+
+/* Gives the position claimed, or UINT64_MAX. */
+static uint64_t claim(struct opa_link *link, uint32_t round, uint64_t size)
+{
+	struct opa_control *control = opa_control_of(link);
+
+	for (;;) {
+		const uint64_t tail = __atomic_load_n(&control->tail, __ATOMIC_ACQUIRE);
+		uint64_t head = __atomic_load_n(&control->head, __ATOMIC_RELAXED);
+		const uint64_t used = head + size - tail;
+
+		if (used > link->ring_size / 8)
+			wake_if_wanted(link, control);
+		if (used > link->ring_size) {
+			if (!wait_for_room(link, round, tail))
+				return UINT64_MAX;
+		} else if (__atomic_compare_exchange_n(&control->head, &head, head + size, true,
+						       __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+			return head;
+		}
+	}
+}
+
+static void *reserve(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
+{
+	const uint64_t words = 1 + (size + 7) / 8;
+	const uint64_t position = size > OPA_MAX_BODY ? UINT64_MAX : claim(link, round, words * 8);
+
+	if (position == UINT64_MAX)
+		return NULL;
+
+	uint64_t *header =
+		(void *)(link->area + OPA_CONTROL_SIZE + (position & (link->ring_size - 8)));
+
+	__atomic_store_n(header,
+			 (uint32_t)~opa_stamp(position) | words << 32 | (uint64_t)type << 48 |
+				 (uint64_t)round << 56,
+			 __ATOMIC_RELAXED);
+	return header + 1;
+}
+
+void *opa_reserve(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
+{
+	if (!round || opa_peek(link) != round)
+		return NULL;
+
+	void *body = reserve(link, round, type, size);
+
+	if (!body)
+		opa_lose(link, 1);
+	return body;
+}
+
+/* The body is the key, then @flags for a stack, then @bytes and for a text a NUL. */
+static uint64_t define(struct opa_link *link, uint32_t round, uint8_t type, uint64_t flags,
+		       const void *bytes, size_t size)
+{
+	if (!round || opa_peek(link) != round)
+		return 0;
+
+	const uint32_t memory = __atomic_load_n(&opa_control_of(link)->memory, __ATOMIC_RELAXED);
+	const uint64_t key = (XXH3_64bits(bytes, size) + (flags << 8 | type)) ?: 1;
+	const uint64_t mark = key ^ ((uint64_t)memory << 32 | round);
+	uint64_t *slot = &link->sent[key >> 48 & (OPA_NR_SENT - 1)];
+
+	if (__atomic_load_n(slot, __ATOMIC_ACQUIRE) == mark)
+		return key;
+
+	const size_t lead = type == OPA_STACK ? 2 : 1;
+	uint64_t *body = reserve(link, round, type, lead * 8 + size + (type == OPA_TEXT));
+
+	if (!body)
+		return 0;
+	body[0] = key;
+	memcpy(body + lead, bytes, size);
+	if (type == OPA_STACK)
+		body[1] = flags;
+	else
+		((char *)(body + lead))[size] = '\0';
+	opa_commit(body);
+	__atomic_store_n(slot, mark, __ATOMIC_RELEASE);
+	return key;
+}
+
+uint64_t opa_text(struct opa_link *link, uint32_t round, const char *text)
+{
+	return text ? define(link, round, OPA_TEXT, 0, text, strnlen(text, MAX_TEXT)) : 0;
+}
+
+uint64_t opa_addresses(struct opa_link *link, uint32_t round, const uint64_t *addresses,
+		       size_t depth, uint64_t flags)
+{
+	return define(link, round, OPA_STACK, flags | (depth > MAX_DEPTH ? OPA_STACK_TOO_DEEP : 0),
+		      addresses, OP_MIN(depth, MAX_DEPTH) * sizeof(*addresses));
+}
