@@ -43,6 +43,7 @@ struct opa_hello {
 	char feature[32];
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each writer has its cache lines */
 struct opa_control {
 	/* The collector's. */
 	uint32_t round;	      /* 0 while the agent is to lie dormant; new for each attachment */
