@@ -101,6 +101,36 @@ uint64_t opa_text(struct opa_link *link, uint32_t round, const char *text);
 uint64_t opa_addresses(struct opa_link *link, uint32_t round, const uint64_t *addresses,
 		       size_t depth, uint64_t flags);
 
+/* Where a function will return to, and the stack and frame pointers that it will leave there. */
+struct opa_caller {
+	uintptr_t pc, sp, fp;
+};
+
+/*
+ * The caller of the function that this is written in, which must not be inlined. It is good on this
+ * thread until that function returns.
+ */
+#if defined(__x86_64__) || (defined(__aarch64__) && !defined(__clang__))
+#define OPA_CALLER()                                                  \
+	((struct opa_caller){ (uintptr_t)__builtin_return_address(0), \
+			      (uintptr_t)__builtin_dwarf_cfa(),       \
+			      *(const uintptr_t *)__builtin_frame_address(0) })
+#else /* On arm64, clang's __builtin_dwarf_cfa() gives the frame pointer. */
+#define OPA_CALLER() ((struct opa_caller){ (uintptr_t)__builtin_return_address(0), 0, 0 })
+#endif
+
+#define OPA_MAX_DEPTH ((OPA_MAX_BODY - 16) / 8)
+
+/*
+ * Stores up to @room return addresses, from @caller's outwards, and gives their number. @flags is 0
+ * if they are the whole stack, and else an OPA_STACK_ value. It takes no link, and no frame
+ * pointers.
+ */
+size_t opa_walk(const struct opa_caller *caller, uint64_t *addresses, size_t room, uint64_t *flags);
+
+/* A key like opa_addresses()'s for the stack of @caller, up to OPA_MAX_DEPTH frames of it. */
+uint64_t opa_stack(struct opa_link *link, uint32_t round, const struct opa_caller *caller);
+
 #ifdef __cplusplus
 }
 #endif
