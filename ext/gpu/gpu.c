@@ -1,0 +1,57 @@
+/* The gpu feature: its handlers, and the way to its other parts. */
+#include "gpu.h"
+
+#include <opscope/base.h>
+
+#include "tables.h"
+
+static int gpu_init(void **state, struct opd_host *host, const char *args, struct op_error *err)
+{
+	struct gpu *gpu = *state = calloc(1, sizeof(*gpu));
+
+	(void)args;
+	if (!gpu)
+		return op_nomem(err);
+	gpu->host = host;
+	return gpu_store_create(&gpu->store, host, err);
+}
+
+static void gpu_deinit(void *state)
+{
+	struct gpu *gpu = state;
+
+	gpu_store_free(gpu->store);
+	free(gpu);
+}
+
+static const struct opd_ext_event *find_event(void *state, unsigned int counter)
+{
+	(void)state;
+	return counter ? NULL : &gpu_event;
+}
+
+static const struct opd_ext_sfile_handlers sfile_handlers = {
+	.size = sizeof(sfile_handlers),
+	.find_counter_event = find_event,
+};
+
+static const struct opd_ext_agent_handlers agent_handlers = {
+	.size = sizeof(agent_handlers),
+	.environment = gpu_environment,
+};
+
+static const struct opd_ext_handlers handlers = {
+	.size = sizeof(handlers),
+	.ext_init = gpu_init,
+	.ext_deinit = gpu_deinit,
+	.ext_sfile = &sfile_handlers,
+	.ext_agent = &agent_handlers,
+};
+
+const struct opd_ext_options gpu_feature = {
+	.size = sizeof(gpu_feature),
+	.name = "gpu",
+	.description =
+		"GPU kernels, copies, API calls and markers, with the stacks that launched them",
+	.handlers = &handlers,
+};

@@ -1,0 +1,18 @@
+#ifndef EXT_GPU_GPU_H
+#define EXT_GPU_GPU_H
+
+#include <opscope/ext.h>
+
+#include "store.h"
+
+/* The state that every handler gets. It is the same for all the files of one opimport. */
+struct gpu {
+	struct opd_host *host;
+	struct gpu_store *store;
+};
+
+extern const struct opd_ext_options gpu_feature;
+
+int gpu_environment(struct opd_environment *environment, const char *args, struct op_error *err);
+
+#endif
