@@ -10,6 +10,9 @@ opscopeinclude_HEADERS = \
 	libop/include/opscope/ring.h \
 	libop/include/opscope/table.h \
 	libop/include/opscope/text.h \
+	libop/include/opscope/trace.h \
+	libop/include/opscope/trace_records.h \
+	libop/include/opscope/trace_source.h \
 	libop/include/opscope/vec.h
 
 # Containers, text and files. It is static, so that a plug-in carries the copy it was built with.
