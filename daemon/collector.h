@@ -79,8 +79,9 @@ int opd_collector_import(struct opd_collector *collector, const char *path, stru
 
 struct opd_totals {
 	bool sampling;
-	bool has_kernel; /* false if kernel samples had to be given up */
-	uint64_t samples;
+	bool has_kernel;  /* false if kernel samples had to be given up */
+	uint64_t samples; /* each once, however many events a feature derives from it */
+	uint64_t spans;
 	uint64_t lost;	    /* samples and records, for any cause but a filter */
 	uint64_t throttles; /* times that the kernel paused an event */
 	uint64_t unmapped;  /* of the samples, those without an image */

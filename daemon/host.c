@@ -340,6 +340,7 @@ static void emit_span(struct opd_host *host, int table, const struct opd_span *t
 
 	if (!adopt(opd_feature_of(host), &span, sizeof(span), theirs, "span"))
 		return;
+	opd_feature_of(host)->all->tally->totals.spans++;
 	values[0].u = span.start;
 	values[1].u = span.end;
 	values[2].u = span.pid;

@@ -10,7 +10,7 @@
 #include "daemon/perf_input.h"
 
 struct opd_ordered {
-	uint64_t time, number;
+	uint64_t time;
 	struct opd_perf_record record;
 	struct opd_perf_event *event;
 };
@@ -19,9 +19,8 @@ struct opd_ordered {
 struct opd_order {
 	void (*deliver)(struct opd_order *order, const struct opd_ordered *item);
 
-	OP_VEC(struct opd_ordered) queue;
+	OP_VEC(struct opd_ordered) queue, spare; /* the spare has room to sort the queue into */
 	bool is_shuffled;
-	uint64_t nr_added;
 	uint64_t newest, newest_of_last_round;
 };
 

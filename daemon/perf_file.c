@@ -149,7 +149,7 @@ static int take_kernel_record(struct opd_perf_file *file, struct opd_perf_source
 	count_loss_once(file, record.header, time);
 	if (time && time != UINT64_MAX) {
 		source->newest = time;
-		return opd_order_add(&file->order, (struct opd_ordered){ time, 0, record, event });
+		return opd_order_add(&file->order, (struct opd_ordered){ time, record, event });
 	}
 	if (event || record.header->type != PERF_RECORD_SAMPLE)
 		file->record(file, event, record.header, 0);

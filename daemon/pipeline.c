@@ -80,12 +80,15 @@ static void count_hit(struct opd_pipeline *pipeline, const struct opd_passage *p
 	op_debug(pipeline->log, OP_TOPIC_SAMPLES,
 		 "%s: %u/%u on CPU %u in %s+0x%" PRIx64 ", %zu callers", stream->name, trans->pid,
 		 trans->tid, trans->cpu, trans->image, trans->offset, hit->depth);
-	if (stream->feature)
+	if (stream->feature) {
 		opd_feature_sample(stream->feature, trans, hit);
-	else if (opd_features_observe(&pipeline->features, trans, hit) == OPD_KEEP)
+		pipeline->tally.totals.samples += !pipeline->tally.no_room;
+	} else if (opd_features_observe(&pipeline->features, trans, hit) == OPD_KEEP) {
 		opd_tally_hit(&pipeline->tally, hit, stream->event, trans->period);
-	else
+		pipeline->tally.totals.samples += hit->has_key;
+	} else {
 		lose(pipeline, stream, OPDB_LOST_FILTERED, 1);
+	}
 	for (size_t i = 0; i < sample->nr_shares; i++)
 		opd_tally_share(&pipeline->tally, hit, sample->shares[i]);
 }

@@ -424,9 +424,7 @@ void opd_tally_count(struct opd_tally *tally, struct opdb_count *count, uint32_t
 		count->samples = samples;
 		count->weight = weight;
 	}
-	if (count && opdb_batch_count(&tally->parcel.batch, count) == 0)
-		tally->totals.samples += samples;
-	else
+	if (!count || opdb_batch_count(&tally->parcel.batch, count) < 0)
 		opd_tally_lose(tally, event, tally->no_room ?: OPDB_LOST_MEMORY, samples);
 }
 
@@ -516,6 +514,7 @@ void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *name
 	bool has_key = !tally->no_room && make_named_key(tally, named, &key);
 
 	opd_tally_count(tally, has_key ? &key : NULL, event, named->samples, named->weight);
+	tally->totals.samples += has_key ? named->samples : 0;
 }
 
 void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,

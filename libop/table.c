@@ -45,6 +45,17 @@ void op_index_clear(struct op_index *index)
 	index->used = 0;
 }
 
+/* A key has mostly just been put together, and memcmp's wide loads would wait for those stores. */
+static bool is_same_key(const char *a, const char *b, size_t size)
+{
+	size_t at = 0;
+
+	for (; at + sizeof(uint32_t) <= size; at += sizeof(uint32_t))
+		if (memcmp(a + at, b + at, sizeof(uint32_t)) != 0)
+			return false;
+	return at == size || memcmp(a + at, b + at, size - at) == 0;
+}
+
 /* The slot that holds @key, or the free one where it belongs. */
 static struct op_slot *probe(const struct op_table *table, const void *key, uint32_t hash)
 {
@@ -54,7 +65,7 @@ static struct op_slot *probe(const struct op_table *table, const void *key, uint
 		if (!slot->entry)
 			return slot;
 		if (slot->hash == hash &&
-		    memcmp(op_table_at(table, slot->entry - 1), key, table->key_size) == 0)
+		    is_same_key(op_table_at(table, slot->entry - 1), key, table->key_size))
 			return slot;
 	}
 }
@@ -67,6 +78,21 @@ void *op_table_find(const struct op_table *table, const void *key)
 	const struct op_slot *slot = probe(table, key, op_hash(key, table->key_size));
 
 	return slot->entry ? op_table_at(table, slot->entry - 1) : NULL;
+}
+
+void op_table_prefetch(const struct op_table *table, const void *keys, size_t count, size_t stride)
+{
+	const struct op_slot *slots[OP_TABLE_BATCH];
+
+	count = table->index.used ? OP_MIN(count, OP_TABLE_BATCH) : 0;
+	for (size_t i = 0; i < count; i++) {
+		const uint32_t hash = op_hash((const char *)keys + i * stride, table->key_size);
+
+		slots[i] = &table->index.slots[hash & table->index.mask];
+		__builtin_prefetch(slots[i]);
+	}
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(op_table_at(table, slots[i]->entry - (slots[i]->entry != 0)));
 }
 
 static void *add_entry(struct op_table *table, const void *bytes, size_t size)

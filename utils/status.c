@@ -105,8 +105,14 @@ void status_print(FILE *out, const char *dir, const struct op_settings *settings
 
 const char *status_format_totals(char text[STATUS_TOTALS_SIZE], const struct opd_totals *totals)
 {
-	int size = snprintf(text, STATUS_TOTALS_SIZE, "%" PRIu64 " sample%s, %" PRIu64 " lost",
-			    totals->samples, totals->samples == 1 ? "" : "s", totals->lost);
+	char spans[32] = "";
+
+	if (totals->spans)
+		snprintf(spans, sizeof(spans), ", %" PRIu64 " span%s", totals->spans,
+			 totals->spans == 1 ? "" : "s");
+
+	int size = snprintf(text, STATUS_TOTALS_SIZE, "%" PRIu64 " sample%s%s, %" PRIu64 " lost",
+			    totals->samples, totals->samples == 1 ? "" : "s", spans, totals->lost);
 
 	if (totals->throttles)
 		snprintf(text + size, STATUS_TOTALS_SIZE - (size_t)size,

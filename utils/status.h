@@ -9,7 +9,7 @@ void status_print(FILE *out, const char *dir, const struct op_settings *settings
 		  struct opd_collector *collector, uint64_t size);
 
 /* "812 samples, 0 lost", and throttling if there was any. Returns @text. */
-#define STATUS_TOTALS_SIZE 128
+#define STATUS_TOTALS_SIZE 160
 const char *status_format_totals(char text[STATUS_TOTALS_SIZE], const struct opd_totals *totals);
 
 /* Gives the totals, the size and the command that shows them. @dir is NULL for the default. */

@@ -9,12 +9,6 @@ struct ibs_load_site {
 	uint64_t l1_hits : 63; /* most loads are, and so are spared a look-up */
 };
 
-struct bucket {
-	uint32_t code;
-	uint16_t level, floor;
-	uint64_t samples, cycles;
-};
-
 const struct opd_field ibs_load_fields[] = {
 	[IBS_LOAD_CODE] = { "code", OPD_SITE, NULL },
 	[IBS_LOAD_LEVEL] = { "level", OPD_TEXT, NULL },
@@ -66,7 +60,7 @@ int ibs_latencies_init(struct ibs_latencies *latencies, struct opd_host *host, s
 	*latencies = (struct ibs_latencies){
 		.host = host,
 		.table = host->declare_table(host, &load_table, err),
-		.buckets = OP_MAP(struct bucket, samples),
+		.buckets = OP_MAP(struct ibs_bucket, samples),
 	};
 	return OP_MIN(latencies->table, 0);
 }
@@ -99,10 +93,27 @@ static int hold(struct ibs_latencies *latencies, uint32_t site)
 	return 0;
 }
 
+static void add_waiting(struct ibs_latencies *latencies)
+{
+	const struct ibs_bucket *load = latencies->waiting;
+
+	op_table_prefetch(&latencies->buckets, load, latencies->nr_waiting, sizeof(*load));
+	for (; latencies->nr_waiting; latencies->nr_waiting--, load++) {
+		struct ibs_bucket *bucket = op_table_get(&latencies->buckets, load);
+
+		if (!bucket) {
+			latencies->host->lose(latencies->host, "out of memory", 1);
+			continue;
+		}
+		bucket->samples++;
+		bucket->cycles += load->cycles;
+	}
+}
+
 int ibs_latencies_add(struct ibs_latencies *latencies, uint32_t site, const struct ibs_op *load,
 		      uint64_t now)
 {
-	if (latencies->buckets.count == MAX_KEPT || latencies->held.count == MAX_KEPT)
+	if (latencies->buckets.count >= MAX_KEPT || latencies->held.count == MAX_KEPT)
 		ibs_latencies_store(latencies, now);
 	if (hold(latencies, site) < 0)
 		return -ENOMEM;
@@ -110,20 +121,15 @@ int ibs_latencies_add(struct ibs_latencies *latencies, uint32_t site, const stru
 		latencies->sites.at[site].l1_hits++;
 		return 0;
 	}
-
-	const struct bucket key = { .code = site,
-				    .level = load->level,
-				    .floor = floor_of(load->miss_latency) };
-	struct bucket *bucket = op_table_get(&latencies->buckets, &key);
-
-	if (!bucket)
-		return -ENOMEM;
-	bucket->samples++;
-	bucket->cycles += load->miss_latency;
+	latencies->waiting[latencies->nr_waiting++] =
+		(struct ibs_bucket){ site, load->level, floor_of(load->miss_latency), 1,
+				     load->miss_latency };
+	if (latencies->nr_waiting == OP_TABLE_BATCH)
+		add_waiting(latencies);
 	return 0;
 }
 
-static void store_bucket(const struct ibs_latencies *latencies, const struct bucket *bucket,
+static void store_bucket(const struct ibs_latencies *latencies, const struct ibs_bucket *bucket,
 			 uint64_t now)
 {
 	const union opd_value row[IBS_LOAD_FIELDS] = {
@@ -139,11 +145,12 @@ static void store_bucket(const struct ibs_latencies *latencies, const struct buc
 
 void ibs_latencies_store(struct ibs_latencies *latencies, uint64_t now)
 {
-	op_table_each(struct bucket, bucket, &latencies->buckets)
+	add_waiting(latencies);
+	op_table_each(struct ibs_bucket, bucket, &latencies->buckets)
 		store_bucket(latencies, bucket, now);
 	op_table_clear(&latencies->buckets);
 	op_vec_each(site, &latencies->held) {
-		const struct bucket hits = {
+		const struct ibs_bucket hits = {
 			.code = *site,
 			.level = IBS_LEVEL_L1,
 			.samples = latencies->sites.at[*site].l1_hits,

@@ -30,10 +30,19 @@ extern const struct opd_field ibs_load_fields[IBS_LOAD_FIELDS];
 extern const char *const ibs_level_names[IBS_NR_LEVELS];
 enum ibs_level ibs_level_named(const char *name);
 
+struct ibs_bucket {
+	uint32_t code;
+	uint16_t level, floor;
+
+	uint64_t samples, cycles;
+};
+
 struct ibs_latencies {
 	struct opd_host *host;
 	int table;
 	struct op_table buckets;
+	struct ibs_bucket waiting[OP_TABLE_BATCH]; /* to be looked up together */
+	size_t nr_waiting;
 	OP_VEC(struct ibs_load_site) sites; /* by their numbers */
 	OP_VEC(uint32_t) held;
 };

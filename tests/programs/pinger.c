@@ -80,7 +80,7 @@ static void scribble(void)
 	uint64_t *ring = (void *)(pings.area + OPA_CONTROL_SIZE), noise = 1;
 	struct opa_control *control = (void *)pings.area;
 
-	for (long i = 0; i < count; i++) {
+	for (long i = 0; control && i < count; i++) {
 		const uint64_t head = control->head;
 
 		noise = noise * 6364136223846793005U + 1442695040888963407U;

@@ -74,7 +74,8 @@ static inline uint32_t opa_peek(const struct opa_link *link)
 /* The rest are for use once there has been a round. This gives what the feature set for it. */
 static inline uint64_t opa_setting(const struct opa_link *link, size_t index)
 {
-	return ((const struct opa_control *)(const void *)link->area)->settings[index];
+	return link->area ? ((const struct opa_control *)(const void *)link->area)->settings[index]
+			  : 0;
 }
 
 /*

@@ -38,6 +38,11 @@ void *op_table_find(const struct op_table *table, const void *key);
 /* Finds the entry, or adds it with a zeroed value. NULL when out of memory. */
 void *op_table_get(struct op_table *table, const void *key);
 
+/* Lets the cache misses of up to OP_TABLE_BATCH lookups overlap. The keys are @stride bytes apart.
+ */
+#define OP_TABLE_BATCH 32
+void op_table_prefetch(const struct op_table *table, const void *keys, size_t count, size_t stride);
+
 /* Adds a copy of @entry that no lookup will find, so its key may change. */
 void *op_table_append(struct op_table *table, const void *entry);
 
