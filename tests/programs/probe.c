@@ -372,17 +372,17 @@ static const struct opd_ext_view view = { sizeof(view), "probe-summary", "Sums",
 					  .run = view_summary };
 static const struct opd_ext_view *const views[] = { &view, NULL };
 static const struct opd_ext_handlers handlers = {
-	sizeof(handlers),
-	probe_init,
-	probe_deinit,
-	probe_help,
-	probe_print_stats,
-	probe_attach,
-	probe_detach,
-	&sfile,
-	&trans,
-	&import,
-	views,
+	.size = sizeof(handlers),
+	.ext_init = probe_init,
+	.ext_deinit = probe_deinit,
+	.ext_help = probe_help,
+	.ext_print_stats = probe_print_stats,
+	.ext_attach = probe_attach,
+	.ext_detach = probe_detach,
+	.ext_sfile = &sfile,
+	.ext_trans = &trans,
+	.ext_import = &import,
+	.ext_views = views,
 };
 
 const struct opd_ext_options opd_ext_feature = { sizeof(opd_ext_feature), "probe",
