@@ -4,7 +4,9 @@ AGENT_LINK_FLAGS = $(AM_LDFLAGS) -shared -Wl,-z,defs,-z,nodelete
 
 # What a feature's agent links, and where such agents go.
 lib_LIBRARIES += libopagent/libopscope-agent.a
-libopagent_libopscope_agent_a_SOURCES = libopagent/link.c libopagent/link.h libopagent/produce.c
+libopagent_libopscope_agent_a_SOURCES = libopagent/link.c libopagent/link.h libopagent/produce.c \
+	libopagent/walk.c libopagent/walk.h libopagent/walk_cfi.c libopagent/walk_object.c \
+	libopagent/walk_stack.c
 libopagent_libopscope_agent_a_CFLAGS = $(AGENT_CFLAGS) -fvisibility=hidden
 featureagentexecdir = $(pkglibdir)/agents
 featureagentexec_PROGRAMS =

@@ -11,7 +11,6 @@
 #define NAP (OP_MSEC / 5)
 #define MAX_STALL (2 * OP_SEC)
 #define MAX_TEXT (OPA_MAX_BODY - sizeof(uint64_t) - 1)
-#define MAX_DEPTH (OPA_MAX_BODY / sizeof(uint64_t) - 2)
 
 void opa_lose(struct opa_link *link, uint64_t records)
 {
@@ -67,7 +66,7 @@ static uint64_t claim(struct opa_link *link, uint32_t round, uint64_t size)
 	}
 }
 
-static void *reserve(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
+void *opa_claim(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
 {
 	const uint64_t words = 1 + (size + 7) / 8;
 	const uint64_t position = size > OPA_MAX_BODY ? UINT64_MAX : claim(link, round, words * 8);
@@ -90,7 +89,7 @@ void *opa_reserve(struct opa_link *link, uint32_t round, uint8_t type, size_t si
 	if (!round || opa_peek(link) != round)
 		return NULL;
 
-	void *body = reserve(link, round, type, size);
+	void *body = opa_claim(link, round, type, size);
 
 	if (!body)
 		opa_lose(link, 1);
@@ -104,28 +103,24 @@ static uint64_t define(struct opa_link *link, uint32_t round, uint8_t type, uint
 	if (!round || opa_peek(link) != round)
 		return 0;
 
-	const uint32_t memory = __atomic_load_n(&opa_control_of(link)->memory, __ATOMIC_RELAXED);
-	const uint64_t key = (XXH3_64bits(bytes, size) + (flags << 8 | type)) ?: 1;
-	const uint64_t mark = key ^ ((uint64_t)memory << 32 | round);
-	uint64_t *slot = &link->sent[key >> 48 & (OPA_NR_SENT - 1)];
+	const uint64_t hash =
+		type == OPA_STACK ? opa_mix_bytes(0, bytes, size) : XXH3_64bits(bytes, size);
+	const struct opa_key key = opa_key_of(link, round, hash, type, flags);
 
-	if (__atomic_load_n(slot, __ATOMIC_ACQUIRE) == mark)
-		return key;
+	if (opa_key_is_sent(&key))
+		return key.value;
 
 	const size_t lead = type == OPA_STACK ? 2 : 1;
-	uint64_t *body = reserve(link, round, type, lead * 8 + size + (type == OPA_TEXT));
+	uint64_t *body = opa_claim(link, round, type, lead * 8 + size + (type == OPA_TEXT));
 
 	if (!body)
 		return 0;
-	body[0] = key;
 	memcpy(body + lead, bytes, size);
 	if (type == OPA_STACK)
 		body[1] = flags;
 	else
 		((char *)(body + lead))[size] = '\0';
-	opa_commit(body);
-	__atomic_store_n(slot, mark, __ATOMIC_RELEASE);
-	return key;
+	return opa_key_send(&key, body);
 }
 
 uint64_t opa_text(struct opa_link *link, uint32_t round, const char *text)
@@ -136,6 +131,7 @@ uint64_t opa_text(struct opa_link *link, uint32_t round, const char *text)
 uint64_t opa_addresses(struct opa_link *link, uint32_t round, const uint64_t *addresses,
 		       size_t depth, uint64_t flags)
 {
-	return define(link, round, OPA_STACK, flags | (depth > MAX_DEPTH ? OPA_STACK_TOO_DEEP : 0),
-		      addresses, OP_MIN(depth, MAX_DEPTH) * sizeof(*addresses));
+	return define(link, round, OPA_STACK,
+		      flags | (depth > OPA_MAX_DEPTH ? OPA_STACK_TOO_DEEP : 0), addresses,
+		      OP_MIN(depth, OPA_MAX_DEPTH) * sizeof(*addresses));
 }
