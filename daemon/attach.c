@@ -125,29 +125,6 @@ int opd_collector_detach(struct opd_collector *collector, const char *name, stru
 	return 0;
 }
 
-/* Puts in @args those of every spec that names @code. */
-static int join_args(const struct op_strings *specs, const struct op_feature *code,
-		     struct op_buf *args, struct op_error *err)
-{
-	size_t count = 0;
-
-	op_vec_each(spec, specs) {
-		char name[OP_FEATURE_NAME_SIZE];
-		const char *more;
-
-		if (op_feature_split(*spec, name, &more, err) < 0 || strcmp(name, code->name) != 0)
-			continue;
-		if (count++ && !code->joint)
-			return op_fail(err, EINVAL, "feature %s is given twice; give it once",
-				       name);
-		if (args->size && *more)
-			op_put_bytes(args, code->joint, strlen(code->joint));
-		op_put_bytes(args, more, strlen(more));
-	}
-	op_put_bytes(args, "", 1);
-	return args->failed ? op_nomem(err) : 0;
-}
-
 int opd_attach_configured(struct opd_collector *collector, struct op_error *err)
 {
 	const struct op_strings *specs = &collector->config.settings->features;
@@ -162,7 +139,7 @@ int opd_attach_configured(struct opd_collector *collector, struct op_error *err)
 		    op_features_find(collector->config.features, name, &code, err) < 0)
 			return op_failure(err->code);
 		if (!opd_features_find(&collector->pipeline.features, name) &&
-		    (join_args(specs, code, &args, err) < 0 ||
+		    (op_settings_join_args(specs, code, &args, err) < 0 ||
 		     attach_named(collector, name, (const char *)args.bytes, err) < 0))
 			return op_failure(err->code);
 	}

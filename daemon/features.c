@@ -4,6 +4,7 @@
 
 #include "daemon/host.h"
 #include "daemon/sfile.h"
+#include "libop/event_trial.h"
 
 struct opd_feature *opd_features_find(const struct opd_features *features, const char *name)
 {
@@ -52,21 +53,10 @@ void opd_features_free(struct opd_features *features)
 
 static int add_requests(struct opd_feature *feature, const struct op_event *events, size_t count)
 {
-	for (const struct op_event *event = events; count--; event++) {
-		const struct opd_ext_request request = {
-			.size = sizeof(request),
-			.counter = event->counter,
-			.count = event->spec.count,
-			.is_rate = event->spec.is_rate,
-			.kernel = event->spec.kernel,
-			.user = event->spec.user,
-			.mask = event->spec.mask,
-		};
-
+	for (const struct op_event *event = events; count--; event++)
 		if (strcmp(event->feature, feature->code->name) == 0 &&
-		    op_vec_push(&feature->requests, request) < 0)
+		    op_vec_push(&feature->requests, op_event_request(event)) < 0)
 			return -ENOMEM;
-	}
 	return 0;
 }
 
@@ -115,7 +105,9 @@ static uint32_t stored_flags(const struct opd_feature *feature, unsigned int num
 	op_vec_each(request, &feature->requests)
 		if (request->counter == number)
 			flags &= ~(uint32_t)OPD_EVENT_DETAIL;
-	return OPDB_EVENT_KERNEL | OPDB_EVENT_USER |
+	return (flags & OPD_EVENT_NO_KERNEL ? 0U : OPDB_EVENT_KERNEL) |
+	       (flags & OPD_EVENT_NO_USER ? 0U : OPDB_EVENT_USER) |
+	       (flags & OPD_EVENT_RATE ? OPDB_EVENT_RATE : 0) |
 	       (flags & OPD_EVENT_DETAIL ? OPDB_EVENT_DETAIL : 0) |
 	       (flags & OPD_EVENT_MEAN ? OPDB_EVENT_MEAN : 0);
 }
@@ -134,6 +126,7 @@ static int publish_event(struct opd_feature *feature, unsigned int number, struc
 
 	const struct opd_event_description description = {
 		.name = event.name,
+		.mask = event.mask,
 		.unit = event.unit ?: "events",
 		.description = event.description,
 		.feature = feature->code->name,

@@ -7,7 +7,8 @@
 
 struct trial {
 	struct opd_host host;
-	struct opd_ext_request request;
+	const struct opd_ext_request *requests;
+	size_t nr_requests;
 	struct op_facts facts; /* read when they are first wanted */
 	int nr_tables, nr_sources;
 };
@@ -76,7 +77,9 @@ static const char *fact(struct opd_host *host, const char *key)
 
 static const struct opd_ext_request *request(struct opd_host *host, size_t index)
 {
-	return index ? NULL : &op_container_of(host, struct trial, host)->request;
+	const struct trial *trial = op_container_of(host, struct trial, host);
+
+	return index < trial->nr_requests ? &trial->requests[index] : NULL;
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -227,15 +230,44 @@ static const struct opd_host idle_host = {
 	agent_site,
 };
 
+struct opd_ext_request op_event_request(const struct op_event *event)
+{
+	return (struct opd_ext_request){
+		.size = sizeof(struct opd_ext_request),
+		.counter = event->counter,
+		.count = event->spec.count,
+		.is_rate = event->spec.is_rate,
+		.kernel = event->spec.kernel,
+		.user = event->spec.user,
+		.mask = event->spec.mask,
+	};
+}
+
+int op_feature_check(const struct op_feature *feature, const char *args,
+		     const struct op_event *events, size_t nr_events, struct op_error *err)
+{
+	if (!feature->handlers.ext_check)
+		return 0;
+
+	OP_AUTO_FREE struct opd_ext_request *requests = calloc(nr_events + 1, sizeof(*requests));
+	struct trial trial = { .host = idle_host, .requests = requests };
+
+	if (!requests)
+		return op_nomem(err);
+	for (size_t i = 0; i < nr_events; i++)
+		if (strcmp(events[i].feature, feature->name) == 0)
+			requests[trial.nr_requests++] = op_event_request(&events[i]);
+	op_set_error(err, EINVAL, "it refuses its arguments");
+	if (feature->handlers.ext_check(&trial.host, args, err) < 0)
+		return op_fail_within(err, "feature %s", feature->name);
+	return 0;
+}
+
 static int try_feature(const struct op_event *event, const struct op_feature *feature,
 		       struct op_error *err)
 {
-	const struct op_event_spec *spec = &event->spec;
-	struct trial trial = {
-		.host = idle_host,
-		.request = { sizeof(trial.request), event->counter, spec->count, spec->is_rate,
-			     spec->kernel, spec->user, spec->mask },
-	};
+	const struct opd_ext_request only = op_event_request(event);
+	struct trial trial = { .host = idle_host, .requests = &only, .nr_requests = 1 };
 	void *state = NULL;
 
 	op_set_error(err, EINVAL, "the feature %s does not start", feature->name);

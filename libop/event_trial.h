@@ -10,4 +10,11 @@
  */
 int op_event_try(const struct op_event *event, struct op_features *features, struct op_error *err);
 
+/* A feature's @event as the feature sees it. It points into @event. */
+struct opd_ext_request op_event_request(const struct op_event *event);
+
+/* Runs @feature's ext_check, if it has one. Those of @events that are its own are its requests. */
+int op_feature_check(const struct op_feature *feature, const char *args,
+		     const struct op_event *events, size_t nr_events, struct op_error *err);
+
 #endif

@@ -9,6 +9,7 @@
 
 #include <sys/types.h>
 
+#include <opscope/buf.h>
 #include <opscope/error.h>
 #include <opscope/vec.h>
 
@@ -114,6 +115,10 @@ void op_settings_free(struct op_settings *settings);
  */
 int op_settings_prepare(struct op_settings *settings, struct op_features *features,
 			const struct op_log *log, struct op_error *err);
+
+/* Puts in @args, as a string, the arguments of all the @specs that name the feature @code. */
+int op_settings_join_args(const struct op_strings *specs, const struct op_feature *code,
+			  struct op_buf *args, struct op_error *err);
 
 /* Whether the process that prepared settings name still exists. */
 bool op_settings_pid_exists(const struct op_settings *settings);

@@ -4,10 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include <opscope/buf.h>
 #include <opscope/file.h>
 #include <opscope/text.h>
 
-#include "libop/event.h"
+#include "libop/event_trial.h"
 
 #define STARTED_SIZE 96
 #define STAT_STARTTIME 22 /* its field in /proc/PID/stat */
@@ -167,26 +168,75 @@ static int prepare_image(char **image, const struct op_log *log, struct op_error
 	return 0;
 }
 
-static int prepare_event(char **text, struct op_features *features, struct op_error *err)
+static int prepare_event(char **text, struct op_event *event, struct op_features *features,
+			 struct op_error *err)
 {
 	char shortest[OP_EVENT_SPEC_SIZE];
 	struct op_event_spec spec;
-	struct op_event event;
 
 	if (op_event_parse(&spec, *text, err) < 0 ||
-	    op_event_resolve(&event, &spec, features, err) < 0)
+	    op_event_resolve(event, &spec, features, err) < 0)
 		return op_failure(err->code);
 	return replace(text, op_event_format(shortest, &spec), err);
 }
 
-static int check_feature(const char *spec, struct op_features *features, struct op_error *err)
+int op_settings_join_args(const struct op_strings *specs, const struct op_feature *code,
+			  struct op_buf *args, struct op_error *err)
 {
+	size_t count = 0;
+
+	op_vec_each(spec, specs) {
+		char name[OP_FEATURE_NAME_SIZE];
+		const char *more;
+
+		if (op_feature_split(*spec, name, &more, err) < 0 || strcmp(name, code->name) != 0)
+			continue;
+		if (count++ && !code->joint)
+			return op_fail(err, EINVAL, "feature %s is given twice; give it once",
+				       name);
+		if (args->size && *more)
+			op_put_bytes(args, code->joint, strlen(code->joint));
+		op_put_bytes(args, more, strlen(more));
+	}
+	op_put_bytes(args, "", 1);
+	return args->failed ? op_nomem(err) : 0;
+}
+
+static int check_feature(const char *spec, const struct op_settings *settings,
+			 const struct op_event *events, struct op_features *features,
+			 struct op_error *err)
+{
+	OP_AUTO(op_buf_free) struct op_buf args = { 0 };
 	const struct op_feature *feature;
 	char name[OP_FEATURE_NAME_SIZE];
-	const char *args;
-	int rc = op_feature_split(spec, name, &args, err);
+	const char *own;
 
-	return rc < 0 ? rc : op_features_find(features, name, &feature, err);
+	if (op_feature_split(spec, name, &own, err) < 0 ||
+	    op_features_find(features, name, &feature, err) < 0 ||
+	    op_settings_join_args(&settings->features, feature, &args, err) < 0)
+		return op_failure(err->code);
+	return op_feature_check(feature, (const char *)args.bytes, events, settings->events.count,
+				err);
+}
+
+/* A feature is in use if it is named, or if one of its events is. */
+static int prepare_sources(struct op_settings *settings, struct op_features *features,
+			   struct op_error *err)
+{
+	const size_t nr_events = settings->events.count;
+	OP_AUTO_FREE struct op_event *events = calloc(nr_events + 1, sizeof(*events));
+	int rc = 0;
+
+	if (!events)
+		return op_nomem(err);
+	for (size_t i = 0; rc == 0 && i < nr_events; i++)
+		rc = prepare_event(&settings->events.at[i], &events[i], features, err);
+	op_vec_each(spec, &settings->features)
+		rc = rc ?: check_feature(*spec, settings, events, features, err);
+	for (size_t i = 0; rc == 0 && i < nr_events; i++)
+		if (*events[i].feature)
+			rc = check_feature(events[i].feature, settings, events, features, err);
+	return rc;
 }
 
 static void drop_none_words(struct op_settings *settings)
@@ -208,10 +258,7 @@ int op_settings_prepare(struct op_settings *settings, struct op_features *featur
 	if (rc == 0 && settings->ext_path)
 		rc = prepare_ext_path(&settings->ext_path, err);
 	features->path = settings->ext_path;
-	op_vec_each(feature, &settings->features)
-		rc = rc < 0 ? rc : check_feature(*feature, features, err);
-	op_vec_each(event, &settings->events)
-		rc = rc < 0 ? rc : prepare_event(event, features, err);
+	rc = rc < 0 ? rc : prepare_sources(settings, features, err);
 	op_vec_each(image, &settings->images)
 		rc = rc < 0 ? rc : prepare_image(image, log, err);
 	return rc;

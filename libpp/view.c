@@ -179,6 +179,7 @@ static int describe(struct opd_report *report, uint64_t site, struct opd_frame *
 		return op_fail(err, EINVAL, "describe needs a frame whose size is set");
 	if (pp_site_describe(&host_of(report)->view->sites, site, &found, err) < 0)
 		return op_failure(err->code);
+	found.shown.label = found.label;
 	found.shown.size = OP_MIN(frame->size, sizeof(found.shown));
 	memcpy(frame, &found.shown, found.shown.size);
 	return 0;

@@ -7,10 +7,10 @@
 #define ALWAYS 0
 #define ANY_CPU 0
 
-#define EVENT(kind, name, number, flags, test, needs, measure, unit, text)                        \
-	{                                                                                         \
-		{ sizeof(struct opd_ext_event), name, unit, text, number, flags }, kind, measure, \
-			test, needs                                                               \
+#define EVENT(kind, name, number, flags, test, needs, measure, unit, text)                     \
+	{                                                                                      \
+		{ sizeof(struct opd_ext_event), name, unit, text, number, flags, NULL }, kind, \
+			measure, test, needs                                                   \
 	}
 #define COUNT(kind, name, number, rank, test, needs, text)                                         \
 	EVENT(IBS_##kind, "IBS_" #kind "_" #name, number, rank, test, needs, IBS_PERIOD, "events", \
@@ -19,48 +19,12 @@
 	EVENT(IBS_##kind, "IBS_" #kind "_" #name, number, (rank) | OPD_EVENT_MEAN, test, needs, \
 	      measure, "cycles", text)
 
-/* The numbers are OProfile's. An event that it lacks has none. */
+/*
+ * The numbers are OProfile's. An event that it lacks has none. Ops come before fetches because
+ * reports rank by the first event.
+ */
 /* clang-format off */
 const struct ibs_event ibs_events[] = {
-	COUNT(FETCH, ALL, 0xf000, HEADLINE, ALWAYS, ANY_CPU,
-	      "All sampled instruction fetches"),
-	COUNT(FETCH, KILLED, 0xf001, DETAIL, IBS_KILLED, ANY_CPU,
-	      "Fetches dropped before they reached the TLB or the cache"),
-	COUNT(FETCH, ATTEMPTED, 0xf002, DETAIL, IBS_ATTEMPTED, ANY_CPU,
-	      "Fetches that were not killed"),
-	COUNT(FETCH, COMPLETED, 0xf003, DETAIL, IBS_COMPLETED, ANY_CPU,
-	      "Fetches that delivered instructions"),
-	COUNT(FETCH, ABORTED, 0xf004, DETAIL, IBS_ABORTED, ANY_CPU,
-	      "Attempted fetches that delivered nothing"),
-	COUNT(FETCH, ITLB_HITS, 0xf005, DETAIL, IBS_L1_TLB_HIT, ANY_CPU,
-	      "Fetches that hit the L1 instruction TLB"),
-	COUNT(FETCH, L1_ITLB_MISSES_L2_ITLB_HITS, 0xf006, DETAIL, IBS_L2_TLB_HIT, ANY_CPU,
-	      "Fetches that missed the L1 instruction TLB and hit the L2"),
-	COUNT(FETCH, L1_ITLB_MISSES_L2_ITLB_MISSES, 0xf007, DETAIL, IBS_L2_TLB_MISS, ANY_CPU,
-	      "Fetches that missed both instruction TLBs"),
-	COUNT(FETCH, ICACHE_MISSES, 0xf008, HEADLINE, IBS_L1_MISS, IBS_HAS_ICACHE_MISS,
-	      "Fetches that missed the L1 instruction cache"),
-	COUNT(FETCH, ICACHE_HITS, 0xf009, DETAIL, IBS_L1_HIT, IBS_HAS_ICACHE_MISS,
-	      "Completed fetches that hit the L1 instruction cache"),
-	COUNT(FETCH, 4K_PAGE, 0xf00a, DETAIL, IBS_PAGE_4K, ANY_CPU,
-	      "Fetches from a 4 KiB page"),
-	COUNT(FETCH, 2M_PAGE, 0xf00b, DETAIL, IBS_PAGE_2M, ANY_CPU,
-	      "Fetches from a 2 MiB page"),
-	COUNT(FETCH, 1G_PAGE, 0xf00c, DETAIL, IBS_PAGE_1G, IBS_HAS_1G_PAGES,
-	      "Fetches from a 1 GiB page"),
-	TIMED(FETCH, LATENCY, 0xf00e, DETAIL, IBS_ATTEMPTED, ANY_CPU, IBS_LATENCY,
-	      "Cycles from the start of an attempted fetch to its end"),
-	COUNT(FETCH, 16K_PAGE, 0, DETAIL, IBS_PAGE_16K, IBS_HAS_16K_PAGES,
-	      "Fetches from four 4 KiB pages that share a TLB entry"),
-	COUNT(FETCH, L2_MISSES, 0, DETAIL, IBS_L2_MISS, IBS_HAS_FETCH_L2_MISS,
-	      "Completed fetches that missed the L2 cache"),
-	COUNT(FETCH, L3_MISSES, 0, DETAIL, IBS_L3_MISS, IBS_HAS_ZEN4,
-	      "Fetches that missed the L3 cache"),
-	COUNT(FETCH, OP_CACHE_MISSES, 0, DETAIL, IBS_OP_CACHE_MISS, IBS_HAS_ZEN4,
-	      "Fetches that missed the op cache"),
-	TIMED(FETCH, ITLB_REFILL_LAT, 0, DETAIL, IBS_L1_TLB_MISS, IBS_HAS_ITLB_REFILL, IBS_TLB_LATENCY,
-	      "Cycles to refill the L1 instruction TLB"),
-
 	COUNT(OP, ALL, 0xf100, HEADLINE, ALWAYS, ANY_CPU,
 	      "All sampled ops"),
 	TIMED(OP, TAG_TO_RETIRE, 0xf101, DETAIL, ALWAYS, ANY_CPU, IBS_TAG_TO_RETIRE,
@@ -88,7 +52,7 @@ const struct ibs_event ibs_events[] = {
 
 	COUNT(OP, ALL_LOAD_STORE, 0xf200, DETAIL, IBS_MEMORY, ANY_CPU,
 	      "Ops that load, store or do both"),
-	COUNT(OP, LOAD, 0xf201, DETAIL, IBS_LOAD, ANY_CPU,
+	COUNT(OP, LOAD, 0xf201, HEADLINE, IBS_LOAD, ANY_CPU,
 	      "Loads"),
 	COUNT(OP, STORE, 0xf202, DETAIL, IBS_STORE, ANY_CPU,
 	      "Stores"),
@@ -187,6 +151,45 @@ const struct ibs_event ibs_events[] = {
 	      "Loads served by extension memory, such as CXL"),
 	COUNT(OP, LOAD_PEER_MEM, 0, DETAIL, IBS_FROM(IBS_LEVEL_PEER), IBS_HAS_ZEN4,
 	      "Loads served by a peer agent's memory"),
+
+	COUNT(FETCH, ALL, 0xf000, HEADLINE, ALWAYS, ANY_CPU,
+	      "All sampled instruction fetches"),
+	COUNT(FETCH, KILLED, 0xf001, DETAIL, IBS_KILLED, ANY_CPU,
+	      "Fetches dropped before they reached the TLB or the cache"),
+	COUNT(FETCH, ATTEMPTED, 0xf002, DETAIL, IBS_ATTEMPTED, ANY_CPU,
+	      "Fetches that were not killed"),
+	COUNT(FETCH, COMPLETED, 0xf003, DETAIL, IBS_COMPLETED, ANY_CPU,
+	      "Fetches that delivered instructions"),
+	COUNT(FETCH, ABORTED, 0xf004, DETAIL, IBS_ABORTED, ANY_CPU,
+	      "Attempted fetches that delivered nothing"),
+	COUNT(FETCH, ITLB_HITS, 0xf005, DETAIL, IBS_L1_TLB_HIT, ANY_CPU,
+	      "Fetches that hit the L1 instruction TLB"),
+	COUNT(FETCH, L1_ITLB_MISSES_L2_ITLB_HITS, 0xf006, DETAIL, IBS_L2_TLB_HIT, ANY_CPU,
+	      "Fetches that missed the L1 instruction TLB and hit the L2"),
+	COUNT(FETCH, L1_ITLB_MISSES_L2_ITLB_MISSES, 0xf007, DETAIL, IBS_L2_TLB_MISS, ANY_CPU,
+	      "Fetches that missed both instruction TLBs"),
+	COUNT(FETCH, ICACHE_MISSES, 0xf008, HEADLINE, IBS_L1_MISS, IBS_HAS_ICACHE_MISS,
+	      "Fetches that missed the L1 instruction cache"),
+	COUNT(FETCH, ICACHE_HITS, 0xf009, DETAIL, IBS_L1_HIT, IBS_HAS_ICACHE_MISS,
+	      "Completed fetches that hit the L1 instruction cache"),
+	COUNT(FETCH, 4K_PAGE, 0xf00a, DETAIL, IBS_PAGE_4K, ANY_CPU,
+	      "Fetches from a 4 KiB page"),
+	COUNT(FETCH, 2M_PAGE, 0xf00b, DETAIL, IBS_PAGE_2M, ANY_CPU,
+	      "Fetches from a 2 MiB page"),
+	COUNT(FETCH, 1G_PAGE, 0xf00c, DETAIL, IBS_PAGE_1G, IBS_HAS_1G_PAGES,
+	      "Fetches from a 1 GiB page"),
+	TIMED(FETCH, LATENCY, 0xf00e, DETAIL, IBS_ATTEMPTED, ANY_CPU, IBS_LATENCY,
+	      "Cycles from the start of an attempted fetch to its end"),
+	COUNT(FETCH, 16K_PAGE, 0, DETAIL, IBS_PAGE_16K, IBS_HAS_16K_PAGES,
+	      "Fetches from four 4 KiB pages that share a TLB entry"),
+	COUNT(FETCH, L2_MISSES, 0, DETAIL, IBS_L2_MISS, IBS_HAS_FETCH_L2_MISS,
+	      "Completed fetches that missed the L2 cache"),
+	COUNT(FETCH, L3_MISSES, 0, DETAIL, IBS_L3_MISS, IBS_HAS_ZEN4,
+	      "Fetches that missed the L3 cache"),
+	COUNT(FETCH, OP_CACHE_MISSES, 0, DETAIL, IBS_OP_CACHE_MISS, IBS_HAS_ZEN4,
+	      "Fetches that missed the op cache"),
+	TIMED(FETCH, ITLB_REFILL_LAT, 0, DETAIL, IBS_L1_TLB_MISS, IBS_HAS_ITLB_REFILL, IBS_TLB_LATENCY,
+	      "Cycles to refill the L1 instruction TLB"),
 };
 /* clang-format on */
 

@@ -46,6 +46,10 @@ static void print_usage(FILE *out)
 		"what\n"
 		"'perf record -R -e ibs_op//' recorded, on any machine.\n"
 		"\n"
+		"Samples are skipped and counted if their payload is short or fits no known "
+		"layout, or\n"
+		"if the hardware gave no valid address, which is normal for a few.\n"
+		"\n"
 		"Report with 'opreport --view=' ibs-memory, ibs-branches, ibs-frontend or "
 		"ibs-sharing.\n",
 		IBS_FETCH_COUNT, IBS_OP_COUNT, IBS_FILTERED_COUNT);

@@ -30,12 +30,19 @@ static const char *const flaw_names[IBS_NR_FLAWS] = {
 	[IBS_FLAW_NO_ADDRESS] = "IBS sample without an address",
 };
 
+/* How a unit's samples were taken, as its events are to say. */
+struct setting {
+	uint64_t count; /* 0 if it varies */
+	uint32_t flags; /* OPD_EVENT_* */
+	char mask[IBS_MASK_SIZE];
+};
+
 /* One unit of the machine, or of the recording that is being read. */
 struct unit {
 	bool is_present;
 	bool is_settled; /* a sample has given the real capabilities */
 	struct ibs_cpu cpu;
-	uint64_t period; /* 0 if it varies */
+	struct setting setting;
 	struct ibs_selection selection;
 	uint64_t flags_seen;
 	uint64_t outcomes[IBS_NR_FLAWS];
@@ -45,6 +52,7 @@ struct ibs {
 	struct opd_host *host;
 	struct ibs_options options;
 	struct opd_ext_event events[IBS_MAX_EVENTS];
+	char masks[IBS_MAX_EVENTS][IBS_MASK_SIZE]; /* an event outlasts its recording's unit */
 	int sources[IBS_NR_UNITS];
 	struct unit units[IBS_NR_UNITS];
 	struct ibs_tally tally;
@@ -73,6 +81,38 @@ static int check_choice(const struct ibs *ibs, enum ibs_unit kind, struct op_err
 	return 0;
 }
 
+static struct setting setting_of(const struct ibs_unit_options *options, enum ibs_unit kind)
+{
+	struct setting setting = {
+		.count = options->count,
+		.flags = (options->is_rate ? OPD_EVENT_RATE : 0U) |
+			 (options->kernel ? 0U : OPD_EVENT_NO_KERNEL) |
+			 (options->user ? 0U : OPD_EVENT_NO_USER),
+	};
+
+	ibs_format_mask(setting.mask, options, kind);
+	return setting;
+}
+
+static bool is_wanted(const struct ibs *ibs, unsigned int counter, enum ibs_unit kind)
+{
+	return ibs_events[counter].unit == kind &&
+	       (ibs->options.is_named[counter] || ibs->options.units[kind].wants_all);
+}
+
+static int declare(struct ibs *ibs, unsigned int counter, struct op_error *err)
+{
+	const struct setting *setting = &ibs->units[ibs_events[counter].unit].setting;
+	struct opd_ext_event *event = &ibs->events[counter];
+
+	*event = ibs_events[counter].about;
+	event->flags |= setting->flags;
+	if (ibs->options.is_named[counter])
+		event->flags &= ~(uint32_t)OPD_EVENT_DETAIL;
+	event->mask = memcpy(ibs->masks[counter], setting->mask, sizeof(setting->mask));
+	return ibs->host->declare_event(ibs->host, counter, setting->count, err);
+}
+
 static int select_events(struct ibs *ibs, enum ibs_unit kind, struct op_error *err)
 {
 	struct unit *unit = &ibs->units[kind];
@@ -82,12 +122,10 @@ static int select_events(struct ibs *ibs, enum ibs_unit kind, struct op_error *e
 		return op_failure(err->code);
 	*selection = (struct ibs_selection){ 0 };
 	for (unsigned int counter = 0; counter < ibs_nr_events; counter++) {
-		const struct ibs_event *event = &ibs_events[counter];
-
-		if (event->unit != kind || !ibs_event_is_valid(event, &unit->cpu) ||
-		    !(ibs->options.is_named[counter] || ibs->options.units[kind].wants_all))
+		if (!is_wanted(ibs, counter, kind) ||
+		    !ibs_event_is_valid(&ibs_events[counter], &unit->cpu))
 			continue;
-		if (ibs->host->declare_event(ibs->host, counter, unit->period, err) < 0)
+		if (declare(ibs, counter, err) < 0)
 			return op_failure(err->code);
 		ibs_select(selection, counter);
 	}
@@ -108,11 +146,18 @@ static int open_units(struct ibs *ibs, struct op_error *err)
 			continue;
 		ibs->units[kind] = (struct unit){ .is_present = true,
 						  .cpu = cpu,
-						  .period = options->is_rate ? 0 : options->count };
+						  .setting = setting_of(options, kind) };
 		if (select_events(ibs, kind, err) < 0)
 			return op_failure(err->code);
 	}
 	return 0;
+}
+
+static int ibs_check(struct opd_host *host, const char *args, struct op_error *err)
+{
+	struct ibs_options options;
+
+	return ibs_options_parse(&options, host, args, err);
 }
 
 static int ibs_init(void **state, struct opd_host *host, const char *args, struct op_error *err)
@@ -127,11 +172,8 @@ static int ibs_init(void **state, struct opd_host *host, const char *args, struc
 	if (ibs_options_parse(&ibs->options, host, args, err) < 0 ||
 	    host->declare_transient(host, sizeof(struct decoded), err) < 0)
 		return op_failure(err->code);
-	for (unsigned int counter = 0; counter < ibs_nr_events; counter++) {
+	for (unsigned int counter = 0; counter < ibs_nr_events; counter++)
 		ibs->events[counter] = ibs_events[counter].about;
-		if (ibs->options.is_named[counter])
-			ibs->events[counter].flags &= ~(uint32_t)OPD_EVENT_DETAIL;
-	}
 	return host->is_live(host) ? open_units(ibs, err) : 0;
 }
 
@@ -192,8 +234,20 @@ static enum ibs_flaw decode_op(const struct unit *unit, struct transient *trans,
 	return flaw;
 }
 
+/* Reports rank by the event that is declared first, and a fetch may be the first sample. */
+static int declare_common_op_events(struct ibs *ibs, struct op_error *err)
+{
+	for (unsigned int counter = 0; counter < ibs_nr_events; counter++)
+		if (is_wanted(ibs, counter, IBS_OP) && !ibs_events[counter].needs &&
+		    declare(ibs, counter, err) < 0)
+			return op_failure(err->code);
+	return 0;
+}
+
 static int settle(struct ibs *ibs, enum ibs_unit kind, uint32_t caps, struct op_error *err)
 {
+	if (ibs->units[IBS_OP].is_present && declare_common_op_events(ibs, err) < 0)
+		return op_failure(err->code);
 	ibs->units[kind].is_settled = true;
 	ibs_cpu_set_caps(&ibs->units[kind].cpu, caps);
 	return select_events(ibs, kind, err);
@@ -338,12 +392,27 @@ static void identify_recorded_cpu(struct ibs *ibs, struct ibs_cpu *cpu)
 			     : "does not name its CPU");
 }
 
+/* Several events of one unit add up, so the sum keeps only what holds for them all. */
+static void add_setting(struct unit *unit, enum ibs_unit kind, const struct perf_event_attr *attr)
+{
+	const struct ibs_unit_options options = ibs_options_of_attr(attr, kind);
+	const struct setting added = setting_of(&options, kind);
+	struct setting *sum = &unit->setting;
+
+	if (!unit->is_present)
+		*sum = added;
+	if (sum->count != added.count || (sum->flags ^ added.flags) & OPD_EVENT_RATE)
+		sum->count = 0;
+	if (strcmp(sum->mask, added.mask) != 0)
+		op_copy_text(sum->mask, sizeof(sum->mask), "multiple");
+	sum->flags &= added.flags;
+}
+
 static int ibs_adopt(void *state, const struct opd_recorded_event *event, struct op_error *err)
 {
 	struct ibs *ibs = state;
 	const enum ibs_unit kind = unit_of_event(event);
 	struct unit *unit = &ibs->units[kind];
-	const uint64_t period = event->attr->freq ? 0 : event->attr->sample_period;
 
 	if (kind == IBS_NR_UNITS)
 		return op_fail(err, EINVAL, "%s is no IBS event", event->name);
@@ -358,7 +427,7 @@ static int ibs_adopt(void *state, const struct opd_recorded_event *event, struct
 		ibs->host->log(ibs->host, "no %s event is selected, so those samples are left out",
 			       unit_names[kind]);
 	identify_recorded_cpu(ibs, &unit->cpu);
-	unit->period = unit->is_present && unit->period != period ? 0 : period;
+	add_setting(unit, kind, event->attr);
 	unit->is_present = true;
 	return ibs->sources[kind] = (int)kind;
 }
@@ -433,6 +502,7 @@ static const struct opd_ext_handlers handlers = {
 	.ext_trans = &trans_handlers,
 	.ext_import = &import_handlers,
 	.ext_views = ibs_views,
+	.ext_check = ibs_check,
 };
 
 const struct opd_ext_options ibs_feature = {

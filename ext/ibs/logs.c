@@ -1,8 +1,9 @@
 /*
- * A line for each sample, with commas between its fields. One that is not known is empty.
+ * A line for each sample, with commas between its fields. One that is not known is empty. Lines
+ * begin with time,cpu,pid,tid,pc and go on:
  *
- *	ibs_memaccess.log	time,cpu,pid,tid,pc,address,physical
- *address,kind,width,level,latency ibs_bta.log time,cpu,pid,tid,pc,target,taken,mispredicted
+ *	ibs_memaccess.log	address,physical,kind,width,level,latency
+ *	ibs_bta.log		target,taken,mispredicted
  */
 #include "logs.h"
 

@@ -95,8 +95,11 @@ static int take_word(struct ibs_unit_options *unit, enum ibs_unit kind, const ch
 	if (strncasecmp(word, latency, strlen(latency)) == 0)
 		return take_latency(unit, kind, word + strlen(latency), err);
 	if (parse_digits(word, 16, "", &bits) && !(bits & ~(uint64_t)rules[kind].mask_bits)) {
-		unit->mask = (unit->mask & ~(unsigned int)IBS_MASK_COUNT_OPS) | (unsigned int)bits;
-		unit->insists_on_ops = bits & IBS_MASK_COUNT_OPS;
+		/* A number replaces the default, but not what an earlier word asked for. */
+		if (!unit->insists_on_ops)
+			unit->mask &= ~(unsigned int)IBS_MASK_COUNT_OPS;
+		unit->mask |= (unsigned int)bits;
+		unit->insists_on_ops = unit->mask & IBS_MASK_COUNT_OPS;
 	} else if (is(word, "l3miss")) {
 		unit->l3_miss_only = true;
 	} else if (is(word, "user")) {
@@ -325,4 +328,17 @@ int ibs_options_parse(struct ibs_options *options, struct opd_host *host, const 
 				       "cannot filter a recording; leave them out");
 	}
 	return 0;
+}
+
+void ibs_format_mask(char text[IBS_MASK_SIZE], const struct ibs_unit_options *unit,
+		     enum ibs_unit kind)
+{
+	const char *counted = unit->mask & IBS_MASK_COUNT_OPS ? "+ops" : "+cycles";
+	char latency[20] = "", words[IBS_MASK_SIZE + 8];
+
+	if (unit->min_latency)
+		snprintf(latency, sizeof(latency), "+latency=%u", unit->min_latency);
+	snprintf(words, sizeof(words), "%s%s%s", kind == IBS_OP ? counted : "",
+		 unit->l3_miss_only ? "+l3miss" : "", latency);
+	op_copy_text(text, IBS_MASK_SIZE, words + (*words == '+'));
 }

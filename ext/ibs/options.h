@@ -16,6 +16,8 @@ enum {
 #define IBS_OP_COUNT 4000000
 #define IBS_FILTERED_COUNT 100000
 
+#define IBS_MASK_SIZE 32
+
 struct ibs_unit_options {
 	bool is_on;
 	bool wants_all; /* every event that the CPU can produce, besides those named */
@@ -50,6 +52,13 @@ int ibs_options_parse(struct ibs_options *options, struct opd_host *host, const 
  */
 int ibs_open_sources(struct ibs_options *options, struct ibs_cpu *cpu, struct opd_host *host,
 		     int sources[IBS_NR_UNITS], struct op_error *err);
+
+/* How the samples of a recording's event were taken. */
+struct ibs_unit_options ibs_options_of_attr(const struct perf_event_attr *attr, enum ibs_unit kind);
+
+/* The words of a mask that change what a count means. They are stored with each event. */
+void ibs_format_mask(char text[IBS_MASK_SIZE], const struct ibs_unit_options *unit,
+		     enum ibs_unit kind);
 
 void ibs_help(FILE *out);
 

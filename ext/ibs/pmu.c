@@ -134,6 +134,33 @@ static int encode(struct perf_event_attr *attr, const struct ibs_unit_options *u
 	return 0;
 }
 
+/* A recording has no sysfs to ask, but these bits are the kernel's ABI. */
+struct ibs_unit_options ibs_options_of_attr(const struct perf_event_attr *attr, enum ibs_unit kind)
+{
+	enum {
+		OP_L3_MISS_ONLY = 16,
+		OP_COUNT_OPS = 19,
+		FETCH_L3_MISS_ONLY = 59
+	};
+	enum {
+		OP_LATENCY_BITS = 0xfff,
+		FETCH_LATENCY_BITS = 0x7ff
+	};
+	const bool is_op = kind == IBS_OP;
+
+	return (struct ibs_unit_options){
+		.is_rate = attr->freq,
+		.count = attr->sample_period,
+		.mask = is_op && attr->config & IBS_BIT(OP_COUNT_OPS) ? IBS_MASK_COUNT_OPS : 0,
+		.kernel = !attr->exclude_kernel,
+		.user = !attr->exclude_user,
+		.l3_miss_only =
+			attr->config & IBS_BIT(is_op ? OP_L3_MISS_ONLY : FETCH_L3_MISS_ONLY),
+		.min_latency = (unsigned int)attr->config1 &
+			       (is_op ? OP_LATENCY_BITS : FETCH_LATENCY_BITS),
+	};
+}
+
 static bool is_denial(int rc)
 {
 	return rc == -EACCES || rc == -EPERM;

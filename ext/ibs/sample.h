@@ -111,8 +111,7 @@ enum ibs_flaw {
 	IBS_NR_FLAWS
 };
 
-/* Looks at a PERF_SAMPLE_RAW payload. Gives its capabilities, less those whose register it lacks.
- */
+/* Gives a PERF_SAMPLE_RAW payload's capabilities, less those whose register it lacks. */
 enum ibs_flaw ibs_check_payload(enum ibs_unit unit, const void *raw, size_t size, uint32_t *caps);
 
 /* For a payload that was found sound, with the capabilities that @cpu has. */

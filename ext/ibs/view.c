@@ -134,7 +134,7 @@ int ibs_view_row(struct opd_report *report, const union opd_value *values, size_
 	union opd_value all[OPD_MAX_FIELDS];
 
 	memcpy(all, values, count * sizeof(*all));
-	all[count++].text = code->symbol ?: "(no symbol)";
+	all[count++].text = code->label;
 	all[count++].text = code->image;
 	all[count++].text = code->source ?: "";
 	all[count].u = code->address;

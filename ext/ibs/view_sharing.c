@@ -24,9 +24,10 @@ static const struct opd_field line_columns[] = {
 	{ "address", OPD_UINT, "address" }, { "data", OPD_TEXT, NULL },
 };
 
+/* Not "false" and "true", which a spreadsheet would take for truth values. */
 static const char *const verdict_names[] = {
-	[IBS_FALSE_SHARING] = "false",
-	[IBS_TRUE_SHARING] = "true",
+	[IBS_FALSE_SHARING] = "falsely",
+	[IBS_TRUE_SHARING] = "truly",
 	[IBS_BOTH_SHARINGS] = "both",
 };
 

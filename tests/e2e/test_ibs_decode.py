@@ -95,6 +95,21 @@ class Events(Case):
         self.call("opimport", *names)
         self.assertEqual(self.totals(), expected)
 
+    def test_ops_lead_the_report_whichever_unit_was_sampled_first(self):
+        cpu = cpu_of(ZEN4)
+        for order in (1, -1):
+            self.call("opimport", self.write(cpu, draw(cpu, 200)[::order]))
+            self.assertEqual(re.findall(r"^Counted IBS_(\w+)", self.call("opreport").stdout, re.M),
+                             ["OP_ALL", "OP_MISPREDICTED_BRANCH", "OP_LOAD", "OP_DATA_CACHE_MISS",
+                              "OP_DC_LOAD_LAT", "FETCH_ALL", "FETCH_ICACHE_MISSES"])
+
+    def test_cycles_and_ops_are_not_added_up(self):
+        cpu = cpu_of(ZEN4)
+        self.call("opimport", self.write(cpu, draw(cpu, 3), name="cycles.data"),
+                  self.write(cpu, draw(cpu, 5), "--cnt-ctl", name="ops.data"))
+        self.assertEqual([(event["mask"], event["samples"]) for event in self.report()["events"]
+                          if event["name"] == "IBS_OP_ALL"], [("cycles", 3), ("ops", 5)])
+
     def test_a_pipe(self):
         cpu, args, kinds = cpu_of(ZEN4), arguments(), ["fetch", "op"]
         samples = draw(cpu, 100)
@@ -289,6 +304,36 @@ class RealRegisters(Case):
         self.assertEqual({name: weight for name, weight in self.seen("zen4-c-o1").items() if "NB_" in name},
                          {"NB_LOCAL_ONLY": 100000, "NB_LOCAL_DRAM": 100000, "NB_LOCAL_CACHE_LAT": 476})
         self.assertLessEqual({"LOAD_NEAR_CCX", "NB_CACHE_MODIFIED"}, set(self.seen("zen4-a-o1")))
+
+    def test_published_decodings(self):
+        """Each field that an event shows, as its source printed it."""
+        counted = {"Comp": "COMPLETED", "IcMiss": "ICACHE_MISSES", "FetchOcMiss": "OP_CACHE_MISSES",
+                   "FetchL3Miss": "L3_MISSES", "BrnRet": "BRANCH_RETIRED", "Microcode": "MICROCODE",
+                   "LdOp": "LOAD", "StOp": "STORE", "DcL1TlbMiss": "L1_DTLB_MISS",
+                   "DcL1TlbHit2M": "L1_DTLB_2M", "DcL1TlbHit1G": "L1_DTLB_1G",
+                   "DcMiss": "DATA_CACHE_MISS", "DcMissNoMabAlloc": "MAB_HIT",
+                   "DcLockedOp": "LOCKED", "SwPf": "SW_PREFETCH"}
+        timed = {"Lat": "LATENCY", "IbsItlbRefillLat": "ITLB_REFILL_LAT",
+                 "CompToRetCtr": "COMP_TO_RET", "TagToRetCtr": "TAG_TO_RETIRE",
+                 "DcMissLat": "DC_LOAD_LAT", "TlbRefillLat": "DTLB_REFILL_LAT"}
+        sources = {"2=A peer": "LOAD_NEAR_CCX", "3=DRAM": "NB_LOCAL_DRAM"}
+        published = collections.defaultdict(str)
+        for row in csv.DictReader((CORPUS / "vectors.tsv").read_text().splitlines(), delimiter="\t"):
+            published[row["sample"]] += " " + row["published_decoding"]
+        del published["-"]  # live reads of a control register, not samples
+        self.assertEqual(len(published), 6)
+        for row, text in published.items():
+            seen = self.seen(row)
+            for field, value in re.findall(r"([A-Z]\w+) (\d+)\b", text):
+                with self.subTest(row=row, field=field):
+                    if field in counted:
+                        self.assertEqual(counted[field] in seen, value == "1")
+                    elif field in timed:
+                        self.assertEqual(seen.get(timed[field], 0), int(value))
+                    elif field == "L2Miss":
+                        self.assertEqual(bool({"L2_MISS", "L2_MISSES"} & set(seen)), value == "1")
+            for source, event in sources.items():
+                self.assertEqual(event in seen, "LdOp 1" in text and f"DataSrc {source}" in text, row)
 
     def test_leftovers_stay_out_of_the_logs(self):
         for row, lines in (("zen-a-o1", []), ("zen4-c-o1", [

@@ -109,6 +109,8 @@ class Attributes(Mocked):
     def test_masks_and_counts(self):
         for options in ("-x ibs:op::500000:", "-x ibs:op::500000:cycles", "-e IBS_OP_ALL:500000:0"):
             self.opens(ZEN4, options, attr(OP, 0, 500000))
+        for mask in ("1+2", "ops+2", "2+ops", "memlog"):
+            self.opens(ZEN4, f"-x ibs:op::500000:{mask}", attr(OP, OPS, 500000))
         self.opens(ZEN4, "-x ibs:fetch::999hz:norandom", attr(FETCH, 0, 999, freq=1))
         self.opens(ZEN4, "-e IBS_OP_ALL:99hz", attr(OP, OPS, 99, freq=1))
         self.assertIn("its count is 100000",
@@ -194,6 +196,17 @@ class BadInput(CollectorCase):
             with self.subTest(options):
                 self.refused("operf", *options.split(), "true", saying=saying)
 
+    def test_setup_saves_no_mistake(self):
+        for options, saying in (
+                ("--ext-feature=ibs:op:IBS_OP_LAOD", "feature ibs: .*did you mean IBS_OP_LOAD"),
+                ("--ext-feature=ibs:op --ext-feature=ibs:fetch::50000:1", "no fetch mask '1'"),
+                ("--event=IBS_OP_ALL:143", "from 144 "),
+                ("--ext-feature=ibs:op::50000 --event=IBS_OP_ALL:60000", "the same count")):
+            with self.subTest(options):
+                self.refused("opcontrol", "--session-dir=saved", "--setup", *options.split(),
+                             saying=saying)
+                self.assertFalse((self.dir / "saved").exists())
+
     def test_help_has_the_grammar_and_every_event(self):
         text = self.call("oprofiled", "--ext-help=ibs").stdout
         self.assertIn("ibs:fetch:EVENTS:COUNT:MASK|op:EVENTS:COUNT:MASK", text)
@@ -233,6 +246,14 @@ class Sessions(Mocked):
         self.assertNotIn("IBS_OP_RESYNC", samples)
         for event in "cpu-clock", "IBS_FETCH_ALL", "IBS_OP_LOAD":
             self.assert_called_by_main(event, "leaf_sixty")
+
+    def test_events_say_how_they_were_sampled(self):
+        self.call(*self.on(ZEN4), "operf", "-e", CLOCK, "-x",
+                  "ibs:fetch:IBS_FETCH_ALL:2000hz|op:IBS_OP_ALL:500000:l3miss+user", split(), 0.05)
+        self.assertEqual([[event[key] for key in ("name", "count", "mask", "kernel", "user")]
+                          for event in self.report()["events"][1:]],
+                         [["IBS_OP_ALL", "500000", "ops+l3miss", False, True],
+                          ["IBS_FETCH_ALL", "2000hz", "", True, True]])
 
     def test_a_late_interrupt_gives_its_own_callers_as_a_guess(self):
         """By the rule of the sampled address, _start, the stack would be whole and empty."""

@@ -21,6 +21,7 @@ FETCH = perfdata.Event("ibs_fetch//", id=2, type=10, fields=FIELDS)
 LOAD, STORE, TLB_MISS, MISS, UNCACHED, L2_MISS, PREFETCH = (1 << n for n in (0, 1, 2, 7, 14, 20, 21))
 UPDATE, BEYOND = LOAD | STORE, MISS | L2_MISS
 OWN_COMPLEX, NEAR, DRAM, FAR, REMOTE = 1, 2, 3, 5, 1 << 4
+FALSE, TRUE = "falsely", "truly"
 
 
 @functools.lru_cache(maxsize=None)
@@ -118,23 +119,24 @@ class Sharing(Case):
         return self.cells(self.view("ibs-sharing:lines"), "sharing data")
 
     def test_the_falsely_shared_line_is_first_among_louder_ones(self):
-        self.assertEqual(self.lines(planted(ZEN4)), [("false", "per_thread"), ("true", "total")])
+        self.assertEqual(self.lines(planted(ZEN4)), [(FALSE, "per_thread"), (TRUE, "total")])
         rows = self.view("ibs-sharing")
         self.assertEqual(
             self.cells(rows, "line sharing offset width readers writers mean data symbol"),
-            [(1, "false", 0, 8, 1, 1, 100, "per_thread", "count_own"),
-             (1, "false", 8, 8, 1, 1, 100, "per_thread+0x8", "count_own"),
-             (2, "true", 0, 8, 4, 4, 150, "total", "count_all")])
+            [(1, FALSE, 0, 8, 1, 1, 100, "per_thread", "count_own"),
+             (1, FALSE, 8, 8, 1, 1, 100, "per_thread+0x8", "count_own"),
+             (2, TRUE, 0, 8, 4, 4, 150, "total", "count_all")])
         # The first two samples of a line only draw attention to it.
         self.assertEqual(self.cells(rows, "samples hitm"), [(99, 99), (99, 99), (398, 398)])
         self.assertAlmostEqual(rows[2]["share"], 75, delta=0.2)
         self.assertEqual(self.view("ibs-sharing", f"tgid:{PID}"), rows)
         self.assertRegex(self.view("ibs-sharing", "--debug-info")[0]["source"], r"lines\.c:\d+$")
         self.assertLessEqual(max(map(len, self.text("ibs-sharing").splitlines())), 120)
+        self.assertNotIn("'", self.call("opreport", "--view=ibs-sharing", "--format=csv").stdout)
         self.refused("opreport", "--view=ibs-sharing:all", saying="lines")
 
     def test_zen_3_has_no_hitm_and_says_so(self):
-        self.assertEqual(self.lines(planted(ZEN3)), [("false", "per_thread"), ("true", "total")])
+        self.assertEqual(self.lines(planted(ZEN3)), [(FALSE, "per_thread"), (TRUE, "total")])
         self.assertEqual({row["hitm"] for row in self.view("ibs-sharing")}, {None})
         self.assertIn("does not report HitM", self.text("ibs-sharing"))
 
@@ -152,8 +154,8 @@ class Sharing(Case):
             if turn == 50:
                 script.bounce("main", glance + 8 * thread, kind=LOAD, thread=5)
         self.assertEqual({int(data, 16): verdict for verdict, data in self.lines(script)},
-                         {both: "both", stores: "false", readers: "false", record: "true",
-                          glance: "false", pool: "false"})
+                         {both: "both", stores: FALSE, readers: FALSE, record: TRUE,
+                          glance: FALSE, pool: FALSE})
 
     def test_what_only_looks_like_contention_is_neither_shown_nor_stored(self):
         script = Script(pids=(PID, 200))
@@ -177,7 +179,7 @@ class Sharing(Case):
             script.bounce("walk", HEAP + 0x3000, pid=300, thread=thread, physical=0x5000)
         self.load(script)
         self.assertEqual(self.cells(self.view("ibs-sharing:lines"), "sharing writers pid address"),
-                         [("false", 2, PID, hex(HEAP)), ("true", 2, 300, hex(HEAP + 0x3000))])
+                         [(FALSE, 2, PID, hex(HEAP)), (TRUE, 2, 300, hex(HEAP + 0x3000))])
 
     def test_a_line_survives_a_flood_and_evictions_are_admitted(self):
         script = Script()
@@ -187,7 +189,7 @@ class Sharing(Case):
             if line % 200 == 0:
                 thread = line // 200 % 2
                 script.bounce("count_own", at("per_thread") + 8 * thread, thread=thread)
-        self.assertEqual(self.lines(script), [("false", "per_thread")])
+        self.assertEqual(self.lines(script), [(FALSE, "per_thread")])
         self.assertEqual(sum(row["samples"] for row in self.view("ibs-line-touches")), 198)
         # One sample of each cold line, if it got a place in time.
         dropped = re.search(r"(\d+) samples of lines that changed hands", self.text("ibs-sharing"))
@@ -218,6 +220,15 @@ class Memory(Case):
                          [("L1", 1, None), ("L2", 2, 14), ("L3", 3, 50), ("near-cache", 4, 120),
                           ("far-cache", 5, 300), ("DRAM", 6, 400), ("remote-DRAM", 7, 700),
                           ("uncached", 8, None)])
+
+    def test_code_without_a_name_is_called_what_other_reports_call_it(self):
+        script = Script()
+        script.recording.build_ids[program()[0]] = BUILD_ID[::-1]
+        for code in ("walk", "look_up"):
+            script.access(code, LOAD)
+        self.load(script)
+        labels = {row["symbol"] for row in self.view("ibs-memory")}
+        self.assertEqual(labels, {f"shared_lines+{at(code) - BASE:#x}" for code in ("walk", "look_up")})
 
     def test_percentiles_by_symbol_line_and_instruction(self):
         script, draw = Script(), random.Random(1)

@@ -254,8 +254,8 @@ END_TEST
 static const struct opd_ext_event *find_toy_event(void *state, unsigned int counter)
 {
 	static const struct opd_ext_event events[] = {
-		{ sizeof(events[0]), "TOY_FIRST", NULL, NULL, 0, 0 },
-		{ sizeof(events[0]), "TOY_BYTES", "bytes", "Bytes", 0, 0 },
+		{ sizeof(events[0]), "TOY_FIRST", NULL, NULL, 0, 0, NULL },
+		{ sizeof(events[0]), "TOY_BYTES", "bytes", "Bytes", 0, 0, NULL },
 	};
 
 	ck_assert_ptr_null(state);

@@ -5,9 +5,9 @@
  *
  *	const struct opd_ext_options opd_ext_feature = { ... };
  *
- * It need link against nothing. What it wants from opscope it reaches through the struct opd_host
- *or struct opd_report that it is handed. The other headers here are containers and helpers from the
- * static libopscope.a, for those who want them.
+ * It need link against nothing. What it wants from opscope it reaches through the opd_host or
+ * opd_report that it is handed. The other headers here are containers and helpers from the static
+ * libopscope.a, for those who want them.
  *
  * Rules that hold throughout:
  *  - Every struct begins with its size and only grows at its end. Set it to sizeof in those that
@@ -58,6 +58,8 @@ struct opd_ext_event {
 	const char *description;
 	uint32_t number; /* by which other tools know it, or 0 */
 	uint32_t flags;	 /* OPD_EVENT_* */
+	/* How it was sampled, or NULL. Reports keep counts with different masks apart. */
+	const char *mask;
 };
 
 enum {
@@ -65,6 +67,11 @@ enum {
 	OPD_EVENT_DETAIL = 1,
 	/* What matters is its weight for each sample, as with a latency. */
 	OPD_EVENT_MEAN = 2,
+	/* That code was not sampled. */
+	OPD_EVENT_NO_KERNEL = 4,
+	OPD_EVENT_NO_USER = 8,
+	/* The period that it is declared with is samples a second. */
+	OPD_EVENT_RATE = 16,
 };
 
 /* One of the feature's events, as the user named it with --event. */
@@ -379,6 +386,7 @@ struct opd_frame {
 	uint64_t caller;	/* a site; 0 after the outermost */
 	/* Counts up from 0. Frames share one if they are the same code at the report's grain. */
 	uint64_t place;
+	const char *label; /* the symbol, or what reports call code without one: "IMAGE+0x1c0" */
 };
 
 /* The data that the user's profile spec selects, and the table that the view makes of it. */
@@ -551,6 +559,12 @@ struct opd_ext_handlers {
 	const struct opd_ext_import_handlers *ext_import;
 	const struct opd_ext_view *const *ext_views; /* ends with NULL */
 	const struct opd_ext_agent_handlers *ext_agent;
+
+	/*
+	 * Runs without ext_init, before settings are saved or used. Fails if @args or the host's
+	 * requests would be wrong on any machine. @host records nothing.
+	 */
+	int (*ext_check)(struct opd_host *host, const char *args, struct op_error *err);
 };
 
 struct opd_ext_options {
