@@ -231,7 +231,7 @@ static bool leads_on(struct walk *walk)
 	if (ahead.sp < walk->chain_end)
 		return true;
 	for (size_t depth = 0; depth < OPA_MAX_DEPTH && step_by_record(&ahead); depth++) {
-		if (rule_at(&walk->object, ahead.pc).step != OPA_STEP_NONE) {
+		if (rule_at(&walk->object, ahead.pc).word) {
 			walk->chain_end = ahead.sp;
 			return true;
 		}
@@ -279,6 +279,8 @@ static __attribute__((noinline)) enum outcome step_slowly(struct walk *walk)
 		return outcome_of(step_signal(walk));
 	case OPA_STEP_ROOT:
 		return AT_ROOT;
+	case OPA_STEP_LOST:
+		return STUCK;
 	default:
 		return step_without_rule(walk);
 	}

@@ -17,19 +17,22 @@ enum opa_step {
 	OPA_STEP_LEAF,	    /* as SP, but the return address is still in the link register */
 	OPA_STEP_SIGNAL,
 	OPA_STEP_ROOT,
+	OPA_STEP_LOST, /* the row needs a register or an expression that we do not follow */
 };
 
-/* One row of call-frame information. Distances are in words. */
+/* One row of call-frame information, or 0 for none. Distances are in words. */
 union opa_rule {
 	uint64_t word;
 	struct {
-		uint64_t step : 4;
+		unsigned int step : 4;
 		int64_t fp : 12;  /* the saved frame pointer, from the return address; 0 if unsaved
 				   */
 		int64_t cfa : 24; /* from the base */
 		int64_t ra : 24;  /* the saved return address, from the base */
 	};
 };
+
+_Static_assert(sizeof(union opa_rule) == sizeof(uint64_t), "a rule is cached as one word");
 
 /* A loaded binary. */
 struct opa_object {

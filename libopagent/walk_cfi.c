@@ -3,7 +3,7 @@
  *
  * The header has a sorted table of (function, FDE) pairs. An FDE points back to a CIE, and the
  * instructions of the two build a row for each address. We follow the CFA, the frame pointer and
- * the return address. A row that needs more gives OPA_STEP_NONE.
+ * the return address. A row that needs more gives OPA_STEP_LOST.
  */
 #include <dwarf.h>
 
@@ -370,22 +370,23 @@ static bool run(struct machine *m, struct reader in, uintptr_t address)
 
 static union opa_rule reduce(const struct row *row)
 {
-	const union opa_rule none = { 0 };
+	const union opa_rule lost = { .step = OPA_STEP_LOST };
 	const int64_t cfa = row->cfa.offset, ra = row->ra.offset;
 	const int64_t fp = row->fp.how == AT_CFA ? row->fp.offset - ra : 0;
-	union opa_rule rule = { .fp = fp / OPA_WORD,
+	union opa_rule rule = { .step = OPA_STEP_LOST,
+				.fp = fp / OPA_WORD,
 				.cfa = cfa / OPA_WORD,
 				.ra = (cfa + ra) / OPA_WORD };
 
 	if (row->ra.how == UNDEFINED)
 		return (union opa_rule){ .step = OPA_STEP_ROOT };
 	if ((cfa | ra | fp) % OPA_WORD || llabs(fp) >= MAX_FP_DISTANCE)
-		return none;
+		return lost;
 	if (row->cfa.how == AT_FP && row->fp.how == AT_FP && !row->fp.offset &&
 	    row->ra.how == AT_CFA && ra == -OPA_WORD)
 		rule.step = OPA_STEP_REALIGNED;
 	else if (row->fp.how != UNCHANGED && row->fp.how != AT_CFA)
-		return none;
+		return lost;
 	else if (row->ra.how == AT_CFA && row->cfa.how == FROM_SP && cfa > 0)
 		rule.step = OPA_STEP_SP;
 	else if (row->ra.how == AT_CFA && row->cfa.how == FROM_FP)

@@ -37,6 +37,11 @@ class Commands(Case):
         folded = self.call("opreport", "--format=folded", "event:pings").stdout
         self.assertIn("pinger;ping_often;plain 1000\n", folded)
 
+    def test_a_whole_stack_arrives(self):
+        self.profile("whole 100\n")
+        folded = self.call("opreport", "--format=folded", "event:pings").stdout
+        self.assertRegex(folded, r"pinger;(.*;)?main;ping_often;whole 100\n")
+
     def test_threads_can_be_separated(self):
         self.profile("fork 300\n", "--separate-thread")
         folded = self.call("opreport", "--format=folded", "--merge=all", "event:pings").stdout

@@ -11,6 +11,7 @@ from test_plugin import pkg_config
 
 TOO_DEEP, NO_RULES = 1, 2
 LIBRARY = ("-shared", "-fPIC")
+SOURCE_FLAGS = ("-D_GNU_SOURCE", f"-I{harness.SOURCE}", f"-I{harness.SOURCE}/libop/include")
 known_machine = unittest.skipUnless(platform.machine() in ("x86_64", "aarch64"),
                                     "stacks are walked on x86-64 and arm64 only")
 
@@ -26,9 +27,9 @@ def build(source, *flags):
 
 @known_machine
 class Walks(unittest.TestCase):
-    def compared(self, *command, least):
+    def compared(self, *command, least, flags=()):
         """Every stack must be whole, and the same as libgcc's."""
-        env = {**harness.ENV, "LD_PRELOAD": str(build("walk_compare.c", *LIBRARY))}
+        env = {**harness.ENV, "LD_PRELOAD": str(build("walk_compare.c", *LIBRARY, *flags))}
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
         walks, wrong, cut = map(int, re.findall(r"walks (\d+) wrong (\d+) cut (\d+)",
                                                 done.stderr)[-1])
@@ -38,6 +39,11 @@ class Walks(unittest.TestCase):
 
     def test_threads_signals_and_realigned_frames(self):
         self.compared(build("walk_shapes.c"), least=403)
+
+    def test_a_loader_without_dl_find_object(self):
+        self.compared(sys.executable, "-c", "import decimal", least=500,
+                      flags=("-DOPA_NO_FIND_OBJECT", *SOURCE_FLAGS,
+                             harness.SOURCE / "libopagent/walk_object.c"))
 
     def test_a_real_interpreter(self):
         self.compared(sys.executable, "-c", "import decimal, json", least=500)
@@ -58,3 +64,21 @@ class Walks(unittest.TestCase):
         self.assertEqual(found["deep"], (2045, TOO_DEEP))
         # 501 of descend(), the coroutine, and libc's trampoline.
         self.assertEqual(found["coroutine"][0], 503)
+
+
+class Emulated(unittest.TestCase):
+    @harness.needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
+    def test_arm64_with_signed_return_addresses(self):
+        def cross(source, *flags):
+            return harness.build(source, "-O1", "-g0", "-mbranch-protection=standard",
+                                 "-fomit-frame-pointer", "-ffunction-sections", *SOURCE_FLAGS,
+                                 *flags, compiler="aarch64-linux-gnu-gcc")
+
+        # The ring is left out: nothing here calls opa_stack(). <dwarf.h> is the same everywhere.
+        library = cross("walk_compare.c", *LIBRARY, "-idirafter", "/usr/include",
+                        *sorted(harness.SOURCE.glob("libopagent/walk*.c")), "-Wl,--gc-sections",
+                        f"-Wl,--version-script={harness.PROGRAMS}/walk_compare.map")
+        done = subprocess.run(["qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-L",
+                               "/usr/aarch64-linux-gnu", cross("walk_shapes.c", library)],
+                              capture_output=True, text=True, check=True)
+        self.assertRegex(done.stderr, r"walks 4\d\d wrong 0 cut 0")

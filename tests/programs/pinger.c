@@ -17,6 +17,18 @@ static struct opa_link pings = OPA_LINK("pings", RING);
 static char verb[32];
 static long count;
 
+/* The two ways to a whole stack's key must agree. */
+static uint64_t whole_stack(uint32_t round, const struct opa_caller *caller)
+{
+	uint64_t addresses[32], flags;
+	const uint64_t key = opa_stack(&pings, round, caller);
+	const size_t depth = opa_walk(caller, addresses, OP_COUNT_OF(addresses), &flags);
+
+	if (key != opa_addresses(&pings, round, addresses, depth, flags))
+		abort();
+	return key;
+}
+
 __attribute__((noinline)) static bool ping(const char *text)
 {
 	const uint64_t caller = (uintptr_t)__builtin_return_address(0);
@@ -25,7 +37,9 @@ __attribute__((noinline)) static bool ping(const char *text)
 	if (!round)
 		return false;
 
-	const uint64_t body[] = { opa_addresses(&pings, round, &caller, 1, 0),
+	const uint64_t body[] = { strcmp(text, "whole") == 0
+					  ? whole_stack(round, &OPA_CALLER())
+					  : opa_addresses(&pings, round, &caller, 1, 0),
 				  opa_text(&pings, round, text) };
 	void *record = opa_reserve(&pings, round, 1, sizeof(body));
 
