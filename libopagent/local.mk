@@ -15,8 +15,11 @@ featureagentexec_PROGRAMS =
 agentexecdir = $(libdir)
 agentexec_PROGRAMS = libopagent/libopagent.so.1
 include_HEADERS = libopagent/opagent.h
-libopagent_libopagent_so_1_SOURCES = libopagent/jit.c
-libopagent_libopagent_so_1_CFLAGS = $(AGENT_CFLAGS)
+libopagent_libopagent_so_1_SOURCES = libopagent/jit.c $(TRACE_FILES)
+TRACE_FILES = libopagent/trace_buffer.c libopagent/trace_context.c libopagent/trace_control.c \
+	libopagent/trace_find.c libopagent/trace_names.c libopagent/trace_private.h \
+	libopagent/trace_process.c libopagent/trace_tools.c libopagent/trace_write.c
+libopagent_libopagent_so_1_CFLAGS = $(AGENT_CFLAGS) -fno-semantic-interposition
 libopagent_libopagent_so_1_LDFLAGS = $(AGENT_LINK_FLAGS) -Wl,-soname,libopagent.so.1 \
 	-Wl,--version-script=$(srcdir)/libopagent/opagent.map
 EXTRA_libopagent_libopagent_so_1_DEPENDENCIES = libopagent/opagent.map
