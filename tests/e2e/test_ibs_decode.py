@@ -110,6 +110,17 @@ class Events(Case):
         self.assertEqual([(event["mask"], event["samples"]) for event in self.report()["events"]
                           if event["name"] == "IBS_OP_ALL"], [("cycles", 3), ("ops", 5)])
 
+    def test_a_recordings_filters_are_kept(self):
+        cpu, plain = cpu_of((0x1A, 2)), made.event_attr("op", arguments())
+        filtered, config, flags, config1 = bytearray(plain), 8, 40, 56
+        struct.pack_into("<Q", filtered, config, 1 << 19 | 1 << 16)
+        struct.pack_into("<Q", filtered, config1, 256)
+        filtered[flags] |= 1 << 5  # exclude_kernel
+        self.load(made.perf_data(cpu, draw(cpu, 5), None, arguments()).replace(plain, filtered))
+        first = self.report()["events"][0]
+        self.assertEqual([first[key] for key in ("mask", "kernel", "user")],
+                         ["ops+l3miss+latency=256", False, True])
+
     def test_a_pipe(self):
         cpu, args, kinds = cpu_of(ZEN4), arguments(), ["fetch", "op"]
         samples = draw(cpu, 100)
