@@ -20,9 +20,9 @@ void opdb_batch_clear(struct opdb_batch *batch)
 	op_table_clear(&batch->counts);
 	op_table_clear(&batch->losses);
 	opdb_names_clear(&batch->names);
-	op_vec_each(cells, &batch->rows)
-		cells->count = 0;
-	batch->nr_cells = 0;
+	op_vec_each(rows, &batch->rows)
+		opdb_rows_free(rows);
+	batch->row_bytes = 0;
 }
 
 void opdb_batch_free(struct opdb_batch *batch)
@@ -32,10 +32,10 @@ void opdb_batch_free(struct opdb_batch *batch)
 	op_table_free(&batch->counts);
 	op_table_free(&batch->losses);
 	opdb_names_free(&batch->names);
-	op_vec_each(cells, &batch->rows)
-		op_vec_free(cells);
+	op_vec_each(rows, &batch->rows)
+		opdb_rows_free(rows);
 	op_vec_free(&batch->rows);
-	batch->nr_cells = 0;
+	batch->row_bytes = 0;
 }
 
 size_t opdb_batch_bytes(const struct opdb_batch *batch)
@@ -44,7 +44,7 @@ size_t opdb_batch_bytes(const struct opdb_batch *batch)
 	       batch->counts.count * (sizeof(struct opdb_count) + SLOT_BYTES) +
 	       batch->names.count * sizeof(struct opdb_name) + batch->names.texts.bytes +
 	       batch->catalog.strings.texts.count * SLOT_BYTES + batch->catalog.strings.bytes +
-	       batch->nr_cells * sizeof(uint64_t);
+	       batch->row_bytes;
 }
 
 int opdb_batch_lose(struct opdb_batch *batch, uint32_t event, const char *cause, uint64_t count)
@@ -72,15 +72,13 @@ int opdb_batch_fact(struct opdb_batch *batch, const char *key, const char *value
 int opdb_batch_row(struct opdb_batch *batch, uint32_t table, const uint64_t *cells, size_t nr_cells)
 {
 	while (batch->rows.count <= table)
-		if (op_vec_push(&batch->rows, (struct opdb_cells){ 0 }) < 0)
+		if (op_vec_push(&batch->rows, (struct opdb_rows){ 0 }) < 0)
 			return -ENOMEM;
 
-	struct opdb_cells *rows = &batch->rows.at[table];
+	const int size = opdb_rows_add(&batch->rows.at[table], cells, nr_cells);
 
-	if (op_vec_reserve(rows, nr_cells) < 0)
-		return -ENOMEM;
-	memcpy(rows->at + rows->count, cells, nr_cells * sizeof(*cells));
-	rows->count += nr_cells;
-	batch->nr_cells += nr_cells;
+	if (size < 0)
+		return size;
+	batch->row_bytes += (size_t)size;
 	return 0;
 }

@@ -15,12 +15,12 @@ struct opdb_batch {
 	struct op_table frames; /* see opdb_stack_push() */
 	struct op_table counts, losses;
 	struct opdb_names names;
-	OP_VEC(struct opdb_cells) rows; /* by table */
-	size_t nr_cells;
+	OP_VEC(struct opdb_rows) rows; /* by table */
+	size_t row_bytes;
 };
 
 void opdb_batch_init(struct opdb_batch *batch);
-/* Empties it and keeps its memory. */
+/* Empties it and keeps most of its memory. */
 void opdb_batch_clear(struct opdb_batch *batch);
 void opdb_batch_free(struct opdb_batch *batch);
 

@@ -5,6 +5,9 @@
  */
 #include "libdb/rows.h"
 
+#define LONGEST_STEP 10
+#define FEWEST_SPARE 16
+
 int opdb_fields_parse(struct opdb_fields *fields, const char *description)
 {
 	fields->count = 0;
@@ -49,6 +52,57 @@ bool opdb_fields_describe(struct op_buf *description, const struct opd_field *fi
 	return true;
 }
 
+static int make_spare(struct opdb_rows *rows, size_t width)
+{
+	const size_t spare = OP_MIN(OP_MAX(rows->count, FEWEST_SPARE), 64 * FEWEST_SPARE);
+
+	if (!rows->columns && !(rows->columns = calloc(width, sizeof(*rows->columns))))
+		return -ENOMEM;
+	rows->width = width;
+	for (size_t i = 0; i < width; i++) {
+		struct op_buf *steps = &rows->columns[i].steps;
+
+		steps->failed = false;
+		if (!op_buf_extend(steps, spare * LONGEST_STEP))
+			return -ENOMEM;
+		steps->size -= spare * LONGEST_STEP;
+	}
+	rows->spare = spare;
+	return 0;
+}
+
+int opdb_rows_add(struct opdb_rows *rows, const uint64_t *cells, size_t width)
+{
+	size_t size = 0;
+
+	if (!rows->spare && make_spare(rows, width) < 0)
+		return -ENOMEM;
+	for (struct opdb_column *column = rows->columns; width--; column++, cells++) {
+		const int64_t step = (int64_t)(*cells - column->last);
+		uint64_t zigzag = ((uint64_t)step << 1) ^ (uint64_t)(step >> 63);
+		uint8_t *to = column->steps.bytes + column->steps.size;
+		size_t used = 0;
+
+		column->last = *cells;
+		for (; zigzag >= 0x80; zigzag >>= 7)
+			to[used++] = (uint8_t)(zigzag | 0x80);
+		to[used++] = (uint8_t)zigzag;
+		column->steps.size += used;
+		size += used;
+	}
+	rows->spare--;
+	rows->count++;
+	return (int)size;
+}
+
+void opdb_rows_free(struct opdb_rows *rows)
+{
+	for (size_t i = 0; i < rows->width; i++)
+		op_buf_free(&rows->columns[i].steps);
+	free(rows->columns);
+	*rows = (struct opdb_rows){ 0 };
+}
+
 static void put_site(struct op_buf *out, const struct opdb_cell_ids *ids, uint64_t site)
 {
 	const struct opdb_ids *contexts = &ids->catalog->parts[OPDB_CONTEXTS];
@@ -86,23 +140,25 @@ static bool get_cell(struct op_cursor *in, enum opd_type type, const struct opdb
 	return true;
 }
 
-void opdb_rows_encode(const struct opdb_cells *cells, const struct opdb_fields *fields,
+void opdb_rows_encode(const struct opdb_rows *rows, const struct opdb_fields *fields,
 		      const struct opdb_cell_ids *ids, struct op_buf *out)
 {
-	op_put_uint(out, cells->count / fields->count);
-	for (size_t column = 0; column < fields->count; column++) {
-		uint64_t above = 0;
+	op_put_uint(out, rows->count);
+	for (size_t column = 0; column < rows->width; column++) {
+		const struct op_buf *steps = &rows->columns[column].steps;
+		const enum opd_type type = fields->at[column].type;
+		struct op_cursor in = op_cursor_over(steps->bytes, steps->size);
+		uint64_t cell = 0;
 
-		for (size_t i = column; i < cells->count; i += fields->count) {
-			if (fields->at[column].type == OPD_TEXT)
-				op_put_uint(out,
-					    opdb_translate(&ids->catalog->strings, cells->at[i]));
-			else if (fields->at[column].type == OPD_SITE)
-				put_site(out, ids, cells->at[i]);
-			else
-				op_put_int(out, (int64_t)(cells->at[i] - above));
-			above = cells->at[i];
-		}
+		if (type == OPD_TEXT)
+			while (in.left)
+				op_put_uint(out, opdb_translate(&ids->catalog->strings,
+								op_get_step(&in, &cell)));
+		else if (type == OPD_SITE)
+			while (in.left)
+				put_site(out, ids, op_get_step(&in, &cell));
+		else
+			op_put_bytes(out, steps->bytes, steps->size);
 	}
 }
 

@@ -41,6 +41,20 @@ struct opdb_cells {
 	size_t count, room;
 };
 
+/* Rows as they gather: each column is the steps of its cells, so most are stored as they stand. */
+struct opdb_rows {
+	struct opdb_column {
+		struct op_buf steps;
+		uint64_t last;
+	} * columns;
+	size_t width, count;
+	size_t spare; /* rows that every column is sure to have room for */
+};
+
+/* Every row has the same @width. Gives the bytes that it takes, or -ENOMEM. */
+int opdb_rows_add(struct opdb_rows *rows, const uint64_t *cells, size_t width);
+void opdb_rows_free(struct opdb_rows *rows);
+
 /* The cell of an OPD_SITE field. 0 is no site, and has neither of its parts. */
 static inline uint64_t opdb_site(uint32_t context, uint32_t stack)
 {
@@ -64,7 +78,7 @@ struct opdb_cell_ids {
 	uint32_t lost_stack; /* stands in for any that @stacks lacks */
 };
 
-void opdb_rows_encode(const struct opdb_cells *cells, const struct opdb_fields *fields,
+void opdb_rows_encode(const struct opdb_rows *rows, const struct opdb_fields *fields,
 		      const struct opdb_cell_ids *ids, struct op_buf *out);
 int opdb_rows_decode(struct opdb_cells *cells, const struct opdb_fields *fields,
 		     const struct opdb_cell_ids *ids, struct op_cursor *in);

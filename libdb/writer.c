@@ -164,7 +164,7 @@ static int write_names(struct opdb_writer *writer, const struct opdb_names *name
 	return append_extent(writer, OPDB_NAMES_FILE, extent, err);
 }
 
-static int write_rows(struct opdb_writer *writer, const struct opdb_cells *cells, uint32_t table_id,
+static int write_rows(struct opdb_writer *writer, const struct opdb_rows *rows, uint32_t table_id,
 		      const struct opdb_addition *addition, struct op_error *err)
 {
 	const struct opdb_catalog *catalog = &writer->epoch.catalog;
@@ -179,8 +179,8 @@ static int write_rows(struct opdb_writer *writer, const struct opdb_cells *cells
 		 table->kind == OPD_SPANS ? "spans" : "gauges");
 	if (rc < 0)
 		return op_fail(err, -rc, "cannot describe the rows of %s: %s", file, strerror(-rc));
-	extent.items = cells->count / fields.count;
-	opdb_rows_encode(cells, &fields, &ids, &writer->payload);
+	extent.items = rows->count;
+	opdb_rows_encode(rows, &fields, &ids, &writer->payload);
 	return append_extent(writer, file, extent, err);
 }
 
