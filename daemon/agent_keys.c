@@ -72,8 +72,12 @@ static uint32_t add_site(struct opd_agent_keys *keys, struct known_site wanted,
 		words[0] & OPA_STACK_NO_RULES ? OPDB_CUT_NO_RULES : OPDB_CUT_DEPTH;
 
 	if (known && !known->site) {
+		const size_t before = keys->feature->sites.bytes;
+
 		known->site = opd_feature_hold_stack(keys->feature, keys->process, &stack, cut);
-		keys->newer.bytes += ENTRY_BYTES;
+		/* Its new frames count too, or one agent's deep stacks could use up all sites. */
+		keys->newer.bytes +=
+			ENTRY_BYTES + OP_MAX(keys->feature->sites.bytes, before) - before;
 	}
 	return known ? known->site : 0;
 }

@@ -74,6 +74,7 @@ struct opd_features {
 	OP_VEC(struct opd_feature *) observers; /* those running that have an observe handler */
 	struct opd_hit *hit;			/* while a handler is being shown a sample */
 	struct opd_syncer *importing;		/* while a feature reads a file */
+	uint64_t file_time;			/* when that file was written, by the wall clock */
 	uint64_t time;				/* of the record being handled */
 	char thread_name[OPD_THREAD_NAME_SIZE]; /* the last that had to be read for a feature */
 };

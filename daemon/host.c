@@ -248,8 +248,26 @@ static bool adopt(struct opd_feature *feature, void *ours, size_t size, const vo
 
 static void make_room(const struct opd_feature *feature)
 {
-	if (feature->all->importing && opd_syncer_is_large(feature->all->importing))
-		opd_syncer_hand_over(feature->all->importing);
+	const struct opd_features *all = feature->all;
+
+	if (!all->importing || !opd_syncer_is_large(all->importing))
+		return;
+	opd_syncer_hand_over(all->importing);
+	if (!opd_parcel_bytes(&all->tally->parcel))
+		all->tally->clock.start = all->tally->clock.now;
+}
+
+/* An import's window is that of its rows, the first of which is dated by its file. */
+static void widen_window(const struct opd_features *all, uint64_t start, uint64_t end)
+{
+	struct opd_recorded_clock *clock = &all->tally->clock;
+
+	if (!all->importing || !start)
+		return;
+	if (!clock->start)
+		*clock = (struct opd_recorded_clock){ start, start, all->file_time - start };
+	clock->start = OP_MIN(clock->start, start);
+	clock->now = OP_MAX(clock->now, OP_MAX(start, end));
 }
 
 static void append(struct opd_host *host, const char *name, const void *bytes, size_t size)
@@ -320,6 +338,7 @@ static void emit_row(struct opd_feature *feature, int number, enum opd_table_kin
 	const struct opd_feature_table *table = &feature->tables.at[number];
 	bool has_room = true;
 
+	widen_window(feature->all, values[0].u, values[kind == OPD_SPANS].u);
 	for (size_t i = given; i < table->fields.count; i++) {
 		values[i] = fields[i - given];
 		if (table->fields.at[i].type == OPD_SITE)

@@ -17,6 +17,7 @@ struct input {
 	int fd, dir;
 	char head[HEAD_SIZE];
 	size_t head_size;
+	uint64_t time; /* of its last change */
 };
 
 static void close_input(struct input *input)
@@ -73,6 +74,7 @@ static int open_input(struct input *input, const char *path, const struct opdb_s
 	if (input->fd < 0 || fstat(input->fd, &st) < 0 ||
 	    op_path(input->path, "%s", is_standard ? "/proc/self/fd/0" : path) < 0)
 		return fail_to_read(input, err);
+	input->time = (uint64_t)st.st_mtim.tv_sec * OP_SEC + (uint64_t)st.st_mtim.tv_nsec;
 	if (isatty(input->fd) || S_ISCHR(st.st_mode) || S_ISBLK(st.st_mode))
 		return op_fail(err, EINVAL, "%s is a terminal or a device; give a file or a pipe",
 			       input->name);
@@ -109,7 +111,7 @@ static int import_with(struct opd_collector *collector, const struct op_feature 
 	if (opd_feature_for_import(collector, code, &feature, err) < 0)
 		return op_failure(err->code);
 	features->importing = &collector->syncer;
-	features->tally->clock = (struct opd_recorded_clock){ 0 };
+	features->file_time = input->time;
 
 	int rc = code->import.read(feature->state, input->path, &feature->failure);
 
