@@ -9,10 +9,11 @@ static int gpu_init(void **state, struct opd_host *host, const char *args, struc
 {
 	struct gpu *gpu = *state = calloc(1, sizeof(*gpu));
 
-	(void)args;
 	if (!gpu)
 		return op_nomem(err);
 	gpu->host = host;
+	if (gpu_options_parse(&gpu->options, args, err) < 0)
+		return op_failure(err->code);
 	return gpu_store_create(&gpu->store, host, err);
 }
 
@@ -35,17 +36,16 @@ static const struct opd_ext_sfile_handlers sfile_handlers = {
 	.find_counter_event = find_event,
 };
 
-static const struct opd_ext_agent_handlers agent_handlers = {
-	.size = sizeof(agent_handlers),
-	.environment = gpu_environment,
-};
-
 static const struct opd_ext_handlers handlers = {
 	.size = sizeof(handlers),
 	.ext_init = gpu_init,
 	.ext_deinit = gpu_deinit,
+	.ext_help = gpu_help,
+	.ext_print_stats = gpu_print_stats,
+	.ext_attach = gpu_live_attach,
+	.ext_detach = gpu_live_detach,
 	.ext_sfile = &sfile_handlers,
-	.ext_agent = &agent_handlers,
+	.ext_agent = &gpu_agent_handlers,
 };
 
 const struct opd_ext_options gpu_feature = {
@@ -54,4 +54,5 @@ const struct opd_ext_options gpu_feature = {
 	.description =
 		"GPU kernels, copies, API calls and markers, with the stacks that launched them",
 	.handlers = &handlers,
+	.joint = ",",
 };

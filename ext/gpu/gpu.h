@@ -3,12 +3,16 @@
 
 #include <opscope/ext.h>
 
+#include "live.h"
+#include "options.h"
 #include "store.h"
 
 /* The state that every handler gets. It is the same for all the files of one opimport. */
 struct gpu {
 	struct opd_host *host;
+	struct gpu_options options;
 	struct gpu_store *store;
+	struct gpu_live live;
 };
 
 extern const struct opd_ext_options gpu_feature;

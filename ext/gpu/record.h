@@ -37,7 +37,7 @@ struct gpu_record {
 	uint64_t start, end;  /* ns */
 	uint64_t correlation; /* within the process, ties device work to its call; 0 if none */
 
-	const char *name;      /* a function, a marker's text, a kernel (".kd" is cut off), a URI */
+	const char *name;      /* a function, a marker's text, a kernel, a URI, a cause */
 	const char *operation; /* a copy's direction, "alloc", "load"...; a marker's domain */
 	uint64_t device;       /* where it ran or went to */
 	uint64_t source;       /* the device that it came from */
@@ -46,7 +46,7 @@ struct gpu_record {
 	uint64_t address, bytes;
 	uint64_t id; /* of the code object; the external correlation */
 
-	uint32_t grid[3], workgroup[3];	     /* in work-items */
+	uint64_t grid[3], workgroup[3];	     /* in work-items */
 	uint32_t private_bytes, group_bytes; /* for each work-item and each workgroup */
 };
 

@@ -29,4 +29,19 @@ struct gpu_process *gpu_store_process(struct gpu_store *store, uint32_t pid, con
 bool gpu_store_add(struct gpu_store *store, struct gpu_process *process,
 		   const struct gpu_record *record);
 
+/* For a running program, from its agent's start to its stop. NULL if there is no room. */
+struct gpu_process *gpu_store_begin(struct gpu_store *store, struct opd_agent *agent);
+void gpu_store_end(struct gpu_store *store, struct gpu_process *process);
+
+/* Work with @correlation is to be filed under @stack, a key of the process's agent. */
+void gpu_store_launch(struct gpu_store *store, struct gpu_process *process, uint64_t correlation,
+		      uint64_t stack);
+
+struct gpu_totals {
+	uint64_t records[GPU_NR_KINDS];
+	uint64_t without_launch; /* kernels */
+};
+
+const struct gpu_totals *gpu_store_totals(const struct gpu_store *store);
+
 #endif

@@ -29,7 +29,7 @@ static const struct opd_field kernel_fields[] = {
 static const struct opd_field migration_fields[] = {
 	{ "operation", OPD_TEXT, NULL }, { "device", OPD_UINT, NULL },
 	{ "source", OPD_UINT, NULL },	 { "address", OPD_UINT, "address" },
-	{ "bytes", OPD_UINT, "bytes" },
+	{ "bytes", OPD_UINT, "bytes" },	 { "cause", OPD_TEXT, NULL },
 };
 
 static const struct opd_field scratch_fields[] = {
@@ -43,6 +43,7 @@ static const struct opd_field scheduling_fields[] = {
 	{ "operation", OPD_TEXT, NULL },
 	{ "device", OPD_UINT, NULL },
 	{ "queue", OPD_UINT, NULL },
+	{ "cause", OPD_TEXT, NULL },
 };
 
 static const struct opd_field code_fields[] = {

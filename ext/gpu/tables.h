@@ -10,17 +10,17 @@
  *	gpu-transfers      operation device source queue bytes delay site
  *	gpu-dispatches     name device queue delay site grid_x grid_y grid_z
  *	                   workgroup_x workgroup_y workgroup_z private_bytes group_bytes
- *	gpu-migrations     operation device source address bytes
+ *	gpu-migrations     operation device source address bytes cause
  *	gpu-scratch        operation device queue bytes
- *	gpu-scheduling     operation device queue
+ *	gpu-scheduling     operation device queue cause
  *	gpu-code           operation name device object address bytes
  *	gpu-correlations   external
  *
- * name, domain and operation are texts; the names of kernels may be mangled. site is the launching
- * stack, or in an import the launching call or marker. delay is the time from enqueueing to start.
- * device, source, queue, bytes and delay are OPD_NO_VALUE where unknown. A queue is told by its
- *pid, device and queue together. Rows are in no order. All ten tables exist, even if they are
- *empty.
+ * name, domain, operation and cause are texts; the names of kernels may be mangled. site is the
+ *launching stack, or in an import the launching call or marker. delay is the time from enqueueing
+ *to start. device, source, queue, bytes and delay are OPD_NO_VALUE where unknown. A queue is told
+ *by its pid, device and queue together. Rows are in no order. All ten tables exist, even if they
+ *are empty.
  */
 #ifndef EXT_GPU_TABLES_H
 #define EXT_GPU_TABLES_H
@@ -43,6 +43,9 @@
 /* A sample for each kernel, weighing its time in ns. The kernel is the leaf, in GPU_IMAGE. */
 #define GPU_EVENT "gpu-time"
 #define GPU_IMAGE "[gpu]"
+/* Of the call or marker above it in an import. */
+#define GPU_API_IMAGE "[gpu-api]"
+#define GPU_MARKER_IMAGE "[gpu-marker]"
 
 extern const struct opd_table gpu_tables[GPU_NR_KINDS];
 extern const struct opd_ext_event gpu_event;
