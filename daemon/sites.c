@@ -38,13 +38,7 @@ struct root_entry {
 	uint32_t site;
 };
 
-struct frame_entry {
-	struct frame_key key;
-
-	uint32_t site;
-};
-
-#define NODE_BYTES (sizeof(struct opd_site_node) + sizeof(struct frame_entry) + SLOT_BYTES)
+#define NODE_BYTES (sizeof(struct opd_site_node) + SLOT_BYTES)
 #define ROOT_BYTES (NODE_BYTES + 2 * sizeof(struct opd_owner))
 
 void opd_sites_init(struct opd_sites *sites, struct opd_tally *tally)
@@ -52,10 +46,38 @@ void opd_sites_init(struct opd_sites *sites, struct opd_tally *tally)
 	*sites = (struct opd_sites){
 		.tally = tally,
 		.roots = OP_MAP(struct root_entry, site),
-		.frames = OP_MAP(struct frame_entry, site),
 		.max_bytes = OPD_MAX_SITE_BYTES,
 		.sweep_above = FEWEST_TO_SWEEP,
 	};
+}
+
+static inline bool is_same_frame(const struct frame_key *a, const struct frame_key *b)
+{
+	return a->offset == b->offset && a->image == b->image && a->parent == b->parent &&
+	       a->is_guess == b->is_guess;
+}
+
+/* The image's address is unknown to programs, so none can prepare collisions. */
+static inline uint32_t hash_of(const struct frame_key *key)
+{
+	const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
+	const uint64_t mixed = (key->offset ^ (uintptr_t)key->image * golden) * golden;
+
+	return (uint32_t)(((mixed ^ mixed >> 32) + key->parent) * golden >> 32);
+}
+
+/* The slot of @key's node, or the free one where it belongs. */
+static inline struct op_slot *probe(const struct opd_sites *sites, const struct frame_key *key)
+{
+	const uint32_t hash = hash_of(key);
+
+	for (uint32_t at = hash;; at++) {
+		struct op_slot *slot = &sites->frames.slots[at & sites->frames.mask];
+
+		if (!slot->entry ||
+		    (slot->hash == hash && is_same_frame(&sites->nodes.at[slot->entry].key, key)))
+			return slot;
+	}
 }
 
 static void hold_image(struct opd_image *image)
@@ -87,7 +109,7 @@ static void free_root(struct opd_sites *sites, struct opd_owner *owner)
 
 static void free_frame(struct opd_sites *sites, const struct opd_site_node *node)
 {
-	op_table_remove(&sites->frames, op_table_find(&sites->frames, &node->key));
+	op_index_remove(&sites->frames, probe(sites, &node->key));
 	release_image(node->key.image);
 	sites->nodes.at[node->key.parent].nr_children--;
 	sites->bytes -= bytes_of_frame(node->symbol);
@@ -137,7 +159,7 @@ void opd_sites_free(struct opd_sites *sites)
 	op_vec_free(&sites->nodes);
 	op_vec_free(&sites->scratch);
 	op_table_free(&sites->roots);
-	op_table_free(&sites->frames);
+	free(sites->frames.slots);
 }
 
 /* Not while a site is being made: nothing holds its callers yet. */
@@ -206,10 +228,9 @@ static uint32_t add_frame(struct opd_sites *sites, const struct frame_key *key, 
 	const size_t bytes = bytes_of_frame(symbol);
 	struct opd_site_node node = { .key = *key, .root = sites->nodes.at[key->parent].root };
 	OP_AUTO_FREE char *copy = NULL;
-	struct frame_entry *entry;
 
 	if (!reserve_node(sites, bytes) || (symbol && !(copy = strdup(symbol))) ||
-	    !(entry = op_table_get(&sites->frames, key))) {
+	    op_index_reserve(&sites->frames) < 0) {
 		/* The callers that were made for it are held by nothing. */
 		sites->nr_let_go += !sites->nodes.at[key->parent].nr_children;
 		return 0;
@@ -217,8 +238,12 @@ static uint32_t add_frame(struct opd_sites *sites, const struct frame_key *key, 
 	node.symbol = op_take(&copy);
 	hold_image(key->image);
 	sites->nodes.at[key->parent].nr_children++;
-	entry->site = add_node(sites, node, bytes);
-	return entry->site;
+
+	struct op_slot *slot = probe(sites, key);
+
+	*slot = (struct op_slot){ hash_of(key), add_node(sites, node, bytes) };
+	sites->frames.used++;
+	return slot->entry;
 }
 
 /* Most frames call what they called last time, and those need no hashing. */
@@ -231,15 +256,11 @@ static inline uint32_t get_frame(struct opd_sites *sites, uint32_t parent, struc
 	const struct frame_key key = { frame.place.image, frame.place.offset, parent,
 				       frame.is_guess };
 	uint32_t site = sites->nodes.at[parent].last_child;
-	const struct frame_key *last = &sites->nodes.at[site].key;
 
-	if (last->offset == key.offset && last->image == key.image && last->parent == parent &&
-	    last->is_guess == key.is_guess)
+	if (is_same_frame(&sites->nodes.at[site].key, &key))
 		return site;
-
-	const struct frame_entry *entry = op_table_find(&sites->frames, &key);
-
-	site = entry ? entry->site : add_frame(sites, &key, symbol);
+	site = sites->frames.used ? probe(sites, &key)->entry : 0;
+	site = site ?: add_frame(sites, &key, symbol);
 	sites->nodes.at[parent].last_child = site;
 	return site;
 }

@@ -10,13 +10,14 @@
 
 #include "daemon/tally.h"
 
-/* For nodes and names together. A node takes about 120 bytes. */
+/* For nodes and names together. A node takes about 90 bytes. */
 #define OPD_MAX_SITE_BYTES ((size_t)256 << 20)
 
 struct opd_sites {
 	struct opd_tally *tally;
 	OP_VEC(struct opd_site_node) nodes; /* by number; the first is not used */
-	struct op_table roots, frames;	    /* from their keys to their numbers */
+	struct op_table roots;		    /* from their owners to their numbers */
+	struct op_index frames; /* leads straight to the nodes, which saves a cache miss */
 	uint32_t first_free, last_root;
 	size_t bytes, max_bytes;
 	size_t sweep_above;	  /* bytes */

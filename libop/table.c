@@ -153,9 +153,10 @@ static struct op_slot *slot_of(const struct op_table *table, const void *entry)
 }
 
 /* Shifts later slots back over the hole, so that probing needs no tombstones. */
-static void free_slot(struct op_index *index, uint32_t hole)
+void op_index_remove(struct op_index *index, const struct op_slot *slot)
 {
 	const uint32_t mask = index->mask;
+	uint32_t hole = (uint32_t)(slot - index->slots);
 
 	for (uint32_t at = (hole + 1) & mask; index->slots[at].entry; at = (at + 1) & mask) {
 		if (((at - index->slots[at].hash) & mask) >= ((at - hole) & mask)) {
@@ -173,7 +174,7 @@ void op_table_remove(struct op_table *table, void *entry)
 	struct op_slot *slot = slot_of(table, entry);
 
 	if (slot)
-		free_slot(&table->index, (uint32_t)(slot - table->index.slots));
+		op_index_remove(&table->index, slot);
 	if (entry != last) {
 		slot = slot_of(table, last);
 		if (slot)

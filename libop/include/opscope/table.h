@@ -72,6 +72,7 @@ uint32_t op_hash(const void *bytes, size_t size);
 
 /* Makes room for one more slot, keeping a quarter of them free. Returns 0 or -ENOMEM. */
 int op_index_reserve(struct op_index *index);
+void op_index_remove(struct op_index *index, const struct op_slot *slot);
 void op_index_clear(struct op_index *index);
 
 #endif
