@@ -22,8 +22,14 @@ TRACE_FILES = libopagent/trace_buffer.c libopagent/trace_context.c libopagent/tr
 libopagent_libopagent_so_1_CFLAGS = $(AGENT_CFLAGS) -fno-semantic-interposition
 libopagent_libopagent_so_1_LDFLAGS = $(AGENT_LINK_FLAGS) -Wl,-soname,libopagent.so.1 \
 	-Wl,--version-script=$(srcdir)/libopagent/opagent.map
+libopagent_libopagent_so_1_LDADD =
 EXTRA_libopagent_libopagent_so_1_DEPENDENCIES = libopagent/opagent.map
 EXTRA_DIST += libopagent/opagent.map
+
+# The service is compiled into its test, so that the sanitizers see it.
+check_PROGRAMS += tests/unit/test_trace
+tests_unit_test_trace_SOURCES = tests/unit/test_trace.c $(TRACE_FILES)
+tests_unit_test_trace_LDADD = $(UNIT_LIBS) libop/libopscope.a
 
 .PHONY: install-agent-link uninstall-agent-link
 install-exec-hook: install-agent-link

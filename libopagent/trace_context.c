@@ -82,7 +82,7 @@ static int by_value(const void *left, const void *right)
 {
 	const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
 
-	return (a > b) - (a < b);
+	return OP_COMPARE(a, b);
 }
 
 static enum optrace_status set_filter(struct trace_route *route, uint32_t kind,
