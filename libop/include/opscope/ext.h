@@ -397,7 +397,10 @@ struct opd_report {
 	int (*each_count)(struct opd_report *report, const char *event /* NULL for all */,
 			  int (*visit)(void *arg, const struct opd_report_count *count), void *arg,
 			  struct op_error *err);
-	/* @visit is given the NULL-terminated list of @fields, in that order. */
+	/*
+	 * @visit is given the NULL-terminated list of @fields, in that order. Their texts last as
+	 * long as the report, and equal ones have the same address.
+	 */
 	int (*each_row)(struct opd_report *report, const char *table, const char *const *fields,
 			int (*visit)(void *arg, const union opd_value *values), void *arg,
 			struct op_error *err);
