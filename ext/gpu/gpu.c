@@ -4,6 +4,7 @@
 #include <opscope/base.h>
 
 #include "tables.h"
+#include "view.h"
 
 static int gpu_init(void **state, struct opd_host *host, const char *args, struct op_error *err)
 {
@@ -45,6 +46,7 @@ static const struct opd_ext_handlers handlers = {
 	.ext_attach = gpu_live_attach,
 	.ext_detach = gpu_live_detach,
 	.ext_sfile = &sfile_handlers,
+	.ext_views = gpu_views,
 	.ext_agent = &gpu_agent_handlers,
 };
 

@@ -10,3 +10,4 @@ ext_gpu_agents_libopscope_gpu_so_LDFLAGS = $(AGENT_LINK_FLAGS) -Wl,-rpath,'$$ORI
 ext_gpu_agents_libopscope_gpu_so_LDADD = libopagent/libopscope-agent.a libopagent/libopagent.so.1
 
 # The other parts.
+include ext/gpu/view.mk

@@ -59,7 +59,12 @@ struct alias {
 };
 
 /* What each_row is asked for. The keys that the table has follow, and then its bytes. */
-enum { START, END, NAME, FIRST_KEY };
+enum {
+	START,
+	END,
+	NAME,
+	FIRST_KEY
+};
 
 struct totals {
 	struct opd_report *report;
@@ -99,8 +104,9 @@ static int choose_keys(struct totals *totals, const char *arguments)
 			if (is_word(keys[i].word, at, size))
 				is_known = is_asked[i] = true;
 		if (!is_known)
-			return op_fail(totals->err, EINVAL, "it cannot go by '%.*s'; choose from %s",
-				       (int)size, at, arguments);
+			return op_fail(totals->err, EINVAL,
+				       "it cannot go by '%.*s'; choose from %s", (int)size, at,
+				       arguments);
 		at += size;
 	}
 	for (size_t i = 0; keys[i].column.name; i++)
@@ -173,7 +179,8 @@ static int add_span(void *arg, const union opd_value *values)
 
 	if (!group)
 		return op_nomem(totals->err);
-	add_to_group(group, time, totals->bytes_place ? values[totals->bytes_place].u : GPU_UNKNOWN);
+	add_to_group(group, time,
+		     totals->bytes_place ? values[totals->bytes_place].u : GPU_UNKNOWN);
 	totals->part_times[totals->part] = gpu_sum(totals->part_times[totals->part], time);
 	return 0;
 }
@@ -264,15 +271,19 @@ static void make_row(const struct totals *totals, const struct group *group, str
 	put_uint(row, "max_ns", "ns", group->max);
 	if (recipe->has_bytes) {
 		put_uint(row, "bytes", "bytes", group->sized_calls ? group->bytes : GPU_UNKNOWN);
-		put_uint(row, "largest", "bytes", group->sized_calls ? group->largest : GPU_UNKNOWN);
+		put_uint(row, "largest", "bytes",
+			 group->sized_calls ? group->largest : GPU_UNKNOWN);
 		/* Scratch memory is set aside, not moved. */
 		put_real(row, "bandwidth", "bytes/s",
 			 gpu_ratio((double)group->bytes * (double)OP_SEC,
-				   recipe->parts[group->part].kind == GPU_SCRATCH ? 0 : group->sized_time));
+				   recipe->parts[group->part].kind == GPU_SCRATCH
+					   ? 0
+					   : group->sized_time));
 	}
 	if (recipe->part_column)
 		put_text(row, recipe->part_column, recipe->parts[group->part].label);
-	put_text(row, "name", recipe->has_symbols ? report->demangle(report, group->name) : group->name);
+	put_text(row, "name",
+		 recipe->has_symbols ? report->demangle(report, group->name) : group->name);
 	for (size_t i = 0; i < totals->nr_keys; i++)
 		put(row, totals->keys[i]->column, group->keys[i]);
 }
@@ -305,7 +316,8 @@ static int show(struct totals *totals)
 		gpu_view_note_none(report, recipe->things, recipe->kinds);
 		return 0;
 	}
-	qsort_r(totals->groups.entries, totals->groups.count, sizeof(struct group), by_total, totals);
+	qsort_r(totals->groups.entries, totals->groups.count, sizeof(struct group), by_total,
+		totals);
 	op_table_each(struct group, group, &totals->groups) {
 		calls += group->calls;
 		sized_calls += group->sized_calls;
@@ -324,7 +336,8 @@ static int show(struct totals *totals)
 static int run(struct opd_report *report, const struct opd_ext_view *view,
 	       const struct recipe *recipe, struct op_error *err)
 {
-	OP_AUTO(totals_free) struct totals totals = {
+	OP_AUTO(totals_free)
+	struct totals totals = {
 		.report = report,
 		.err = err,
 		.recipe = recipe,
@@ -343,9 +356,15 @@ static int run(struct opd_report *report, const struct opd_ext_view *view,
 	return show(&totals);
 }
 
-#define BY(argument, name) { .column = { name, OPD_UINT, NULL }, .word = (argument) }
+#define BY(argument, name)                                             \
+	{                                                              \
+		.column = { name, OPD_UINT, NULL }, .word = (argument) \
+	}
 #define BY_CALLER BY("process", "pid"), BY("thread", "tid")
-#define BY_STACK { .column = { "stack", OPD_SITE, NULL }, .field = "site", .word = "stack" }
+#define BY_STACK                                                                        \
+	{                                                                               \
+		.column = { "stack", OPD_SITE, NULL }, .field = "site", .word = "stack" \
+	}
 
 static int run_kernels(struct opd_report *report, struct op_error *err)
 {
@@ -415,8 +434,11 @@ static int run_memory(struct opd_report *report, struct op_error *err)
 		.has_bytes = true,
 		.parts = { { GPU_MIGRATION, "migration" }, { GPU_SCRATCH, "scratch" } },
 		.part_column = "kind",
-		.keys = { { .column = { "cause", OPD_TEXT, NULL } }, BY_CALLER, BY(NULL, "source"),
-			  BY(NULL, "device"), BY("queue", "queue") },
+		.keys = { { .column = { "cause", OPD_TEXT, NULL } },
+			  BY_CALLER,
+			  BY(NULL, "source"),
+			  BY(NULL, "device"),
+			  BY("queue", "queue") },
 	};
 
 	return run(report, &gpu_memory_view, &recipe, err);
