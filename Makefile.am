@@ -10,6 +10,7 @@ AM_LDFLAGS = -Wl,--as-needed
 AM_MAKEFLAGS = --no-print-directory
 
 bin_PROGRAMS =
+UNBUILT =
 pkglibexec_PROGRAMS =
 noinst_LIBRARIES =
 check_PROGRAMS =

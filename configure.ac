@@ -46,6 +46,18 @@ AS_IF([test "$with_debuginfod" != no], [AC_CHECK_HEADER([elfutils/debuginfod.h],
 AS_IF([test "$with_debuginfod$have_debuginfod" = yesno],
 	[AC_MSG_ERROR([--with-debuginfod needs libdebuginfod (package libdebuginfod-dev)])])
 
+dnl OP_OPTIONAL(VARIABLE, name, pkg-config module, Debian package, what --without leaves out)
+AC_DEFUN([OP_OPTIONAL], [
+	AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [$5])], [wanted=$withval], [wanted=])
+	have_$1=no
+	AS_IF([test "$wanted" != no], [PKG_CHECK_MODULES([$1], [$3], [have_$1=yes
+		AC_DEFINE([HAVE_$1], [1], [Define if the headers of $2 are there.])], [:])])
+	AS_IF([test "$wanted$have_$1" = yesno], [AC_MSG_ERROR([--with-$2 needs $3 (package $4)])])
+	AM_CONDITIONAL([HAVE_$1], [test $have_$1 = yes])])
+dnl These too are loaded at run time.
+OP_OPTIONAL([JSON_C], [json-c], [json-c >= 0.15], [libjson-c-dev], [import no JSON])
+OP_OPTIONAL([SQLITE], [sqlite], [sqlite3 >= 3.36], [libsqlite3-dev], [import no databases])
+
 AC_ARG_WITH([java], [AS_HELP_STRING([--with-java=JDK], [build the JVMTI agent with these headers])],
 	[], [with_java=yes])
 AS_IF([test "$with_java" = yes],
@@ -98,5 +110,7 @@ printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
 OP_SUMMARY([debuginfod], [$have_debuginfod], [libdebuginfod (package libdebuginfod-dev)])
 OP_SUMMARY([JVMTI agent], [$have_jvmti], [a JDK (package default-jdk-headless), or --with-java])
 OP_SUMMARY([disassembly], [$have_opcodes], [libopcodes and libbfd (package binutils-dev)])
+OP_SUMMARY([JSON import], [$have_JSON_C], [json-c (package libjson-c-dev)])
+OP_SUMMARY([database import], [$have_SQLITE], [SQLite (package libsqlite3-dev)])
 OP_SUMMARY([tests], [$can_test], [Check and Python 3 (packages check and python3)])
 OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

@@ -76,6 +76,8 @@ int opd_collector_environment(const struct opd_collector *collector,
  * stored even if that fails.
  */
 int opd_collector_import(struct opd_collector *collector, const char *path, struct op_error *err);
+/* After the last file: lets features read what they have put off. */
+int opd_collector_end_import(struct opd_collector *collector, struct op_error *err);
 
 struct opd_totals {
 	bool sampling;

@@ -101,8 +101,9 @@ static int open_input(struct input *input, const char *path, const struct opdb_s
 	return size < 0 ? fail_to_read(input, err) : 0;
 }
 
-static int import_with(struct opd_collector *collector, const struct op_feature *code,
-		       const struct input *input, struct op_error *err)
+/* Runs the read handler on @path, or without one the finish handler. */
+static int run_reader(struct opd_collector *collector, const struct op_feature *code,
+		      const char *path, struct op_error *err)
 {
 	struct opd_features *features = &collector->pipeline.features;
 	struct opd_feature *feature;
@@ -111,16 +112,25 @@ static int import_with(struct opd_collector *collector, const struct op_feature 
 	if (opd_feature_for_import(collector, code, &feature, err) < 0)
 		return op_failure(err->code);
 	features->importing = &collector->syncer;
-	features->file_time = input->time;
+	features->tally->clock = (struct opd_recorded_clock){ 0 };
 
-	int rc = code->import.read(feature->state, input->path, &feature->failure);
+	int rc = path ? code->import.read(feature->state, path, &feature->failure)
+		      : code->import.finish(feature->state, &feature->failure);
 
 	features->importing = NULL;
 	opd_feature_suspend(feature);
 	if (rc >= 0 && !feature->has_failed)
 		return 0;
-	return op_fail(err, rc < 0 ? -rc : EINVAL, "cannot import %s: %s", input->name,
+	return op_fail(err, rc < 0 ? -rc : EINVAL, "%s",
 		       *feature->failure.text ? feature->failure.text : strerror(-rc));
+}
+
+static int import_with(struct opd_collector *collector, const struct op_feature *code,
+		       const struct input *input, struct op_error *err)
+{
+	if (run_reader(collector, code, input->path, err) < 0)
+		return op_fail_within(err, "cannot import %s", input->name);
+	return 0;
 }
 
 static const struct op_feature *find_reader(const struct opd_config *config,
@@ -171,4 +181,13 @@ int opd_collector_import(struct opd_collector *collector, const char *path, stru
 			     input.name, advice_for(&input));
 	collector->syncer.may_write |= rc == 0;
 	return rc;
+}
+
+int opd_collector_end_import(struct opd_collector *collector, struct op_error *err)
+{
+	op_vec_each(feature, &collector->pipeline.features.loaded)
+		if ((*feature)->code->import.finish &&
+		    run_reader(collector, (*feature)->code, NULL, err) < 0)
+			return op_failure(err->code);
+	return 0;
 }

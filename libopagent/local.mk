@@ -47,5 +47,5 @@ libopagent_libjvmti_oprofile_so_LDFLAGS = $(AGENT_LINK_FLAGS) -Wl,-rpath,'$$ORIG
 libopagent_libjvmti_oprofile_so_LDADD = libopagent/libopagent.so.1
 AM_CPPFLAGS += $(JVMTI_CPPFLAGS)
 else
-UNBUILT = libopagent/jvmti.c
+UNBUILT += libopagent/jvmti.c
 endif

@@ -111,6 +111,7 @@ static int read_files(struct recorder *recorder, const char *const *files)
 
 	for (; rc == 0 && *files; files++)
 		rc = opd_collector_import(recorder->collector, *files, err);
+	rc = rc ?: opd_collector_end_import(recorder->collector, err);
 	rc = rc ?: opd_collector_finish(recorder->collector, err);
 	if (rc == 0)
 		opd_collector_totals(recorder->collector, &recorder->totals);

@@ -22,6 +22,7 @@ static void gpu_deinit(void *state)
 {
 	struct gpu *gpu = state;
 
+	gpu_import_free(gpu->import);
 	gpu_store_free(gpu->store);
 	free(gpu);
 }
@@ -47,6 +48,7 @@ static const struct opd_ext_handlers handlers = {
 	.ext_detach = gpu_live_detach,
 	.ext_sfile = &sfile_handlers,
 	.ext_views = gpu_views,
+	.ext_import = &gpu_import_handlers,
 	.ext_agent = &gpu_agent_handlers,
 };
 

@@ -3,6 +3,7 @@
 
 #include <opscope/ext.h>
 
+#include "import.h"
 #include "live.h"
 #include "options.h"
 #include "store.h"
@@ -13,6 +14,7 @@ struct gpu {
 	struct gpu_options options;
 	struct gpu_store *store;
 	struct gpu_live live;
+	struct gpu_import *import;
 };
 
 extern const struct opd_ext_options gpu_feature;

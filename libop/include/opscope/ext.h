@@ -503,6 +503,13 @@ struct opd_ext_import_handlers {
 	 * number that trans->source is to hold, or OPD_NOT_ADOPTED, or fails.
 	 */
 	int (*adopt)(void *state, const struct opd_recorded_event *event, struct op_error *err);
+
+	/*
+	 * Once, after the last file, and may record as read does. So a feature whose files depend
+	 * on one another can list them in read, and read them here. Its errors should name the
+	 * file.
+	 */
+	int (*finish)(void *state, struct op_error *err);
 };
 
 struct opd_ext_agent_handlers {

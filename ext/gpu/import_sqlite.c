@@ -1,0 +1,147 @@
+/*
+ * SQLite is handed a private mapping of the file and never its name, so it takes no lock and makes
+ * no journal. Views, triggers and virtual tables are off and computed columns are refused, which
+ * leaves only our own queries. Those get steps in proportion to the file's size, as a join on ids
+ * that repeat could otherwise run for ever.
+ */
+#include "import_sqlite.h"
+
+#include <dlfcn.h>
+#include <endian.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <opscope/file.h>
+
+#include "import_input.h"
+
+#define MAX_TEXT (1 << 20)
+#define STEPS_PER_CREDIT 1000
+#define BYTES_PER_CREDIT 100
+#define FREE_CREDIT 1000
+
+/* Places in the file's header. */
+enum {
+	PAGE_SIZE_AT = 16,
+	WRITE_VERSION_AT = 18,
+	READ_VERSION_AT = 19,
+	NR_PAGES_AT = 28,
+	HEADER_SIZE = 100,
+};
+
+static int load_sqlite(struct import_sqlite *sqlite, struct op_error *err)
+{
+	void *library = import_load_library("libsqlite3.so.0", "libsqlite3-0", err);
+	bool is_whole = true;
+
+	if (!library)
+		return op_failure(err->code);
+#define FIND(function) is_whole &= !!(sqlite->function = dlsym(library, "sqlite3_" #function));
+	IMPORT_SQLITE_FUNCTIONS(FIND)
+#undef FIND
+	return is_whole ? 0 : op_fail(err, ENOTSUP, "SQLite is too old; install 3.36 or later");
+}
+
+static int map_file(struct import_sqlite *sqlite, const char *path, struct op_error *err)
+{
+	OP_AUTO_FD int fd = op_open_regular(AT_FDCWD, path, 0);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return op_fail_errno(err, "cannot open it");
+	if (st.st_size < HEADER_SIZE)
+		return op_fail(err, EINVAL, "it is cut short; copy it again");
+
+	void *image = mmap(NULL, (size_t)st.st_size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+
+	if (image == MAP_FAILED)
+		return op_fail_errno(err, "cannot map it");
+	sqlite->image = image;
+	sqlite->size = (size_t)st.st_size;
+	return 0;
+}
+
+/* SQLite would want a write-ahead log, and would refuse all of a cut file. Gives the size to use.
+ */
+static size_t adjust_header(struct import_sqlite *sqlite)
+{
+	unsigned char *header = sqlite->image;
+	const size_t field = (size_t)header[PAGE_SIZE_AT] << 8 | header[PAGE_SIZE_AT + 1];
+	const size_t page_size = field > 1 ? field : 65536;
+	uint32_t nr_pages;
+
+	header[WRITE_VERSION_AT] = header[READ_VERSION_AT] = 1;
+	memcpy(&nr_pages, header + NR_PAGES_AT, sizeof(nr_pages));
+	sqlite->is_cut = be32toh(nr_pages) > sqlite->size / page_size;
+	if (sqlite->is_cut)
+		memset(header + NR_PAGES_AT, 0, sizeof(nr_pages));
+	return sqlite->size - sqlite->size % page_size;
+}
+
+static int spend_credit(void *arg)
+{
+	struct import_sqlite *sqlite = arg;
+
+	sqlite->credit -= !!sqlite->credit;
+	return !sqlite->credit;
+}
+
+static int stop_at_row(void *arg, int nr_columns, char **values, char **names)
+{
+	(void)arg, (void)nr_columns, (void)values, (void)names;
+	return 1;
+}
+
+int import_sqlite_fail(const struct import_sqlite *sqlite, struct op_error *err)
+{
+	if (!sqlite->credit)
+		return op_fail(err, ELOOP,
+			       "reading it takes far more work than its size warrants, so it is no "
+			       "trace that rocprof wrote");
+	return op_fail(err, EINVAL, "%s (%s); copy or record it again",
+		       sqlite->is_cut ? "it is cut short" : "it is damaged or of an unknown layout",
+		       sqlite->errmsg(sqlite->db));
+}
+
+int import_sqlite_open(struct import_sqlite *sqlite, const char *path, struct op_error *err)
+{
+	int rc = load_sqlite(sqlite, err) ?: map_file(sqlite, path, err);
+
+	if (rc < 0)
+		return rc;
+
+	const sqlite3_int64 size = (sqlite3_int64)adjust_header(sqlite);
+
+	sqlite->credit = FREE_CREDIT + sqlite->size / BYTES_PER_CREDIT;
+	if (sqlite->open_v2(":memory:", &sqlite->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+			    NULL) ||
+	    sqlite->deserialize(sqlite->db, "main", sqlite->image, size, size,
+				SQLITE_DESERIALIZE_READONLY) ||
+	    sqlite->db_config(sqlite->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) ||
+	    sqlite->db_config(sqlite->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL) ||
+	    sqlite->db_config(sqlite->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL) ||
+	    sqlite->db_config(sqlite->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL) ||
+	    sqlite->drop_modules(sqlite->db, NULL))
+		return import_sqlite_fail(sqlite, err);
+	sqlite->limit(sqlite->db, SQLITE_LIMIT_LENGTH, MAX_TEXT);
+	sqlite->progress_handler(sqlite->db, STEPS_PER_CREDIT, spend_credit, sqlite);
+	rc = sqlite->exec(sqlite->db,
+			  "PRAGMA cell_size_check = ON; SELECT 1 FROM sqlite_master t,"
+			  " pragma_table_xinfo(t.name) c"
+			  " WHERE t.type = 'table' AND t.rootpage > 0 AND c.hidden = 2",
+			  stop_at_row, NULL, NULL);
+	if (rc == SQLITE_ABORT)
+		return op_fail(err, EINVAL,
+			       "it has computed columns, which are not trusted; drop them");
+	return rc ? import_sqlite_fail(sqlite, err) : 0;
+}
+
+void import_sqlite_close(struct import_sqlite *sqlite)
+{
+	if (sqlite->db)
+		sqlite->close(sqlite->db);
+	if (sqlite->image)
+		munmap(sqlite->image, sqlite->size);
+}
