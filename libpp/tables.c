@@ -1,5 +1,7 @@
 #include "libpp/tables.h"
 
+#include "libpp/demangle.h"
+
 static const struct {
 	const char *field;
 	enum pp_tag tag;
@@ -7,6 +9,12 @@ static const struct {
 	{ "pid", PP_TAG_TGID },
 	{ "tid", PP_TAG_TID },
 	{ "cpu", PP_TAG_CPU },
+};
+
+struct symbol {
+	uint64_t string;
+
+	const char *shown;
 };
 
 struct walk {
@@ -18,6 +26,12 @@ struct walk {
 	size_t nr_wanted;
 	int (*visit)(void *arg, const union opd_value *values);
 	void *arg;
+
+	/* A table that is listed whole has its fields of symbols demangled. */
+	bool is_symbol[OPDB_MAX_FIELDS];
+	struct op_table symbols;
+	struct op_pool demangled;
+	struct pp_demangler demangler;
 
 	/* Where things are in the rows of one table; -1 for nowhere. */
 	const struct opdb_table *table;
@@ -111,7 +125,23 @@ static int is_selected(const struct walk *walk, const uint64_t *row)
 	return walk->site_place < 0 ? true : pp_site_is_wanted(walk->sites, site);
 }
 
-static int visit_row(const struct walk *walk, const uint64_t *row)
+/* Without the memory to do better, it gives the name as it is. */
+static const char *show_symbol(struct walk *walk, uint64_t string)
+{
+	const char *name = pp_text(walk->selection, (uint32_t)string);
+	struct symbol *symbol = op_table_get(&walk->symbols, &string);
+
+	if (symbol && !symbol->shown) {
+		const char *plain =
+			pp_demangle(&walk->demangler, walk->selection->options->demangling, name);
+		const int id = plain == name ? -1 : op_pool_add(&walk->demangled, plain);
+
+		symbol->shown = id < 0 ? name : op_pool_text(&walk->demangled, (uint32_t)id);
+	}
+	return symbol ? symbol->shown : name;
+}
+
+static int visit_row(struct walk *walk, const uint64_t *row)
 {
 	union opd_value values[OPDB_MAX_FIELDS];
 	const int selected = is_selected(walk, row);
@@ -120,7 +150,9 @@ static int visit_row(const struct walk *walk, const uint64_t *row)
 		return selected < 0 ? op_nomem(walk->err) : 0;
 	for (size_t i = 0; i < walk->nr_wanted; i++) {
 		values[i].u = walk->places[i] < 0 ? 0 : row[walk->places[i]];
-		if (walk->wanted[i].type == OPD_TEXT)
+		if (walk->is_symbol[i])
+			values[i].text = show_symbol(walk, values[i].u);
+		else if (walk->wanted[i].type == OPD_TEXT)
 			values[i].text = pp_text(walk->selection, (uint32_t)values[i].u);
 	}
 	return walk->visit(walk->arg, values);
@@ -144,8 +176,11 @@ static int choose_fields(struct walk *walk, const struct opdb_table *table,
 
 	if (pp_table_fields(walk->selection, table, fields, err) < 0)
 		return op_failure(err->code);
-	for (size_t i = 0; !names && i < fields->count; i++)
+	for (size_t i = 0; !names && i < fields->count; i++) {
 		walk->wanted[walk->nr_wanted++] = fields->at[i];
+		walk->is_symbol[i] =
+			fields->at[i].type == OPD_TEXT && strcmp(fields->at[i].unit, "symbol") == 0;
+	}
 	for (; names && *names; names++) {
 		int place = place_of(fields, *names);
 
@@ -163,6 +198,9 @@ static int choose_fields(struct walk *walk, const struct opdb_table *table,
 static void drop_walk(struct walk *walk)
 {
 	opdb_fields_free(&walk->fields);
+	op_table_free(&walk->symbols);
+	op_pool_free(&walk->demangled);
+	pp_demangler_free(&walk->demangler);
 }
 
 int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fields,
@@ -171,7 +209,9 @@ int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fi
 {
 	struct pp_selection *selection = sites->selection;
 	const struct opdb_table *newest = pp_find_table(selection, table);
-	OP_AUTO(drop_walk) struct walk walk = { selection, sites, err, .visit = visit, .arg = arg };
+	OP_AUTO(drop_walk)
+	struct walk walk = { selection,	     sites,	 err,
+			     .visit = visit, .arg = arg, .symbols = OP_MAP(struct symbol, shown) };
 
 	if (!newest)
 		return 0;
