@@ -7,55 +7,33 @@
 #define EXT_GPU_LAUNCHES_H
 
 #include <opscope/table.h>
+#include <opscope/vec.h>
 
 struct gpu_launch {
 	uint64_t correlation;
-
 	uint64_t origin; /* an agent's key for a stack; in an import, a site */
 	uint64_t time;	 /* 0 if unknown, like the thread */
 	uint32_t tid;
 };
 
+/* A zeroed one is empty. */
 struct gpu_launches {
-	struct op_table newer, older;
+	struct gpu_generation {
+		OP_VEC(struct gpu_launch) launches;
+		struct op_index index;
+	} newer, older;
 };
 
-static inline struct gpu_launches gpu_no_launches(void)
-{
-	return (struct gpu_launches){ OP_MAP(struct gpu_launch, origin),
-				      OP_MAP(struct gpu_launch, origin) };
-}
-
-static inline void gpu_launches_free(struct gpu_launches *launches)
-{
-	op_table_free(&launches->newer);
-	op_table_free(&launches->older);
-	*launches = gpu_no_launches();
-}
-
 /* The last @room are sure to be found, if there was memory for them. */
-static inline void gpu_launches_add(struct gpu_launches *launches, const struct gpu_launch *launch,
-				    size_t room)
+void gpu_launches_add(struct gpu_launches *all, const struct gpu_launch *launch, size_t room);
+const struct gpu_launch *gpu_launches_find(const struct gpu_launches *all, uint64_t correlation);
+
+/* How many it has memory for. */
+static inline size_t gpu_launches_room(const struct gpu_launches *all)
 {
-	if (launches->newer.count >= room) {
-		const struct op_table emptied = launches->older;
-
-		launches->older = launches->newer;
-		launches->newer = emptied;
-		op_table_clear(&launches->newer);
-	}
-
-	struct gpu_launch *kept = op_table_get(&launches->newer, launch);
-
-	if (kept)
-		*kept = *launch;
+	return all->newer.launches.room + all->older.launches.room;
 }
 
-static inline const struct gpu_launch *gpu_launches_find(const struct gpu_launches *launches,
-							 uint64_t correlation)
-{
-	return op_table_find(&launches->newer, &correlation)
-		       ?: op_table_find(&launches->older, &correlation);
-}
+void gpu_launches_free(struct gpu_launches *all);
 
 #endif

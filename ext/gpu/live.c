@@ -105,8 +105,9 @@ static int on_record(void *state, struct opd_agent *agent, unsigned int type, co
 	if (type >= GPU_NR_KINDS || !(gpu->options.kinds >> type & 1))
 		return OPD_DROP;
 
-	struct gpu_record record = GPU_RECORD(type);
+	struct gpu_record record = gpu->live.blank;
 
+	record.kind = type;
 	if (!read_body(&record, head, size))
 		return OPD_DROP;
 	record.name = gpu->host->agent_text(gpu->host, agent, head->name);
@@ -149,7 +150,7 @@ int gpu_live_attach(void *state, struct op_error *err)
 	struct gpu *gpu = state;
 
 	(void)err;
-	gpu->live = (struct gpu_live){ 0 };
+	gpu->live = (struct gpu_live){ .blank = GPU_RECORD(0) };
 	return 0;
 }
 

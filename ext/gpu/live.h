@@ -4,8 +4,11 @@
 
 #include <opscope/ext.h>
 
+#include "record.h"
+
 struct gpu_live {
 	uint64_t nr_traced, nr_passed_over; /* processes, since it was last attached */
+	struct gpu_record blank;	    /* copying it is quicker than clearing one */
 };
 
 extern const struct opd_ext_agent_handlers gpu_agent_handlers;

@@ -1,6 +1,7 @@
 # Collection.
 ext_libext_a_SOURCES += ext/gpu/gpu.c ext/gpu/gpu.h ext/gpu/environment.c ext/gpu/record.h \
-	ext/gpu/store.c ext/gpu/store.h ext/gpu/tables.c ext/gpu/tables.h ext/gpu/launches.h \
+	ext/gpu/store.c ext/gpu/store.h ext/gpu/tables.c ext/gpu/tables.h \
+	ext/gpu/launches.c ext/gpu/launches.h \
 	ext/gpu/live.c ext/gpu/live.h ext/gpu/options.c ext/gpu/options.h ext/gpu/wire.h
 
 featureagentexec_PROGRAMS += ext/gpu/agents/libopscope-gpu.so

@@ -57,9 +57,7 @@ static struct gpu_process *new_process(uint32_t pid, struct opd_agent *agent)
 	struct gpu_process *process = malloc(sizeof(*process));
 
 	if (process)
-		*process = (struct gpu_process){ .pid = pid,
-						 .agent = agent,
-						 .launches = gpu_no_launches() };
+		*process = (struct gpu_process){ .pid = pid, .agent = agent };
 	return process;
 }
 
@@ -111,8 +109,7 @@ static void share_out(struct gpu_store *store)
 
 	store->room = OP_MAX(OP_MIN(share, MOST_LIVE_LAUNCHES), FEWEST_LAUNCHES);
 	op_vec_each(process, &store->live)
-		if ((*process)->launches.newer.room + (*process)->launches.older.room >
-		    16 * store->room)
+		if (gpu_launches_room(&(*process)->launches) > 16 * store->room)
 			gpu_launches_free(&(*process)->launches);
 }
 
