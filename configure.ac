@@ -88,6 +88,11 @@ AS_IF([test "$with_binutils$have_opcodes" = yesno],
 AC_SUBST([OPCODES_LIBS])
 AM_CONDITIONAL([HAVE_OPCODES], [test $have_opcodes = yes])
 
+dnl The layer is handed its functions by the loader, so it links no OpenCL library.
+AC_CHECK_HEADER([CL/cl_layer.h], [have_opencl=yes], [have_opencl=no],
+	[#define CL_TARGET_OPENCL_VERSION 300])
+AM_CONDITIONAL([HAVE_OPENCL], [test $have_opencl = yes])
+
 PKG_CHECK_MODULES([CHECK], [check >= 0.11], [have_check=yes], [have_check=no])
 AC_PATH_PROG([PYTHON], [python3], [no])
 AS_IF([test "$PYTHON" = no], [can_test=no], [can_test=$have_check])
@@ -109,6 +114,7 @@ AC_DEFUN([OP_SUMMARY], [AS_IF([test "$2" = no],
 printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
 OP_SUMMARY([debuginfod], [$have_debuginfod], [libdebuginfod (package libdebuginfod-dev)])
 OP_SUMMARY([JVMTI agent], [$have_jvmti], [a JDK (package default-jdk-headless), or --with-java])
+OP_SUMMARY([OpenCL tracing], [$have_opencl], [CL/cl_layer.h (package opencl-c-headers)])
 OP_SUMMARY([disassembly], [$have_opcodes], [libopcodes and libbfd (package binutils-dev)])
 OP_SUMMARY([JSON import], [$have_JSON_C], [json-c (package libjson-c-dev)])
 OP_SUMMARY([database import], [$have_SQLITE], [SQLite (package libsqlite3-dev)])

@@ -13,3 +13,4 @@ ext_gpu_agents_libopscope_gpu_so_LDADD = libopagent/libopscope-agent.a libopagen
 # The other parts.
 include ext/gpu/view.mk
 include ext/gpu/import.mk
+include ext/gpu/opencl.mk
