@@ -1,7 +1,6 @@
 """The OpenCL layer, on PoCL: through a tool that lists its records, and through the collector."""
 import collections
 import json
-import os
 import pathlib
 import unittest
 
@@ -37,7 +36,8 @@ class Case(CollectorCase):
 class Records(Case):
     def trace(self, script, below="", **env):
         """Runs the program, keeps its records by kind, and gives what it said."""
-        tool = library("cl_dump.c", *pkg_config("--cflags"))
+        tool = library("cl_dump.c", *pkg_config("--cflags"), *pkg_config("--libs-only-L"),
+                       "-lopagent")
         result = self.call(known(), input=script, env={
             **BARE, **env, "OPENCL_LAYERS": f"{below}{LAYER}", "OPSCOPE_TRACE_TOOLS": str(tool)})
         self.records = collections.defaultdict(list)
@@ -129,3 +129,59 @@ class Records(Case):
         self.trace("launch 2\nhold 3\n", below=f"{LAYER}:")
         self.assertEqual(self.names("kernel"), {"first": 2})
         self.assertEqual(len(self.records["lost"]), 3)
+
+
+class Collector(Case):
+    def kernels(self):
+        return total(self.report("-l")["rows"], "symbol", event="gpu-time")
+
+    @harness.needs("clpeak")
+    def test_clpeak_shows_its_kernels_beside_its_samples(self):
+        self.call("operf", "-x", "gpu", "clpeak", "--kernel-latency", env=BARE)
+        self.assertEqual(self.kernels(), {"global_bandwidth_v1_local_offset": 20002})
+        report = self.report()
+        self.assertTrue([e for e in report["events"] if e["name"] != "gpu-time" and e["samples"]])
+        self.assertEqual(total(report["losses"], "cause", "count")["agent overflow"], 0)
+        for line in self.call("opreport", "--format=folded", "event:gpu-time").stdout.splitlines():
+            self.assertRegex(line, r"^clpeak;.*__libc_start_main.*;global_bandwidth_v1_local_offset")
+
+    def test_a_kernels_time_is_filed_under_the_stack_that_launched_it(self):
+        said = self.call("operf", "-x", "gpu:kinds=kernel", known(), input="launch 3\ntimed 9\n",
+                         env=BARE).stdout
+        times = [line.split() for line in said.splitlines() if line != "done"]
+        folded = self.call("opreport", "--format=folded", "event:gpu-time").stdout
+        self.assertIn(";main;launch;enqueue;first ", folded)
+        self.assertIn(f";main;timed;enqueue;first {sum(int(t[6]) - int(t[5]) for t in times)}\n",
+                      folded)
+
+    def ask(self, program, line):
+        program.stdin.write(line + "\n")
+        program.stdin.flush()
+        return self.read_until(program.stdout.fileno(), "done\n")
+
+    def test_attaching_100_times_traces_only_then_and_leaks_nothing(self):
+        env = dict(line.split("=", 1) for line in self.control("--print-env=gpu").stdout.split())
+        # With one arena and no caches, the heap's size is the sum of what is in use.
+        program = self.piped(known(), env={**BARE, **env, "GLIBC_TUNABLES":
+                                           "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"})
+        self.daemon(f"--pid={program.pid}")
+        self.wait_for(lambda: self.ask(program, "launch 1") and "1 dormant" in
+                      self.control("--status").stdout, "the agent")
+        usage = []
+        for turn in range(100):
+            self.control("--attach=gpu")
+            self.ask(program, "launch 20")
+            if turn == 5:
+                self.ask(program, "hold 2")
+            self.control("--detach=gpu")
+            self.ask(program, "tasks 1")
+            if turn == 5:
+                self.ask(program, "resume 0")
+            usage.append([int(word) for word in self.ask(program, "usage").split()[:3]])
+        self.finish(program)
+        self.control("--shutdown")
+        self.assertEqual(self.kernels(), {"first": 2000})
+        # PoCL frees a command a moment after it has told of its end, so take the least of several.
+        early, late = ([min(column) for column in zip(*part)] for part in (usage[10:20], usage[90:]))
+        self.assertLess(late[0] - early[0], 80 * 16, "heap bytes")
+        self.assertEqual(late[1:], early[1:], "descriptors and events")
