@@ -93,6 +93,37 @@ AC_CHECK_HEADER([CL/cl_layer.h], [have_opencl=yes], [have_opencl=no],
 	[#define CL_TARGET_OPENCL_VERSION 300])
 AM_CONDITIONAL([HAVE_OPENCL], [test $have_opencl = yes])
 
+dnl Only CUPTI's headers are needed here. Installers put them in one of three places.
+AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda=DIR], [build the CUDA agent with this toolkit])])
+AS_CASE([$with_cuda],
+	[yes|""], [cuda=${CUDA_HOME:-/usr/local/cuda}; test -d "$cuda" || cuda=/usr],
+	[cuda=$with_cuda])
+have_cuda=no have_nvtx=no
+AS_IF([test "$with_cuda" != no], [
+	for dir in "$cuda" "$cuda/extras/CUPTI" "$cuda/targets/$(uname -m)-linux" "$cuda/targets/sbsa-linux"; do
+		test "$dir" != /usr && test -d "$dir/include" &&
+			CUDA_CPPFLAGS="$CUDA_CPPFLAGS -isystem $dir/include"
+		for lib in "$dir/lib64" "$dir/lib" "$dir/lib/$($CC -print-multiarch)"; do
+			test -z "$CUPTI_DIR" && test -f "$lib/libcupti.so" && CUPTI_DIR=$lib
+		done
+	done
+	saved_CPPFLAGS=$CPPFLAGS
+	CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
+	AC_MSG_CHECKING([for the CUPTI of CUDA 12 or later])
+	AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <cupti.h>]],
+		[[_Static_assert(CUDA_VERSION >= 12000, ""); return sizeof(CUpti_ActivityKernel9);]])],
+		[have_cuda=yes])
+	AC_MSG_RESULT([$have_cuda])
+	AC_CHECK_HEADER([nvtx3/nvToolsExt.h], [have_nvtx=yes])
+	CPPFLAGS=$saved_CPPFLAGS])
+AS_IF([test -n "$with_cuda" && test "$with_cuda" != no && test $have_cuda = no],
+	[AC_MSG_ERROR([--with-cuda needs the headers of CUDA 12 or later, with CUPTI's, under $cuda])])
+AC_SUBST([CUDA_DIR], [$cuda])
+AC_SUBST([CUDA_CPPFLAGS])
+AC_SUBST([CUPTI_DIR])
+AM_CONDITIONAL([HAVE_CUDA], [test $have_cuda = yes])
+AM_CONDITIONAL([HAVE_NVTX], [test $have_nvtx = yes])
+
 PKG_CHECK_MODULES([CHECK], [check >= 0.11], [have_check=yes], [have_check=no])
 AC_PATH_PROG([PYTHON], [python3], [no])
 AS_IF([test "$PYTHON" = no], [can_test=no], [can_test=$have_check])
@@ -115,6 +146,7 @@ printf '\nopscope %s, to be installed under %s\n' "$PACKAGE_VERSION" "$prefix"
 OP_SUMMARY([debuginfod], [$have_debuginfod], [libdebuginfod (package libdebuginfod-dev)])
 OP_SUMMARY([JVMTI agent], [$have_jvmti], [a JDK (package default-jdk-headless), or --with-java])
 OP_SUMMARY([OpenCL tracing], [$have_opencl], [CL/cl_layer.h (package opencl-c-headers)])
+OP_SUMMARY([CUDA tracing], [$have_cuda], [the CUDA toolkit, 12 or later, or --with-cuda])
 OP_SUMMARY([disassembly], [$have_opcodes], [libopcodes and libbfd (package binutils-dev)])
 OP_SUMMARY([JSON import], [$have_JSON_C], [json-c (package libjson-c-dev)])
 OP_SUMMARY([database import], [$have_SQLITE], [SQLite (package libsqlite3-dev)])

@@ -79,4 +79,4 @@ lint-layers:
 	@$(PYTHON) -B $(srcdir)/tests/lint/layers.py $(srcdir)
 
 %.tidy:
-	@output=$$($(TIDY) $(TIDY_FLAGS) 2>&1) || { echo "$$output"; exit 1; }
+	@output=$$($(TIDY) $(TIDY_FLAGS) $(TIDY_MORE) 2>&1) || { echo "$$output"; exit 1; }

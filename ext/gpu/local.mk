@@ -14,3 +14,4 @@ ext_gpu_agents_libopscope_gpu_so_LDADD = libopagent/libopscope-agent.a libopagen
 include ext/gpu/view.mk
 include ext/gpu/import.mk
 include ext/gpu/opencl.mk
+include ext/gpu/nvidia.mk
