@@ -52,3 +52,7 @@ AM_CPPFLAGS += $(JVMTI_CPPFLAGS)
 else
 UNBUILT += libopagent/jvmti.c
 endif
+
+.PHONY: bench-tracing
+bench-tracing: check-stage
+	@$(PYTHON) -B $(srcdir)/tests/bench/tracing.py "$(STAGE)$(prefix)"
