@@ -277,18 +277,22 @@ static void look_once(struct opa_link *link, struct opa_own *own, uint64_t now)
 	__atomic_store_n(&own->looker, 0, __ATOMIC_RELEASE);
 }
 
+/* Out of line, or every call would pay for its frame. */
+static __attribute__((noinline, cold)) uint32_t round_after_look(struct opa_link *link)
+{
+	const int saved = errno;
+	struct opa_own *own = __atomic_load_n(&link->own, __ATOMIC_ACQUIRE) ?: make_own(link);
+
+	if (own)
+		look_once(link, own, op_clock(CLOCK_MONOTONIC_COARSE));
+	errno = saved;
+	return opa_peek(link);
+}
+
 uint32_t opa_round(struct opa_link *link)
 {
-	struct opa_own *own = __atomic_load_n(&link->own, __ATOMIC_ACQUIRE);
 	const uint64_t now = op_clock(CLOCK_MONOTONIC_COARSE);
+	const struct opa_own *own = __atomic_load_n(&link->own, __ATOMIC_ACQUIRE);
 
-	if (__builtin_expect(!own || is_due(own, now), 0)) {
-		const int saved = errno;
-
-		own = own ?: make_own(link);
-		if (own)
-			look_once(link, own, now);
-		errno = saved;
-	}
-	return opa_peek(link);
+	return own && !is_due(own, now) ? opa_peek(link) : round_after_look(link);
 }

@@ -7,7 +7,7 @@ lib_LIBRARIES += libopagent/libopscope-agent.a
 libopagent_libopscope_agent_a_SOURCES = libopagent/link.c libopagent/link.h libopagent/produce.c \
 	libopagent/walk.c libopagent/walk.h libopagent/walk_cfi.c libopagent/walk_object.c \
 	libopagent/walk_stack.c
-libopagent_libopscope_agent_a_CFLAGS = $(AGENT_CFLAGS) -fvisibility=hidden
+libopagent_libopscope_agent_a_CFLAGS = $(AGENT_CFLAGS) -fvisibility=hidden -fno-plt
 featureagentexecdir = $(pkglibdir)/agents
 featureagentexec_PROGRAMS =
 
@@ -19,7 +19,7 @@ libopagent_libopagent_so_1_SOURCES = libopagent/jit.c $(TRACE_FILES)
 TRACE_FILES = libopagent/trace_buffer.c libopagent/trace_context.c libopagent/trace_control.c \
 	libopagent/trace_find.c libopagent/trace_names.c libopagent/trace_private.h \
 	libopagent/trace_process.c libopagent/trace_tools.c libopagent/trace_write.c
-libopagent_libopagent_so_1_CFLAGS = $(AGENT_CFLAGS) -fno-semantic-interposition
+libopagent_libopagent_so_1_CFLAGS = $(AGENT_CFLAGS) -fno-semantic-interposition -fno-plt
 libopagent_libopagent_so_1_LDFLAGS = $(AGENT_LINK_FLAGS) -Wl,-soname,libopagent.so.1 \
 	-Wl,--version-script=$(srcdir)/libopagent/opagent.map
 libopagent_libopagent_so_1_LDADD =

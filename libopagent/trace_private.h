@@ -72,7 +72,7 @@ const char *trace_default_name(const struct optrace_record *record);
 /* trace_buffer.c */
 
 bool trace_is_buffer_of(const struct optrace_buffer *buffer, uint32_t client);
-void trace_buffer_put(const struct optrace_record *record, void *buffer);
+void trace_buffer_put(const struct optrace_record *record, void *data); /* @data is the buffer */
 void trace_buffer_lose(struct optrace_buffer *buffer, uint64_t records);
 void trace_flush_buffers(uint32_t client);
 uint64_t trace_deliver_buffers(void);

@@ -44,7 +44,7 @@ enum optrace_status trace_adopt(void *ours, size_t size, const void *theirs, siz
 {
 	const size_t given = theirs ? *(const size_t *)theirs : 0;
 
-	if (given < least || given > MAX_STRUCT || given % sizeof(size_t))
+	if (!theirs || given < least || given > MAX_STRUCT || given % sizeof(size_t))
 		return OPTRACE_INVALID_ARGUMENT;
 	for (size_t i = size; i < given; i++)
 		if (((const char *)theirs)[i])

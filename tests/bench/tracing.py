@@ -10,12 +10,12 @@ from bench import describe_machine
 
 PREFIX = pathlib.Path(sys.argv[1]).resolve()
 OPERF = f"{PREFIX}/bin/operf"
-FORWARDER = f"OPSCOPE_TRACE_TOOLS={PREFIX}/lib/opscope/agents/libopscope-gpu.so"
+WAITING = f"env $({PREFIX}/bin/opcontrol --session-dir=session --print-env=gpu) ./tracing dormant"
 
 # What is measured, how, and the most nanoseconds that it may take.
 CASES = [
     ("dormant, with no tool", ["./tracing", "dormant"], 10),
-    ("dormant, with the forwarder", ["env", FORWARDER, "./tracing", "dormant"], 10),
+    ("dormant, with the forwarder", ["sh", "-c", WAITING], 10),
     ("a record, to a callback", ["./tracing", "direct"], 100),
     ("a record, into a buffer", ["./tracing", "buffered"], 100),
     ("a record, to the collector", [OPERF, "-x", "gpu", "./tracing", "forwarded"], 100),

@@ -138,7 +138,10 @@ enum optrace_status optrace_configure_losses(struct optrace_context *context, op
 /* Undoes all four. */
 enum optrace_status optrace_reset_context(struct optrace_context *context);
 
-/* Either may be repeated. After a stop, none of its callbacks is running on another thread. */
+/*
+ * Either may be repeated. After a stop that was not made from a callback, the context's callbacks
+ * have all returned. Its buffers may still hold records.
+ */
 enum optrace_status optrace_start_context(struct optrace_context *context);
 enum optrace_status optrace_stop_context(struct optrace_context *context);
 
@@ -178,8 +181,9 @@ struct optrace_attach_tool {
 	void (*tool_detach)(void *data);
 	void *data;
 	/*
-	 * Optional. Asked on every traced call, by any thread, so it must be quick. When the answer
-	 * changes, the tool is detached, and then attached unless the answer is 0.
+	 * Optional. Asked on every traced call, by any thread, so it must be quick and leave errno
+	 * alone. It may still be running when finalize() is called. When the answer changes, the
+	 * tool is detached, and then attached unless the answer is 0.
 	 */
 	uint32_t (*wanted)(void *data);
 };
@@ -207,7 +211,10 @@ enum optrace_status optrace_add_tool(optrace_configure_fn *configure,
 				     optrace_configure_attach_fn *configure_attach,
 				     uint32_t *client);
 
-/* Either may be repeated. OPTRACE_NOT_IMPLEMENTED if the tool cannot be attached. */
+/*
+ * Either may be repeated. OPTRACE_NOT_IMPLEMENTED if the tool cannot be attached. From a callback,
+ * they only ask for what is done soon after.
+ */
 enum optrace_status optrace_attach(uint32_t client);
 enum optrace_status optrace_detach(uint32_t client);
 

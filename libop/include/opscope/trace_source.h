@@ -30,12 +30,11 @@ extern "C" {
 #define OPTRACE_SOURCE_POLL 1U
 #define OPTRACE_POLL_MS 100
 
-/*
- * Any of the functions may be NULL. They run one at a time, on any thread, and may write records.
- * A forked child does not call those that its parent added, unless they have this flag.
- */
+/* A forked child keeps only such sources. It polls them from its first optrace_wanted(). */
 #define OPTRACE_SOURCE_FORKS 2U
 
+/* Any of the functions may be NULL. They run one at a time, on any thread, and may write records.
+ */
 struct optrace_source {
 	size_t size; /* sizeof(struct optrace_source) */
 	uint64_t flags;
@@ -51,7 +50,7 @@ struct optrace_source {
 /*
  * Copies @source, and keeps its library loaded. The first call finds and starts the tools.
  * changed() may run before this returns. The flush at exit comes before the atexit handlers that
- * were registered before this call.
+ * were registered before this call, and is the last that the source hears.
  */
 enum optrace_status optrace_add_source(const struct optrace_source *source);
 
@@ -65,7 +64,8 @@ enum optrace_status optrace_name_calls(uint32_t kind, uint32_t domain, const cha
 
 /*
  * The kinds that some tool takes. This first asks the tools whether they want attaching or
- * detaching, so it can run your changed() and flush(): hold no lock that they need.
+ * detaching, so it can run your changed() and flush(): hold no lock that they need. It is 0 inside
+ * a tool's record callbacks, whose own calls are not traced.
  */
 uint32_t optrace_wanted(void);
 
