@@ -40,7 +40,6 @@ uninstall-agent-link:
 	rm -f "$(DESTDIR)$(libdir)/libopagent.so"
 
 # Sources that lack their headers here, and so cannot be linted.
-UNBUILT =
 
 if HAVE_JVMTI
 agentexec_PROGRAMS += libopagent/libjvmti_oprofile.so
