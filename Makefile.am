@@ -10,6 +10,7 @@ AM_LDFLAGS = -Wl,--as-needed
 AM_MAKEFLAGS = --no-print-directory
 
 bin_PROGRAMS =
+# Sources that lack their headers here, and so cannot be linted.
 UNBUILT =
 pkglibexec_PROGRAMS =
 noinst_LIBRARIES =

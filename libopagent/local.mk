@@ -39,8 +39,6 @@ uninstall-hook: uninstall-agent-link
 uninstall-agent-link:
 	rm -f "$(DESTDIR)$(libdir)/libopagent.so"
 
-# Sources that lack their headers here, and so cannot be linted.
-
 if HAVE_JVMTI
 agentexec_PROGRAMS += libopagent/libjvmti_oprofile.so
 libopagent_libjvmti_oprofile_so_SOURCES = libopagent/jvmti.c

@@ -35,14 +35,14 @@ typedef CUpti_ActivityUnifiedMemoryCounter2 migration_record;
 	.correlationId = (call).id
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static CUpti_CallbackFunc subscriber;
+static CUpti_CallbackFunc listener;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static CUpti_TimestampCallbackFunc timestamp;
 static bool kinds[CUPTI_ACTIVITY_KIND_COUNT], callbacks[CUPTI_CB_DOMAIN_SIZE][2048];
 static bool is_initialized, is_occupied, is_unfinished, is_gone, has_system_ids, has_counters;
 static uint8_t *buffer;
-static size_t room, used, dropped;
+static size_t room, used, drops;
 static uint32_t last_id;
 static uint64_t external;
 
@@ -59,34 +59,35 @@ static void tear_down(void)
 	__atomic_store_n(&is_gone, true, __ATOMIC_RELAXED);
 }
 
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data)
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+			   void *userdata)
 {
 	static bool has_begun;
 
-	if (subscriber || is_occupied)
+	if (listener || is_occupied)
 		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
 	if (!has_begun)
 		has_begun = !atexit(tear_down);
-	subscriber = callback;
-	*handle = (CUpti_SubscriberHandle)&subscriber;
+	listener = callback;
+	*subscriber = (CUpti_SubscriberHandle)&listener;
 	return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle)
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
 {
-	subscriber = NULL;
+	listener = NULL;
 	return CUPTI_SUCCESS;
 }
 
 /* Any other call while the back end is not the subscriber would disturb whoever is. */
 static CUptiResult allow(void)
 {
-	if (!subscriber || is_gone)
+	if (!listener || is_gone)
 		abort();
 	return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
 				CUpti_CallbackDomain domain, CUpti_CallbackId cbid)
 {
 	callbacks[domain][cbid] = enable;
@@ -143,9 +144,9 @@ CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *deviceId)
 	return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t streamId, size_t *count)
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t streamId, size_t *dropped)
 {
-	*count = __atomic_exchange_n(&dropped, 0, __ATOMIC_RELAXED);
+	*dropped = __atomic_exchange_n(&drops, 0, __ATOMIC_RELAXED);
 	return allow();
 }
 
@@ -213,8 +214,8 @@ static uint64_t now(void)
 
 static void notify(CUpti_CallbackDomain domain, CUpti_CallbackId cbid, const void *data)
 {
-	if (subscriber && callbacks[domain][cbid])
-		subscriber(NULL, domain, cbid, data);
+	if (listener && callbacks[domain][cbid])
+		listener(NULL, domain, cbid, data);
 }
 
 struct call {
@@ -392,7 +393,7 @@ void standin_set_external(uint64_t value)
 
 void standin_drop(uint64_t records)
 {
-	__atomic_add_fetch(&dropped, records, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&drops, records, __ATOMIC_RELAXED);
 }
 
 void standin_occupy(int occupied)
@@ -402,7 +403,7 @@ void standin_occupy(int occupied)
 
 unsigned int standin_in_use(void)
 {
-	unsigned int count = !!subscriber + !!buffer;
+	unsigned int count = !!listener + !!buffer;
 
 	for (size_t kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++)
 		count += kinds[kind];
