@@ -13,7 +13,8 @@ static int gpu_init(void **state, struct opd_host *host, const char *args, struc
 	if (!gpu)
 		return op_nomem(err);
 	gpu->host = host;
-	if (gpu_options_parse(&gpu->options, args, err) < 0)
+	if (gpu_options_parse(&gpu->options, args, err) < 0 ||
+	    gpu_trail_init(&gpu->trail, host, err) < 0)
 		return op_failure(err->code);
 	return gpu_store_create(&gpu->store, host, err);
 }
@@ -23,6 +24,7 @@ static void gpu_deinit(void *state)
 	struct gpu *gpu = state;
 
 	gpu_import_free(gpu->import);
+	gpu_trail_free(&gpu->trail);
 	gpu_store_free(gpu->store);
 	free(gpu);
 }
@@ -47,6 +49,7 @@ static const struct opd_ext_handlers handlers = {
 	.ext_attach = gpu_live_attach,
 	.ext_detach = gpu_live_detach,
 	.ext_sfile = &sfile_handlers,
+	.ext_trans = &gpu_trail_handlers,
 	.ext_views = gpu_views,
 	.ext_import = &gpu_import_handlers,
 	.ext_agent = &gpu_agent_handlers,

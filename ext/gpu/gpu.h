@@ -7,6 +7,7 @@
 #include "live.h"
 #include "options.h"
 #include "store.h"
+#include "trail.h"
 
 /* The state that every handler gets. It is the same for all the files of one opimport. */
 struct gpu {
@@ -14,6 +15,7 @@ struct gpu {
 	struct gpu_options options;
 	struct gpu_store *store;
 	struct gpu_live live;
+	struct gpu_trail trail;
 	struct gpu_import *import;
 };
 

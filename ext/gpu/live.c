@@ -126,14 +126,17 @@ static int on_start(void *state, struct opd_agent *agent, struct op_error *err)
 	agent->settings[GPU_SETTING_KINDS] = gpu->options.kinds;
 	agent->is_lossless = gpu->options.is_lossless;
 	gpu->live.nr_traced++;
-	return agent->ext ? OPD_KEEP : op_nomem(err);
+	if (!agent->ext)
+		return op_nomem(err);
+	gpu_trail_begin(&gpu->trail, agent->pid);
+	return OPD_KEEP;
 }
 
 static void on_stop(void *state, struct opd_agent *agent, bool has_ended)
 {
-	const struct gpu *gpu = state;
+	struct gpu *gpu = state;
 
-	(void)has_ended;
+	gpu_trail_end(&gpu->trail, agent->pid, has_ended);
 	gpu_store_end(gpu->store, agent->ext);
 }
 

@@ -1,8 +1,8 @@
 #include "view.h"
 
 const struct opd_ext_view *const gpu_views[] = {
-	&gpu_kernels_view, &gpu_api_view,    &gpu_copies_view,
-	&gpu_markers_view, &gpu_memory_view, NULL,
+	&gpu_kernels_view, &gpu_api_view, &gpu_copies_view, &gpu_markers_view, &gpu_memory_view,
+	&gpu_queues_view,  NULL,
 };
 
 int gpu_view_require(struct opd_report *report, struct op_error *err)

@@ -8,7 +8,7 @@
 
 extern const struct opd_ext_view *const gpu_views[];
 extern const struct opd_ext_view gpu_kernels_view, gpu_api_view, gpu_copies_view, gpu_markers_view,
-	gpu_memory_view;
+	gpu_memory_view, gpu_queues_view;
 
 /* Fails, with the remedy, unless the feature had a part in the profile. */
 int gpu_view_require(struct opd_report *report, struct op_error *err);
