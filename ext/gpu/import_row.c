@@ -141,7 +141,7 @@ static void set_operation(struct gpu_record *record, const struct import_row *ro
 		record->operation = strcasestr(row->domain, "FAULT") ? "fault" : "migrate";
 		record->name = operation;
 	} else if (record->kind == GPU_SCHEDULING) {
-		record->operation = "evict";
+		record->operation = GPU_EVICTED;
 		record->name = after(operation, "evict-");
 	}
 }

@@ -26,6 +26,7 @@ enum gpu_kind {
 #define GPU_HOST_TO_DEVICE "host-to-device"
 #define GPU_DEVICE_TO_HOST "device-to-host"
 #define GPU_DEVICE_TO_DEVICE "device-to-device"
+#define GPU_EVICTED "evicted"
 #define GPU_CODE_LOAD "load"
 #define GPU_CODE_UNLOAD "unload"
 #define GPU_CODE_SYMBOL "symbol"

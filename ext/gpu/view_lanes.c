@@ -123,7 +123,8 @@ static int add_copy(void *arg, const union opd_value *row)
 
 static int add_eviction(void *arg, const union opd_value *row)
 {
-	return strcmp(row[NAME].text, "evicted") == 0 ? add(arg, EVICTION, row, row[DEVICE].u) : 0;
+	return strcmp(row[NAME].text, GPU_EVICTED) == 0 ? add(arg, EVICTION, row, row[DEVICE].u)
+							: 0;
 }
 
 static int add_detach(void *arg, const union opd_value *row)
