@@ -160,8 +160,7 @@ const char *cuda_load(void)
 
 	if (get_version && get_version(&version) == CUPTI_SUCCESS && !is_our_major(version)) {
 		snprintf(fault, sizeof(fault),
-			 "CUPTI version %u is not of CUDA %d; build opscope --with-cuda= the "
-			 "program's toolkit",
+			 "CUPTI version %u is not of CUDA %d; rebuild opscope with that toolkit",
 			 version, MAJOR);
 		return fault;
 	}

@@ -29,19 +29,23 @@ static struct nvtx_label described(const char *domain, const struct nvtx_event *
 #define FORMS(type, verb, give)                                                   \
 	static type verb##_a(const char *text)                                    \
 	{                                                                         \
-		give nvtx_##verb(narrow(text));                                   \
+		const struct nvtx_label label = narrow(text);                     \
+		give nvtx_##verb(&label);                                         \
 	}                                                                         \
 	static type verb##_w(const wchar_t *text)                                 \
 	{                                                                         \
-		give nvtx_##verb(wide(text));                                     \
+		const struct nvtx_label label = wide(text);                       \
+		give nvtx_##verb(&label);                                         \
 	}                                                                         \
 	static type verb##_ex(const struct nvtx_event *event)                     \
 	{                                                                         \
-		give nvtx_##verb(described(NULL, event));                         \
+		const struct nvtx_label label = described(NULL, event);           \
+		give nvtx_##verb(&label);                                         \
 	}                                                                         \
 	static type verb##_in(const char *domain, const struct nvtx_event *event) \
 	{                                                                         \
-		give nvtx_##verb(described(domain, event));                       \
+		const struct nvtx_label label = described(domain, event);         \
+		give nvtx_##verb(&label);                                         \
 	}
 
 FORMS(void, mark, (void))

@@ -165,10 +165,10 @@ static __attribute__((noinline)) void write_mark(const struct nvtx_label *label)
 	optrace_write(&marker.record);
 }
 
-void nvtx_mark(struct nvtx_label label)
+void nvtx_mark(const struct nvtx_label *label)
 {
 	if (optrace_wanted() & MARKERS)
-		write_mark(&label);
+		write_mark(label);
 }
 
 static __attribute__((noinline)) struct range *open_range(uint32_t operation,
@@ -253,17 +253,17 @@ static void hold_range(struct lane *lane, const struct nvtx_label *label)
 	lane->held++;
 }
 
-int nvtx_push(struct nvtx_label label)
+int nvtx_push(const struct nvtx_label *label)
 {
 	const bool wanted = optrace_wanted() & MARKERS;
-	struct lane *lane = find_lane(label.domain);
+	struct lane *lane = find_lane(label->domain);
 
 	if (!lane)
-		lane = add_lane(label.domain);
+		lane = add_lane(label->domain);
 	if (!lane || lane->depth == INT_MAX)
 		return NVTX_ABI_UNTRACKED;
 	if (wanted)
-		hold_range(lane, &label);
+		hold_range(lane, label);
 	return lane->depth++;
 }
 
@@ -311,13 +311,13 @@ static bool hold_span(struct range *span)
 	return held;
 }
 
-uint64_t nvtx_start(struct nvtx_label label)
+uint64_t nvtx_start(const struct nvtx_label *label)
 {
 	const uint64_t id = optrace_new_id();
 
 	if (!(optrace_wanted() & MARKERS))
 		return id;
-	struct range *span = open_range(OPTRACE_MARKER_SPAN, &label);
+	struct range *span = open_range(OPTRACE_MARKER_SPAN, label);
 
 	if (span)
 		span->marker.id = id;
@@ -330,7 +330,8 @@ uint64_t nvtx_start(struct nvtx_label label)
 
 void nvtx_end(uint64_t id)
 {
-	if (!(optrace_wanted() & MARKERS))
+	/* No span outlasts a detach, so there is no need to ask the tools while dormant. */
+	if (!(optrace_kinds() & MARKERS) || !(optrace_wanted() & MARKERS))
 		return;
 	const struct optrace_marker key = { .id = id };
 

@@ -21,13 +21,13 @@ bool nvtx_begin(void);
 /* The handle for a domain or a registered string: one lasting UTF-8 copy of each distinct text. */
 const char *nvtx_keep(const void *text, enum nvtx_text_type type);
 
-void nvtx_mark(struct nvtx_label label);
+void nvtx_mark(const struct nvtx_label *label);
 
 /* These give the range's depth within its thread and domain, from 0, or a negative number. */
-int nvtx_push(struct nvtx_label label);
+int nvtx_push(const struct nvtx_label *label);
 int nvtx_pop(const char *domain);
 
-uint64_t nvtx_start(struct nvtx_label label);
+uint64_t nvtx_start(const struct nvtx_label *label);
 void nvtx_end(uint64_t id);
 
 #endif
