@@ -23,6 +23,8 @@ METRICS = {
     "samples": ("samples", "", 1),
     "cpu": ("own CPU", "ms", 1e-3),
     "wall": ("elapsed", "ms", 1e-3),
+    "work_wall": ("workload time", "ms", 1e-3),
+    "work_cpu": ("workload CPU", "ms", 1e-3),
     "stored": ("stored", "kB", 1e3),
     "report": ("report time", "ms", 1e-3),
     "resident": ("peak resident", "MB", 1e6),

@@ -62,7 +62,7 @@ def reap_all():
 def run(command, watch_memory=True):
     """Gives the figures of one run in the current folder, and what it wrote to stderr."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    cpu_file().write_text("0")
+    cpu_file().write_text("")
     figures = {"resident": 0, "private": 0}
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         start = time.perf_counter()
@@ -77,7 +77,10 @@ def run(command, watch_memory=True):
         figures["wall"] = time.perf_counter() - start
         os.close(ended)
         result = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-        figures["cpu"] = reap_all() - int(cpu_file().read_text() or 0) / 1e6
+        all_cpu = reap_all()
+        figures["work_cpu"], figures["work_wall"] = (
+            int(word) / 1e6 for word in cpu_file().read_text().split() or (0, 0))
+        figures["cpu"] = all_cpu - figures["work_cpu"]
         errors.seek(0)
         text = errors.read()
     if result.si_status:

@@ -1,11 +1,13 @@
 /*
  * Usage: meter FILE COMMAND... Runs the command, then writes to FILE the microseconds of CPU that
- * it, its children and the meter used. The benchmark subtracts them to get a profiler's own.
+ * it, its children and the meter used. The benchmark subtracts them to get a profiler's own. The
+ * microseconds that the command took come second.
  */
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 
 extern char **environ;
 
@@ -18,9 +20,18 @@ static long long used(int who)
 	       usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
 }
 
+static long long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000LL + time.tv_nsec / 1000;
+}
+
 int main(int argc, char **argv)
 {
 	FILE *out = argc > 2 ? fopen(argv[1], "we") : NULL;
+	const long long start = now();
 	int status;
 	pid_t pid;
 
@@ -29,6 +40,6 @@ int main(int argc, char **argv)
 		fputs("meter: cannot run the workload\n", stderr);
 		return 2;
 	}
-	fprintf(out, "%lld\n", used(RUSAGE_SELF) + used(RUSAGE_CHILDREN));
+	fprintf(out, "%lld %lld\n", used(RUSAGE_SELF) + used(RUSAGE_CHILDREN), now() - start);
 	return fclose(out) != 0 || status != 0;
 }

@@ -10,6 +10,7 @@ WORKLOADS = {
     "interp.py": "/usr/bin/python3 {workloads}/interp.py 5",
     "interp.py 10": "/usr/bin/python3 {workloads}/interp.py 10",
     "churn.sh": "sh {workloads}/churn.sh 60",
+    "clpeak": "clpeak --kernel-latency",
     "2M ops": "/usr/bin/python3 {workloads}/../bench/ibs_data.py /usr/bin/python3 2000000",
 }
 
@@ -100,5 +101,18 @@ BENCHMARKS = [
             Target("wall", 1 / 5, of="perf"),
             Target("cpu", of="perf"),
             Target("private"),
+        ]),
+    Benchmark(
+        "opencl", "20,002 empty kernels on PoCL, with every call and stack", ["clpeak"],
+        tools={
+            "opscope": Tool("operf -x gpu -- {workload}"),
+            "operf": Tool("operf -- {workload}"),
+            "bare": Tool("env {workload}"),
+        },
+        targets=[
+            Target("work_wall", 1.05, of="bare"),
+            Target("work_wall", 1.05, of="operf"),
+            Target("work_cpu", of="operf"),
+            Target("cpu", of="operf"),
         ]),
 ]

@@ -43,11 +43,12 @@ static int64_t offset_for(const struct opencl_command *command, const struct dev
 	return device->offset;
 }
 
+/* This fails until the command has run. Unlike its status, its times need no lock in the driver. */
 static bool read_times(cl_event event, struct device_times *times)
 {
-	if (!QUERY(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED, &times->queued) ||
+	if (!QUERY(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, &times->end) ||
 	    !QUERY(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, &times->start) ||
-	    !QUERY(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, &times->end))
+	    !QUERY(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED, &times->queued))
 		return false;
 	/* A command that had nothing to do may lack some of them. */
 	times->start = OP_MAX(times->start, times->queued);
@@ -56,15 +57,13 @@ static bool read_times(cl_event event, struct device_times *times)
 	return times->queued != 0;
 }
 
-static void write_command(struct opencl_command *command)
+static bool write_command(struct opencl_command *command)
 {
 	struct device_times times;
 	uint64_t offset, now;
 
-	if (!read_times(command->event, &times)) {
-		optrace_lose(1);
-		return;
-	}
+	if (!read_times(command->event, &times))
+		return false;
 	now = op_now();
 	offset = (uint64_t)offset_for(command, &times, now);
 	command->record.start = times.start + offset;
@@ -74,6 +73,7 @@ static void write_command(struct opencl_command *command)
 	if (command->record.kind == OPTRACE_KIND_MEMORY_COPY)
 		command->copy.enqueued = times.queued + offset;
 	optrace_write(&command->record);
+	return true;
 }
 
 static void discard(struct opencl_command *command)
@@ -85,15 +85,18 @@ static void discard(struct opencl_command *command)
 /* Says whether we are done with @command. One that failed did not run, and has no record. */
 static bool conclude(struct opencl_command *command)
 {
-	cl_int status;
+	cl_int status = CL_COMPLETE;
 
-	if (command->epoch != LOAD(opencl_epoch) ||
-	    !QUERY(clGetEventInfo, command->event, CL_EVENT_COMMAND_EXECUTION_STATUS, &status)) {
+	if (command->epoch != LOAD(opencl_epoch)) {
 		optrace_lose(1);
 		return true;
 	}
-	if (status == CL_COMPLETE)
-		write_command(command);
+	if (write_command(command))
+		return true;
+	opencl_next.clGetEventInfo(command->event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+				   sizeof(status), &status, NULL);
+	if (status == CL_COMPLETE && !write_command(command))
+		optrace_lose(1);
 	return status <= CL_COMPLETE;
 }
 
