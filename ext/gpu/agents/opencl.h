@@ -147,8 +147,8 @@ void opencl_disown_commands(void);
 /* Allocates @before zeroed bytes, followed by the name of @kernel. */
 void *opencl_with_name(cl_kernel kernel, size_t before);
 
-/* Writes the records of @kernel and its program, if the tools have not yet had them. */
-void opencl_announce(cl_kernel kernel);
+/* Writes the records of a kernel and its program, if the tools have not yet had them. */
+void opencl_announce(cl_kernel handle);
 
 /* There are new tools, which know of no kernel. */
 void opencl_announce_anew(void);

@@ -110,7 +110,7 @@ static void harvest_queue(struct opencl_queue *queue, bool sweep)
 	size_t misses_left = queue->out_of_order ? LOOK_AHEAD : 1;
 
 	sweep |= queue->out_of_order && queue->count > 2 * queue->count_after_sweep;
-	for (size_t left = queue->count; left && (sweep || misses_left); left--) {
+	for (size_t left = queue->count; left && *link && (sweep || misses_left); left--) {
 		struct opencl_command *command = *link;
 		bool done;
 
