@@ -207,13 +207,19 @@ uint64_t optrace_new_id(void)
 	return __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED);
 }
 
-uint64_t optrace_correlate(uint32_t kind, uint32_t domain, const void *caller)
+void optrace_announce(uint64_t id, uint32_t kind, uint32_t domain, const void *caller)
 {
-	const struct optrace_launch launch = { sizeof(launch), optrace_new_id(), caller, kind,
-					       domain };
+	const struct optrace_launch launch = { sizeof(launch), id, caller, kind, domain };
 
 	each_context(LOAD(trace_demand.launches), give_launch, &launch);
-	return launch.correlation;
+}
+
+uint64_t optrace_correlate(uint32_t kind, uint32_t domain, const void *caller)
+{
+	const uint64_t id = optrace_new_id();
+
+	optrace_announce(id, kind, domain, caller);
+	return id;
 }
 
 uint32_t optrace_kinds(void)

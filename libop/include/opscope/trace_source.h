@@ -81,6 +81,9 @@ uint64_t optrace_correlate(uint32_t kind, uint32_t domain, const void *caller);
 /* A new id, never 0, that no tool is told of. */
 uint64_t optrace_new_id(void);
 
+/* Tells the tools of such an @id after all, when its call turns out to launch work. */
+void optrace_announce(uint64_t id, uint32_t kind, uint32_t domain, const void *caller);
+
 /* gettid() without the system call. */
 uint32_t optrace_thread(void);
 
