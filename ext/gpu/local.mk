@@ -15,3 +15,4 @@ include ext/gpu/view.mk
 include ext/gpu/import.mk
 include ext/gpu/opencl.mk
 include ext/gpu/nvidia.mk
+include ext/gpu/rocm.mk
