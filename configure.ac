@@ -147,6 +147,7 @@ OP_SUMMARY([debuginfod], [$have_debuginfod], [libdebuginfod (package libdebuginf
 OP_SUMMARY([JVMTI agent], [$have_jvmti], [a JDK (package default-jdk-headless), or --with-java])
 OP_SUMMARY([OpenCL tracing], [$have_opencl], [CL/cl_layer.h (package opencl-c-headers)])
 OP_SUMMARY([CUDA tracing], [$have_cuda], [the CUDA toolkit, 12 or later, or --with-cuda])
+OP_SUMMARY([ROCm tracing], [yes], [nothing])
 OP_SUMMARY([disassembly], [$have_opcodes], [libopcodes and libbfd (package binutils-dev)])
 OP_SUMMARY([JSON import], [$have_JSON_C], [json-c (package libjson-c-dev)])
 OP_SUMMARY([database import], [$have_SQLITE], [SQLite (package libsqlite3-dev)])

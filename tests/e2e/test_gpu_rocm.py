@@ -244,6 +244,16 @@ class Collected(Case):
                   input=f"sdk {ROCM_6_2}\nstart\n{LOAD}zero\n{kernel()}")
         self.assertEqual(len(self.rows("gpu-dispatches")), 1)
 
+    def test_amd_attach_brings_the_variables(self):
+        hide = ('export ROCP_OPSCOPE_COLLECTOR="$OPSCOPE_COLLECTOR" '
+                'ROCP_OPSCOPE_TRACE_TOOLS="$OPSCOPE_TRACE_TOOLS"; '
+                'unset OPSCOPE_COLLECTOR OPSCOPE_TRACE_TOOLS ROCP_TOOL_LIBRARIES; exec "$0"')
+        self.call("operf", "-x", "gpu", "sh", "-c", hide, player(),
+                  env={"ROCPROF_ATTACH_TOOL_LIBRARY": str(TOOL)},
+                  input=f"sdk {ROCM_7_LATER}\nattach\n{LOAD}zero\n{kernel()}detach\n{kernel()}"
+                        f"attach\n{kernel()}")
+        self.assertEqual(len(self.rows("gpu-dispatches")), 2)
+
     @needs("hipcc")
     @unittest.skipUnless(os.access("/dev/kfd", os.R_OK | os.W_OK), "needs an AMD GPU (/dev/kfd)")
     def test_live(self):

@@ -66,6 +66,6 @@ void rocm_hear_code(const struct sdk_callback *call);
 void rocm_report_code(bool on);
 
 /* The name lasts as long as the process. NULL if the kernel was never announced. */
-const char *rocm_kernel_name(uint64_t kernel);
+const char *rocm_kernel_name(uint64_t id);
 
 #endif
