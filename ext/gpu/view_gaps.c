@@ -231,8 +231,9 @@ int gpu_gaps_explain(struct opd_report *report, struct gpu_gap *gaps, size_t cou
 	    find_covers(&search, GPU_MARKER) < 0 || find_functions(&search) < 0)
 		return op_failure(err->code);
 	if (!search.functions.count && report->has(report, GPU_TRAIL_TABLE))
-		report->note(report, "No sample of CPU time fell in these gaps: the process slept, "
-				     "or they are shorter than the sampling period.");
+		report->note(report,
+			     "No sample of CPU time fell in these gaps: the process did not run, "
+			     "or they are shorter than the sampling period.");
 	else if (!search.functions.count)
 		report->note(report, "An imported trace has no CPU samples, so only calls and "
 				     "markers explain its gaps.");

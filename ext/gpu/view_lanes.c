@@ -20,6 +20,13 @@ struct sort {
 	uint32_t nr_lanes, lanes[2]; /* its device's, then its queue's */
 };
 
+struct process {
+	uint64_t pid;
+
+	uint64_t device; /* on which all its kernels ran; GPU_UNKNOWN if there were several */
+	bool has_kernels;
+};
+
 /* What each_row is asked for. Tables give the first few, or all. */
 enum {
 	START,
@@ -36,7 +43,7 @@ enum {
 struct sweep {
 	struct gpu_lanes *lanes;
 	struct op_error *err;
-	struct op_table sorts;
+	struct op_table sorts, processes;
 	struct gpu_order order;
 	uint64_t too_short; /* a gap no longer than this is not among the longest */
 };
@@ -44,6 +51,7 @@ struct sweep {
 static void sweep_free(struct sweep *sweep)
 {
 	op_table_free(&sweep->sorts);
+	op_table_free(&sweep->processes);
 	gpu_order_free(&sweep->order);
 }
 
@@ -110,6 +118,31 @@ static int add_kernel(void *arg, const union opd_value *row)
 	return add(arg, KERNEL, row, row[DEVICE].u);
 }
 
+/* For when the lanes are those of kernels alone. */
+static int find_only_devices(struct sweep *sweep)
+{
+	op_table_each(struct gpu_lane, lane, &sweep->lanes->table) {
+		struct process *process = op_table_get(&sweep->processes, &lane->pid);
+
+		if (!process)
+			return op_nomem(sweep->err);
+		process->device = process->has_kernels && process->device != lane->device
+					  ? GPU_UNKNOWN
+					  : lane->device;
+		process->has_kernels = true;
+	}
+	return 0;
+}
+
+/* rocprof names no device for a copy. One of its own would seem idle during every kernel. */
+static uint64_t device_or_only(const struct sweep *sweep, uint64_t pid, uint64_t device)
+{
+	const struct process *process =
+		device == GPU_UNKNOWN ? op_table_find(&sweep->processes, &pid) : NULL;
+
+	return process ? process->device : device;
+}
+
 /* Files give the host a device's number too, so the direction has to say which end is the GPU. */
 static int add_copy(void *arg, const union opd_value *row)
 {
@@ -118,7 +151,8 @@ static int add_copy(void *arg, const union opd_value *row)
 
 	if (strcmp(row[NAME].text, GPU_HOST_TO_HOST) == 0)
 		return 0;
-	return add(arg, COPY, row, row[is_outward ? SOURCE : DEVICE].u);
+	return add(arg, COPY, row,
+		   device_or_only(arg, row[PID].u, row[is_outward ? SOURCE : DEVICE].u));
 }
 
 static int add_eviction(void *arg, const union opd_value *row)
@@ -141,6 +175,7 @@ static int read_spans(struct sweep *sweep, struct opd_report *report)
 {
 	int rc = READ(GPU_KERNEL_TABLE, add_kernel, "tid", "name", "device", "queue", "delay");
 
+	rc = rc ?: find_only_devices(sweep);
 	if (!rc && !sweep->lanes->leaves_out_copies)
 		rc = READ(GPU_COPY_TABLE, add_copy, "tid", "operation", "device", "queue", "delay",
 			  "source");
@@ -229,7 +264,10 @@ static int pass_span(void *arg, const struct gpu_span *span)
 int gpu_lanes_read(struct gpu_lanes *lanes, struct opd_report *report, struct op_error *err)
 {
 	OP_AUTO(sweep_free)
-	struct sweep sweep = { .lanes = lanes, .err = err, .sorts = OP_MAP(struct sort, nr_lanes) };
+	struct sweep sweep = { .lanes = lanes,
+			       .err = err,
+			       .sorts = OP_MAP(struct sort, nr_lanes),
+			       .processes = OP_MAP(struct process, device) };
 
 	lanes->table = OP_MAP(struct gpu_lane, kernels);
 	if (read_spans(&sweep, report) < 0)

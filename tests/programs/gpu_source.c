@@ -156,6 +156,20 @@ __attribute__((noinline)) static void spin(void)
 			continue;
 }
 
+static void *spin_aside(void *unused)
+{
+	spin();
+	return unused;
+}
+
+static void delegate(void)
+{
+	pthread_t thread;
+
+	if (!pthread_create(&thread, NULL, spin_aside, NULL))
+		pthread_join(thread, NULL);
+}
+
 static bool is(const char *word)
 {
 	return strcmp(verb, word) == 0;
@@ -181,6 +195,8 @@ __attribute__((noinline)) static long obey(void)
 		forge();
 	else if (is("spin"))
 		spin();
+	else if (is("delegate"))
+		delegate();
 	else
 		launch_kernels(&total);
 	if (is("crash"))
