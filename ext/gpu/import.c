@@ -27,6 +27,8 @@ const char *import_file_name(const struct import_file *file)
 static void sniff(struct import_file *file)
 {
 	file->form = IMPORT_FOREIGN;
+	file->what = "no GPU trace that can be read";
+	file->instead = "a trace";
 	import_sniff_database(file);
 	if (file->form == IMPORT_FOREIGN)
 		import_sniff_json(file);
@@ -58,34 +60,36 @@ struct search {
 	struct op_error *err;
 };
 
+/* A saved pipe is closed once it has been listed, so it needs a descriptor of our own. */
+static int keep_file(struct gpu_import *import, struct import_file file, struct op_error *err)
+{
+	char path[PATH_MAX];
+
+	if (!op_starts_with(file.path, NAMELESS)) {
+		file.run_size = measure_run(file.path);
+	} else if ((file.fd = op_open_regular(AT_FDCWD, file.path, 0)) >= 0) {
+		snprintf(path, sizeof(path), NAMELESS "%d", file.fd);
+		file.path = path;
+	} else {
+		return op_fail_errno(err, "cannot keep it open");
+	}
+	if (op_vec_reserve(&import->files, 1) < 0 || !(file.path = strdup(file.path))) {
+		op_close(&file.fd);
+		return op_nomem(err);
+	}
+	import->files.at[import->files.count++] = file;
+	return 0;
+}
+
 /* Gives 1 if the search is over. */
 static int visit_file(struct search *search, const char *path)
 {
-	OP_AUTO_FREE char *copy = strdup(path);
-	struct import_file file = { .path = copy, .fd = -1 };
+	struct import_file file = { .path = (char *)path, .fd = -1 };
 
-	if (!copy)
-		return op_nomem(search->err);
 	sniff(&file);
-	if (file.form == IMPORT_FOREIGN || !search->import)
+	if (!search->import)
 		return file.form != IMPORT_FOREIGN;
-
-	OP_AUTO_FD int fd = -1;
-
-	if (op_starts_with(path, NAMELESS)) {
-		free(op_take(&copy));
-		if ((fd = op_open_regular(AT_FDCWD, path, 0)) < 0 ||
-		    asprintf(&file.path, NAMELESS "%d", fd) < 0)
-			return op_fail_errno(search->err, "cannot keep it open");
-		copy = file.path;
-	}
-	file.fd = fd;
-	file.run_size = fd < 0 ? measure_run(path) : 0;
-	if (op_vec_push(&search->import->files, file) < 0)
-		return op_nomem(search->err);
-	copy = NULL;
-	fd = -1;
-	return 0;
+	return keep_file(search->import, file, search->err);
 }
 
 /* Links to folders are not followed, so there are no loops. */
@@ -196,12 +200,10 @@ static void report_tally(struct gpu_import *import)
 		import_notice(import, "passed over %" PRIu64 " records already read from %s",
 			      tally->repeated,
 			      import_file_name(&import->files.at[tally->repeated_from]));
-	if (tally->allocations)
-		import_notice(import, "passed over %" PRIu64 " allocations, which no view shows",
-			      tally->allocations);
 	if (tally->others)
-		import_notice(import, "passed over %" PRIu64 " records of kinds that no view shows",
-			      tally->others);
+		import_notice(import,
+			      "passed over %" PRIu64 " of a kind that no view shows, such as %s",
+			      tally->others, tally->other_kind);
 	if (!tally->rows)
 		import_notice(import, "it holds no records");
 }
@@ -265,25 +267,25 @@ static int refuse_companion(const struct import_file *file, struct op_error *err
 static int read_files(void *state, struct op_error *err)
 {
 	struct gpu_import *import = ((struct gpu *)state)->import;
-	uint64_t rows = 0, bad = 0;
+	uint64_t usable = 0;
 
 	if (!import || !import->files.count)
 		return 0;
 	op_vec_sort(&import->files, compare_files);
 	op_vec_each(file, &import->files)
-		import->nr_traces += file->form != IMPORT_COMPANION;
+		import->nr_traces += file->form < IMPORT_COMPANION;
 	if (!import->nr_traces)
 		return refuse_companion(import->files.at, err);
 	for (; import->current < import->nr_traces; import->current++) {
 		if (read_trace(import, &import->files.at[import->current], err) < 0)
 			return op_failure(err->code);
-		rows += import->tally.rows;
-		bad += import->tally.bad;
+		usable += import->tally.rows - import->tally.bad - import->tally.others;
 	}
 	report_companions(import);
-	if (rows == bad)
+	if (!usable)
 		return op_fail(err, ENODATA,
-			       "found no usable record in %s%s; trace the program again",
+			       "found no usable record in %s%s; give a trace with kernels, calls "
+			       "or copies",
 			       import_file_name(import->files.at),
 			       import->nr_traces > 1 ? " or the other traces" : "");
 	return 0;

@@ -18,6 +18,8 @@
 #define MAX_LINES_ABOVE_HEADER 100
 #define MAX_HEADER_OFFSET (64 << 10)
 #define SPREADSHEET_DIGITS 15
+#define SPREADSHEET_LIMIT UINT64_C(1000000000000000) /* the first number with more */
+#define SUSPECT_GRAIN 1000			     /* no clock that is traced ticks so slowly */
 #define ABSENT SIZE_MAX
 
 struct header {
@@ -194,20 +196,17 @@ static bool take_header(struct csv *csv)
 		if (field != IMPORT_NO_FIELD)
 			columns[field] = i;
 	}
-	if (has_title(csv, "kernelname") || has_title(csv, "devid"))
+	if (has_title(csv, "kernelname") || has_title(csv, "devid") || has_title(csv, "gpuid"))
 		header.domain = "KERNEL_DISPATCH";
 	else if (has_title(csv, "direction"))
 		header.domain = "MEMORY_COPY";
 
 	const bool has_times = columns[IMPORT_START] != ABSENT && columns[IMPORT_END] != ABSENT;
-	const bool has_kinds =
-		columns[IMPORT_DOMAIN] != ABSENT &&
-		(columns[IMPORT_NAME] != ABSENT || columns[IMPORT_OPERATION] != ABSENT);
 
 	if ((header.verdict.what = describe_companion(csv, has_times)))
 		header.verdict.form = IMPORT_COMPANION;
 	else if ((has_times || columns[IMPORT_CORRELATION] != ABSENT) &&
-		 (header.domain || has_kinds))
+		 (header.domain || columns[IMPORT_DOMAIN] != ABSENT))
 		header.verdict.form =
 			has_title(csv, "function") ? IMPORT_CALLS_CSV : IMPORT_WORK_CSV;
 	else
@@ -262,7 +261,9 @@ static void report_rounding(const struct csv *csv, struct gpu_import *import)
 
 	for (uint64_t rest = csv->latest / csv->grain; rest; rest /= 10)
 		digits++;
-	if (csv->grain > 1 && digits && (csv->has_exponents || digits == SPREADSHEET_DIGITS))
+	if (csv->grain > 1 && digits &&
+	    (csv->has_exponents || csv->grain >= SUSPECT_GRAIN ||
+	     (csv->latest >= SPREADSHEET_LIMIT && digits <= SPREADSHEET_DIGITS)))
 		import_notice(import,
 			      "its timestamps have been rounded to %d digits, as a spreadsheet "
 			      "does, so each duration may be off by %" PRIu64
@@ -274,7 +275,7 @@ static bool take_number(struct csv *csv, enum import_field field, char *cell, ui
 {
 	/* "Agent 4", or with --agent-index=type-relative "GPU 2". */
 	if (field == IMPORT_DEVICE || field == IMPORT_SOURCE)
-		while (isalpha((unsigned char)*cell))
+		while (isalpha((unsigned char)*cell) || *cell == ' ')
 			cell++;
 	if (!*(cell = op_trim(cell)))
 		return true;
@@ -324,16 +325,27 @@ static int take_row(struct csv *csv, struct gpu_import *import, uint64_t line, s
 	return import_add_row(import, &row, "line", line, err);
 }
 
+static int check_header(const struct header *header, struct op_error *err)
+{
+	const size_t *columns = header->columns;
+	const char *missing = NULL;
+
+	if (columns[IMPORT_START] == ABSENT)
+		missing = "Start_Timestamp";
+	else if (columns[IMPORT_END] == ABSENT)
+		missing = "End_Timestamp";
+	else if (columns[IMPORT_NAME] == ABSENT && columns[IMPORT_OPERATION] == ABSENT)
+		missing = "Kernel_Name, Function, Direction or Operation";
+	return missing ? op_fail(err, EINVAL,
+				 "it has no column %s; give the file with all its columns", missing)
+		       : 0;
+}
+
 int import_read_csv(struct gpu_import *import, const char *path, struct op_error *err)
 {
 	OP_AUTO(close_csv) struct csv csv = { .grain = OP_SEC * OP_SEC };
-	int rc = open_csv(&csv, path, err);
+	int rc = open_csv(&csv, path, err) ?: check_header(&csv.header, err);
 
-	if (rc == 0 && (csv.header.columns[IMPORT_START] == ABSENT ||
-			csv.header.columns[IMPORT_END] == ABSENT))
-		return op_fail(err, EINVAL,
-			       "its header lacks Start_Timestamp or End_Timestamp; give the file "
-			       "with all its columns");
 	while (rc == 0 && read_line(&csv)) {
 		const uint64_t line = csv.line_number;
 

@@ -29,6 +29,7 @@ static bool is_sqlite(const char *path)
 #ifdef HAVE_SQLITE
 #include "import_sqlite.h"
 
+#define MAX_TABLES 4096 /* a run has about 20 */
 #define EVENT_TABLE "rocpd_event"
 
 /* In a query, '@' stands for the run's suffix. */
@@ -284,6 +285,24 @@ static int prepare(const struct import_sqlite *sqlite, const char *pattern, cons
 	return sqlite->prepare_v2(sqlite->db, (const char *)sql.bytes, -1, rows, NULL);
 }
 
+/* Merely to name a view in a query has SQLite expand it, which can take for ever. */
+static int check_joins(const struct database *database, const char *pattern, const char *suffix,
+		       struct op_error *err)
+{
+	for (const char *at = strchr(pattern, '@'); at; at = strchr(at + 1, '@')) {
+		const char *start = (const char *)memrchr(pattern, '`', (size_t)(at - pattern)) + 1;
+		char stem[64];
+
+		snprintf(stem, sizeof(stem), "%.*s", (int)(at - start), start);
+		if (!has_table(database, stem, suffix))
+			return op_fail(err, EINVAL,
+				       "it has no table %s%s, and views are not run; give the "
+				       "database as rocprofv3 wrote it",
+				       stem, suffix);
+	}
+	return 0;
+}
+
 static int run_query(struct database *database, const struct query *query, const char *suffix,
 		     struct op_error *err)
 {
@@ -296,6 +315,8 @@ static int run_query(struct database *database, const struct query *query, const
 
 	if (!has_table(database, query->table, suffix))
 		return 0;
+	if (check_joins(database, query->sql, suffix, err) < 0)
+		return op_failure(err->code);
 	if (prepare(sqlite, query->sql, suffix, &rows))
 		return import_sqlite_fail(sqlite, err);
 	find_layout(sqlite, rows, &layout);
@@ -367,6 +388,10 @@ int import_read_database(struct gpu_import *import, const char *path, struct op_
 	report_journals(import, path);
 	if (open_database(&database, path, err) < 0)
 		return op_failure(err->code);
+	if (op_pool_count(&database.tables) > MAX_TABLES + 1)
+		return op_fail(err, E2BIG,
+			       "it has over %d tables; give the databases that were merged into it",
+			       MAX_TABLES);
 	return database.is_v1 ? read_v1(&database, err) : read_rocpd(&database, err);
 }
 #else

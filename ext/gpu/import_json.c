@@ -516,7 +516,7 @@ int import_read_json(struct gpu_import *import, const char *path, struct op_erro
 	struct reader reader = { .import = import, .facts = OP_MAP(struct fact, text), .err = err };
 	int rc = load_json_c(&reader.lib, err);
 
-	if (rc < 0)
+	if (rc)
 		return rc;
 	if (!(reader.tokener = reader.lib.tokener_new_ex(IMPORT_MAX_NESTING + 1)))
 		return op_nomem(err);

@@ -65,7 +65,8 @@ struct import_row {
 
 /* What has come of the file being read. */
 struct import_tally {
-	uint64_t rows, bad, repeated, allocations, others;
+	uint64_t rows, bad, repeated, others;
+	char other_kind[48];	/* of the first of the others */
 	uint32_t repeated_from; /* a file's index */
 	uint64_t first_time;
 };

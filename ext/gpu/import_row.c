@@ -12,10 +12,7 @@
 #define MAX_BAD_ROWS_NAMED 5
 #define MAX_OPERATION 64
 
-enum {
-	KIND_ALLOCATION = GPU_NR_KINDS,
-	KIND_OTHER,
-};
+#define KIND_OTHER GPU_NR_KINDS
 
 struct seen_record {
 	uint64_t digest;
@@ -93,15 +90,11 @@ static unsigned int find_kind(const char *domain)
 		const char *prefix;
 		unsigned int kind;
 	} domains[] = {
-		{ "KERNEL_DISPATCH", GPU_KERNEL },
-		{ "HSA_", GPU_DRIVER_API },
-		{ "MARKER_CORE", GPU_MARKER },
-		{ "MEMORY_COPY", GPU_COPY },
-		{ "MEMORY_ALLOCATION", KIND_ALLOCATION },
-		{ "SCRATCH_MEMORY", GPU_SCRATCH },
-		{ "KFD_PAGE_", GPU_MIGRATION },
-		{ "KFD_QUEUE", GPU_SCHEDULING },
-		{ IMPORT_CODE_DOMAIN, GPU_CODE },
+		{ "KERNEL_DISPATCH", GPU_KERNEL }, { "HSA_", GPU_DRIVER_API },
+		{ "MARKER_CORE", GPU_MARKER },	   { "MEMORY_COPY", GPU_COPY },
+
+		{ "SCRATCH_MEMORY", GPU_SCRATCH }, { "KFD_PAGE_", GPU_MIGRATION },
+		{ "KFD_QUEUE", GPU_SCHEDULING },   { IMPORT_CODE_DOMAIN, GPU_CODE },
 	};
 
 	for (size_t i = 0; i < OP_COUNT_OF(domains); i++)
@@ -159,6 +152,8 @@ static const char *tidy_kernel_name(struct gpu_import *import, const char *name)
 	char *tidy = memcpy(import->name.at, name + is_quoted, size);
 
 	tidy[size] = '\0';
+	tidy = op_trim(tidy);
+	size = strlen(tidy);
 	for (size_t i = 0; i < OP_COUNT_OF(suffixes); i++)
 		if (op_ends_with(tidy, suffixes[i]))
 			tidy[size -= strlen(suffixes[i])] = '\0';
@@ -307,9 +302,10 @@ int import_add_row(struct gpu_import *import, const struct import_row *row, cons
 		import_bad_row(import, place, number, "it does not say of what kind it is");
 		return 0;
 	}
-	if (kind >= GPU_NR_KINDS) {
+	if (kind == KIND_OTHER) {
 		tally->rows++;
-		++*(kind == KIND_ALLOCATION ? &tally->allocations : &tally->others);
+		if (!tally->others++)
+			op_copy_text(tally->other_kind, sizeof(tally->other_kind), row->domain);
 		return 0;
 	}
 	take_numbers(&record, row);
@@ -327,6 +323,8 @@ int import_add_row(struct gpu_import *import, const struct import_row *row, cons
 	tally->first_time = OP_MIN(tally->first_time, record.start);
 	if (kind == GPU_KERNEL && !(record.name = tidy_kernel_name(import, row->name)))
 		return op_nomem(err);
+	if (kind == GPU_MARKER)
+		record.operation = "roctx";
 	if (kind != GPU_KERNEL && !is_call(kind))
 		set_operation(&record, row, spell_operation(operation, row));
 	return store(import, row, &record) < 0 ? op_nomem(err) : 0;

@@ -20,6 +20,9 @@
 #define STEPS_PER_CREDIT 1000
 #define BYTES_PER_CREDIT 100
 #define FREE_CREDIT 1000
+/* For steps that are few but slow. A real trace takes about 10 ns a byte. */
+#define NS_PER_BYTE 1000
+#define FREE_TIME (5 * OP_SEC)
 
 /* Places in the file's header. */
 enum {
@@ -84,6 +87,8 @@ static int spend_credit(void *arg)
 {
 	struct import_sqlite *sqlite = arg;
 
+	if (op_clock(CLOCK_THREAD_CPUTIME_ID) > sqlite->deadline)
+		sqlite->credit = 0;
 	sqlite->credit -= !!sqlite->credit;
 	return !sqlite->credit;
 }
@@ -115,6 +120,8 @@ int import_sqlite_open(struct import_sqlite *sqlite, const char *path, struct op
 	const sqlite3_int64 size = (sqlite3_int64)adjust_header(sqlite);
 
 	sqlite->credit = FREE_CREDIT + sqlite->size / BYTES_PER_CREDIT;
+	sqlite->deadline =
+		op_clock(CLOCK_THREAD_CPUTIME_ID) + FREE_TIME + sqlite->size * NS_PER_BYTE;
 	if (sqlite->open_v2(":memory:", &sqlite->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
 			    NULL) ||
 	    sqlite->deserialize(sqlite->db, "main", sqlite->image, size, size,

@@ -20,7 +20,8 @@ struct import_sqlite {
 	sqlite3 *db;
 	unsigned char *image;
 	size_t size;
-	uint64_t credit; /* what work the queries may still do */
+	uint64_t credit;   /* what work the queries may still do */
+	uint64_t deadline; /* in CPU time */
 	bool is_cut;
 };
 
