@@ -46,7 +46,7 @@ static int start_unpacking(struct import_source *source, struct op_error *err)
 	struct zlib *zlib = &source->zlib;
 
 	if (!library)
-		return op_failure(err->code);
+		return -ENOENT;
 #define FIND(function) (zlib->function = dlsym(library, #function))
 	if (!FIND(inflateInit2_) || !FIND(inflate) || !FIND(inflateReset) || !FIND(inflateEnd) ||
 	    zlib->inflateInit2_(&source->stream, 16 + MAX_WBITS, ZLIB_VERSION, sizeof(z_stream)))

@@ -43,7 +43,7 @@ static inline int import_input_check(const struct import_input *input, struct op
 
 /*
  * ext/ is part of every command, and only an import has use for zlib, json-c and SQLite. So they
- * are loaded when needed, and stay.
+ * are loaded when needed, and stay. NULL, with ENOENT in @err, if that fails.
  */
 void *import_load_library(const char *soname, const char *package, struct op_error *err);
 

@@ -117,7 +117,7 @@ static int load_json_c(struct json_c *lib, struct op_error *err)
 	void *library = import_load_library("libjson-c.so.5", "libjson-c5", err);
 
 	if (!library)
-		return op_failure(err->code);
+		return -ENOENT;
 #define FIND(function) (lib->function = dlsym(library, "json_" #function))
 	if (FIND(tokener_new_ex) && FIND(tokener_parse_ex) && FIND(tokener_reset) &&
 	    FIND(tokener_free) && FIND(object_put) && FIND(object_get_type) &&

@@ -39,7 +39,7 @@ static int load_sqlite(struct import_sqlite *sqlite, struct op_error *err)
 	bool is_whole = true;
 
 	if (!library)
-		return op_failure(err->code);
+		return -ENOENT;
 #define FIND(function) is_whole &= !!(sqlite->function = dlsym(library, "sqlite3_" #function));
 	IMPORT_SQLITE_FUNCTIONS(FIND)
 #undef FIND
