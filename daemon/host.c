@@ -16,7 +16,7 @@
 #define ENDS_WITH(type, member) \
 	(offsetof(type, member) + sizeof(__typeof__(((type *)0)->member)) == sizeof(type))
 
-_Static_assert(ENDS_WITH(struct opd_mapping, reserved) && ENDS_WITH(struct opd_source, reserved) &&
+_Static_assert(ENDS_WITH(struct opd_mapping, reserved) && ENDS_WITH(struct opd_source, filter) &&
 		       ENDS_WITH(struct opd_table, deltas) && ENDS_WITH(struct transient, offset) &&
 		       ENDS_WITH(struct opd_span, correlation) && ENDS_WITH(struct opd_stack, cpu),
 	       "the extension interface can grow");

@@ -28,6 +28,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 #include <opscope/error.h>
 #include <opscope/ring.h>
@@ -141,6 +142,11 @@ struct opd_named_count {
  */
 enum {
 	OPD_SITE_NO_CALLERS = 1,
+	/*
+	 * Begin at the first kernel frame outside the scheduler, which is where a thread waits.
+	 * Nothing is left out if the kernel's symbols do not say where the scheduler is.
+	 */
+	OPD_SITE_PAST_SCHEDULER = 2,
 };
 
 enum {
@@ -244,12 +250,79 @@ struct opd_environment {
 	const char *command; /* the file that operf is about to run; else NULL */
 };
 
+/* ---- Tracepoints ---- */
+
+/* Where a tracepoint's raw data has a field. Used in arrays, so it cannot grow and has no size. */
+struct opd_raw_field {
+	const char *name;
+	uint16_t offset, size;
+	bool is_signed;
+	bool is_swapped; /* it was recorded in the other byte order */
+};
+
+struct opd_tracepoint {
+	size_t size;
+	const char *name;	  /* "SYSTEM:NAME" */
+	uint64_t id;		  /* the config of a PERF_TYPE_TRACEPOINT event */
+	const char *print_format; /* what follows "print fmt: " */
+	const struct opd_raw_field *fields;
+	size_t nr_fields;
+};
+
+/* NULL if @point has no such field, or is NULL. */
+static inline const struct opd_raw_field *opd_find_raw_field(const struct opd_tracepoint *point,
+							     const char *name)
+{
+	for (size_t i = 0; point && i < point->nr_fields; i++)
+		if (strcmp(point->fields[i].name, name) == 0)
+			return &point->fields[i];
+	return NULL;
+}
+
+/* For decode: the field's bytes. NULL if @field is, or if the sample is too short for it. */
+static inline const void *opd_raw_bytes(const struct transient *trans,
+					const struct opd_raw_field *field)
+{
+	if (!field || (uint32_t)field->offset + field->size > trans->raw_size)
+		return NULL;
+	return (const char *)trans->raw + field->offset;
+}
+
+/* Likewise an integer or pointer, extended by its sign if it has one; else 0. */
+static inline uint64_t opd_raw_number(const struct transient *trans,
+				      const struct opd_raw_field *field)
+{
+	const void *bytes = opd_raw_bytes(trans, field);
+	uint64_t value = 0;
+
+	if (!bytes || !field->size || field->size > sizeof(value))
+		return 0;
+	if (field->size == sizeof(uint64_t))
+		memcpy(&value, bytes, sizeof(uint64_t));
+	else if (field->size == sizeof(uint32_t))
+		memcpy(&value, bytes, sizeof(uint32_t));
+	else
+		memcpy(&value, bytes, field->size);
+
+	const unsigned int spare = 64U - 8U * field->size;
+
+	if (field->is_swapped)
+		value = __builtin_bswap64(value);
+	if (field->is_swapped == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__))
+		value <<= spare;
+	return field->is_signed ? (uint64_t)((int64_t)value >> spare) : value >> spare;
+}
+
 /* ---- The collector, as a feature sees it ---- */
 
 enum {
 	OPD_SOURCE_DATA_MAPS = 1, /* find_mapping is to know data mappings too, not only code */
 	OPD_SOURCE_NO_STACKS = 2, /* never take call stacks for this source */
 	OPD_SOURCE_EXACT = 4,	  /* if it is refused, fail; do not try without the kernel */
+	/* Watch every task, even if fewer are being profiled. No call stacks are then taken. */
+	OPD_SOURCE_WHOLE_MACHINE = 8,
+	OPD_SOURCE_KERNEL_STACK = 16, /* without --callgraph, still take the kernel's callers */
+	OPD_SOURCE_BUSY = 32,	      /* give it larger buffers, if locked memory allows */
 };
 
 /*
@@ -264,6 +337,8 @@ struct opd_source {
 	const char *pmu; /* if set, attr's type and the CPUs to use come from this PMU in sysfs */
 	unsigned int flags;
 	unsigned int reserved;
+	/* For a tracepoint: which hits the kernel is to keep, in tracefs's syntax. NULL for all. */
+	const char *filter;
 };
 
 /* Each feature has its own, which lasts until ext_deinit returns. */
@@ -355,6 +430,13 @@ struct opd_host {
 	 */
 	uint32_t (*agent_site)(struct opd_host *host, struct opd_agent *agent, uint64_t key,
 			       uint32_t tid);
+
+	/*
+	 * The tracepoint "SYSTEM:NAME" of this kernel, or of the perf.data being read, for which
+	 * ask in adopt. It lasts until ext_deinit returns. NULL, with the reason, if there is none.
+	 */
+	const struct opd_tracepoint *(*find_tracepoint)(struct opd_host *host, const char *name,
+							struct op_error *err);
 };
 
 /* ---- Reports, as a view sees them ---- */
@@ -473,6 +555,12 @@ struct opd_ext_trans_handlers {
 			 struct op_error *err);
 	/* Before each sync of the store while attached, and once more before ext_detach. */
 	int (*tick)(void *state, uint64_t now, struct op_error *err);
+	/*
+	 * Records that @source had for @cpu between @start and @end are lost, and already counted.
+	 * Live, this comes before any record later than @start. In a recording it comes at @end,
+	 * once for all sources, as source -1; and @cpu is UINT32_MAX if the file does not say.
+	 */
+	void (*gap)(void *state, int source, uint32_t cpu, uint64_t start, uint64_t end);
 };
 
 /* An event in a perf.data file. */
@@ -485,6 +573,8 @@ struct opd_recorded_event {
 
 /* From adopt: the event is to be an ordinary one after all. */
 #define OPD_NOT_ADOPTED INT32_MAX
+/* From adopt, added to the number: after decode, its samples count as an ordinary event's. */
+#define OPD_ALSO_ORDINARY (1 << 30)
 
 struct opd_ext_import_handlers {
 	size_t size;
