@@ -2,3 +2,4 @@ noinst_LIBRARIES += ext/libext.a
 ext_libext_a_SOURCES = ext/builtin.c ext/builtin.h
 include ext/ibs/local.mk
 include ext/gpu/local.mk
+include ext/sched/local.mk
