@@ -2,6 +2,7 @@
 """Runs the benchmarks of table.py, and prints each median beside its rival's and its target."""
 import argparse
 import collections
+import json
 import os
 import pathlib
 import platform
@@ -21,6 +22,10 @@ TESTS = pathlib.Path(__file__).resolve().parents[1]
 # Label, unit and the unit's size.
 METRICS = {
     "samples": ("samples", "", 1),
+    "rate": ("records/s", "", 1),
+    "lost": ("lost", "", 1),
+    "record_cpu": ("CPU a record", "ns", 1e-9),
+    "record_size": ("bytes a record", "B", 1),
     "cpu": ("own CPU", "ms", 1e-3),
     "wall": ("elapsed", "ms", 1e-3),
     "work_wall": ("workload time", "ms", 1e-3),
@@ -47,6 +52,11 @@ def run_tool(tool, workload):
                             if path.is_file())
     if counts := re.findall(r"(\d[\d,]*) samples", messages):
         figures["samples"] = int(counts[-1].replace(",", ""))
+    if written := re.search(r"(\d+) records, (\d+) a second", messages):
+        report = json.loads(subprocess.check_output(["opreport", "--format=json"]))
+        figures.update(rate=int(written[2]), record_cpu=figures["cpu"] / int(written[1]),
+                       record_size=figures["stored"] / int(written[1]),
+                       lost=sum(loss["count"] for loss in report["losses"]))
     if tool.report:
         figures["report"] = measure.run(shlex.split(tool.report), watch_memory=False)[0]["wall"]
     os.chdir("..")
@@ -85,7 +95,7 @@ def judge(target, workload, results):
         goal = f"{target.most:.3f}" if target.of else show(target.metric, target.most)
         verdict = f"needs {rival}" if held is None else "met" if held <= target.most else "MISSED"
     print(ROW.format(workload, METRICS[target.metric][0], show(target.metric, ours),
-                     f"{(max(runs) - min(runs)) / ours:.0%}", rival,
+                     f"{(max(runs) - min(runs)) / (ours or 1):.0%}", rival,
                      show(target.metric, statistics.median(theirs)) if theirs else "-",
                      f"{ratio:.3f}" if theirs else "-", goal, verdict).rstrip(), flush=True)
     return verdict
@@ -93,11 +103,15 @@ def judge(target, workload, results):
 
 def set_up(scratch, prefix):
     """HOME moves too, since perf keeps copies of binaries there."""
-    os.environ.update(PATH=f"{scratch}:{os.path.abspath(prefix)}/bin:{os.environ['PATH']}",
+    prefix = os.path.abspath(prefix)
+    os.environ.update(PATH=f"{scratch}:{prefix}/bin:{os.environ['PATH']}",
                       HOME=scratch, DEBUGINFOD_URLS="")
     os.chdir(scratch)
     for source, name in [("bench/meter.c", measure.METER), ("workloads/split.c", "split")]:
         subprocess.run(["gcc", "-O2", "-g", "-pthread", TESTS / source, "-o", name], check=True)
+    subprocess.run(["gcc", "-O2", "-g", TESTS / "bench/gpu_records.c", "-o", "gpu_records",
+                    f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib",
+                    "-lopagent"], check=True)
 
 
 def describe_machine():

@@ -11,6 +11,7 @@ WORKLOADS = {
     "interp.py 10": "/usr/bin/python3 {workloads}/interp.py 10",
     "churn.sh": "sh {workloads}/churn.sh 60",
     "clpeak": "clpeak --kernel-latency",
+    "2M a s": "gpu_records 5 2000000",
     "2M ops": "/usr/bin/python3 {workloads}/../bench/ibs_data.py /usr/bin/python3 2000000",
 }
 
@@ -114,5 +115,16 @@ BENCHMARKS = [
             Target("work_wall", 1.05, of="operf"),
             Target("work_cpu", of="operf"),
             Target("cpu", of="operf"),
+        ]),
+    Benchmark(
+        "gpu-records", "10,000,000 GPU records through the tracing service", ["2M a s"],
+        tools={"opscope": Tool("operf -x gpu -- {workload}")},
+        targets=[
+            Target("rate"),
+            Target("lost", 0),
+            Target("record_cpu", 500e-9),
+            Target("record_size", 16),
+            Target("resident"),
+            Target("private"),
         ]),
 ]
