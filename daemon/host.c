@@ -357,7 +357,9 @@ static void emit_span(struct opd_host *host, int table, const struct opd_span *t
 	union opd_value values[OPDB_MAX_FIELDS];
 	struct opd_span span;
 
-	if (!adopt(opd_feature_of(host), &span, sizeof(span), theirs, "span"))
+	if (theirs && theirs->size == sizeof(span))
+		span = *theirs;
+	else if (!adopt(opd_feature_of(host), &span, sizeof(span), theirs, "span"))
 		return;
 	opd_feature_of(host)->all->tally->totals.spans++;
 	values[0].u = span.start;

@@ -517,6 +517,21 @@ void opd_tally_named(struct opd_tally *tally, const struct opd_named_count *name
 	tally->totals.samples += has_key ? named->samples : 0;
 }
 
+/* Rows repeat their texts, mostly from the same place, and comparing is quicker than hashing. */
+static int id_of_text(struct opd_tally *tally, const char *text)
+{
+	struct op_pool *strings = &tally->parcel.batch.catalog.strings;
+	uint32_t *hint = &tally->row_texts[(uint32_t)(uintptr_t)text * 0x9e3779b1U >> 24];
+
+	if (*hint < op_pool_count(strings) && strcmp(op_pool_text(strings, *hint), text) == 0)
+		return (int)*hint;
+
+	const int id = op_pool_add(strings, text);
+
+	*hint = (uint32_t)id;
+	return id;
+}
+
 void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,
 		   const union opd_value *values)
 {
@@ -527,7 +542,7 @@ void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fi
 	for (size_t i = 0; rc >= 0 && i < fields->count; i++) {
 		cells[i] = values[i].u;
 		if (fields->at[i].type == OPD_TEXT) {
-			rc = opdb_batch_string(batch, values[i].text ?: "");
+			rc = id_of_text(tally, values[i].text ?: "");
 			cells[i] = (uint64_t)rc;
 		}
 	}

@@ -103,6 +103,7 @@ struct opd_tally {
 	OP_VEC(struct opd_known_frame) last_stack;     /* outermost first */
 	struct opd_jit_stand_in last_stand_in;	       /* of the last hit's process and slice */
 	struct op_table named;			       /* places that were given by name */
+	uint32_t row_texts[256]; /* hints: a string's id, by where its text lay */
 };
 
 void opd_tally_init(struct opd_tally *tally, const struct op_settings *settings);

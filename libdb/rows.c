@@ -7,6 +7,7 @@
 
 #define LONGEST_STEP 10
 #define FEWEST_SPARE 16
+#define MOST_SPARE 1024
 
 int opdb_fields_parse(struct opdb_fields *fields, const char *description)
 {
@@ -54,7 +55,7 @@ bool opdb_fields_describe(struct op_buf *description, const struct opd_field *fi
 
 static int make_spare(struct opdb_rows *rows, size_t width)
 {
-	const size_t spare = OP_MIN(OP_MAX(rows->count, FEWEST_SPARE), 64 * FEWEST_SPARE);
+	const size_t spare = OP_MIN(OP_MAX(rows->count, FEWEST_SPARE), MOST_SPARE);
 
 	if (!rows->columns && !(rows->columns = calloc(width, sizeof(*rows->columns))))
 		return -ENOMEM;

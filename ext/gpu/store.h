@@ -9,8 +9,8 @@
 struct gpu_store;
 struct gpu_process;
 
-/* Declares the tables and the event. Free *@store either way. */
-int gpu_store_create(struct gpu_store **store, struct opd_host *host, struct op_error *err);
+/* Declares the tables and the event. Free *@result either way. */
+int gpu_store_create(struct gpu_store **result, struct opd_host *host, struct op_error *err);
 void gpu_store_free(struct gpu_store *store);
 
 /*

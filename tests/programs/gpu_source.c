@@ -61,7 +61,7 @@ __attribute__((noinline)) static void *launch_kernels(void *total)
 /* All the launches come first. */
 __attribute__((noinline)) static void launch_ahead(void)
 {
-	OP_AUTO_FREE uint64_t *ids = calloc((size_t)count, sizeof(*ids));
+	OP_AUTO_FREE uint64_t *ids = calloc((size_t)count + 1, sizeof(*ids));
 
 	for (long i = 0; ids && i < count; i++)
 		ids[i] = enqueue(OPTRACE_KIND_KERNEL_DISPATCH);
