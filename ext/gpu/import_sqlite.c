@@ -46,41 +46,53 @@ static int load_sqlite(struct import_sqlite *sqlite, struct op_error *err)
 	return is_whole ? 0 : op_fail(err, ENOTSUP, "SQLite is too old; install 3.36 or later");
 }
 
+static size_t page_size_of(const unsigned char *header)
+{
+	const size_t field = (size_t)header[PAGE_SIZE_AT] << 8 | header[PAGE_SIZE_AT + 1];
+
+	return field > 1 ? field : 65536;
+}
+
+static size_t stated_size(const unsigned char *header)
+{
+	uint32_t nr_pages;
+
+	memcpy(&nr_pages, header + NR_PAGES_AT, sizeof(nr_pages));
+	return be32toh(nr_pages) * page_size_of(header);
+}
+
+/* SQLite would refuse all of a cut file. With blank pages for those lost, it reads up to them. */
 static int map_file(struct import_sqlite *sqlite, const char *path, struct op_error *err)
 {
 	OP_AUTO_FD int fd = op_open_regular(AT_FDCWD, path, 0);
+	const int access = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_NORESERVE;
+	unsigned char header[HEADER_SIZE];
 	struct stat st;
 
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return op_fail_errno(err, "cannot open it");
-	if (st.st_size < HEADER_SIZE)
+	if (op_read_at(fd, header, HEADER_SIZE, 0) != HEADER_SIZE ||
+	    (size_t)st.st_size < page_size_of(header))
 		return op_fail(err, EINVAL, "it is cut short; copy it again");
 
-	void *image = mmap(NULL, (size_t)st.st_size, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+	const size_t present = (size_t)st.st_size - (size_t)st.st_size % page_size_of(header);
+	const size_t size = OP_MAX(present, stated_size(header));
+	void *image = mmap(NULL, size, access, flags | MAP_ANONYMOUS, -1, 0);
 
 	if (image == MAP_FAILED)
-		return op_fail_errno(err, "cannot map it");
+		return op_fail_errno(err, "cannot map the %zu bytes that it claims to have", size);
 	sqlite->image = image;
-	sqlite->size = (size_t)st.st_size;
-	return 0;
-}
-
-/* SQLite would want a write-ahead log, and would refuse all of a cut file. Gives the size to use.
- */
-static size_t adjust_header(struct import_sqlite *sqlite)
-{
-	unsigned char *header = sqlite->image;
-	const size_t field = (size_t)header[PAGE_SIZE_AT] << 8 | header[PAGE_SIZE_AT + 1];
-	const size_t page_size = field > 1 ? field : 65536;
-	uint32_t nr_pages;
-
-	header[WRITE_VERSION_AT] = header[READ_VERSION_AT] = 1;
-	memcpy(&nr_pages, header + NR_PAGES_AT, sizeof(nr_pages));
-	sqlite->is_cut = be32toh(nr_pages) > sqlite->size / page_size;
+	sqlite->size = size;
+	sqlite->is_cut = present < size;
+	if (mmap(image, present, access, flags | MAP_FIXED, fd, 0) == MAP_FAILED)
+		return op_fail_errno(err, "cannot map it");
 	if (sqlite->is_cut)
-		memset(header + NR_PAGES_AT, 0, sizeof(nr_pages));
-	return sqlite->size - sqlite->size % page_size;
+		memset(sqlite->image + present, 0, page_size_of(header));
+	/* Or SQLite would want a write-ahead log. */
+	sqlite->image[WRITE_VERSION_AT] = sqlite->image[READ_VERSION_AT] = 1;
+	sqlite->credit = FREE_CREDIT + present / BYTES_PER_CREDIT;
+	sqlite->deadline = op_clock(CLOCK_THREAD_CPUTIME_ID) + FREE_TIME + present * NS_PER_BYTE;
+	return 0;
 }
 
 static int spend_credit(void *arg)
@@ -117,11 +129,8 @@ int import_sqlite_open(struct import_sqlite *sqlite, const char *path, struct op
 	if (rc < 0)
 		return rc;
 
-	const sqlite3_int64 size = (sqlite3_int64)adjust_header(sqlite);
+	const sqlite3_int64 size = (sqlite3_int64)sqlite->size;
 
-	sqlite->credit = FREE_CREDIT + sqlite->size / BYTES_PER_CREDIT;
-	sqlite->deadline =
-		op_clock(CLOCK_THREAD_CPUTIME_ID) + FREE_TIME + sqlite->size * NS_PER_BYTE;
 	if (sqlite->open_v2(":memory:", &sqlite->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
 			    NULL) ||
 	    sqlite->deserialize(sqlite->db, "main", sqlite->image, size, size,

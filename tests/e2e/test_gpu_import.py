@@ -201,8 +201,9 @@ class BadFiles(ImportCase):
             self.assertEqual(self.totals("kernels"), {made.SCALE: (2, 3003)})
 
     def test_cut_database_gives_what_came_before(self):
-        made.v1_database(self.dir / "r.db", "KERN", "INSERT INTO KERN SELECT * FROM KERN;" * 10)
-        os.truncate(self.dir / "r.db", (self.dir / "r.db").stat().st_size - 5000)
+        made.v1_database(self.dir / "r.db", "KERN", "INSERT INTO KERN SELECT * FROM KERN;" * 10 +
+                         "CREATE TABLE HSA AS SELECT * FROM HIP")
+        os.truncate(self.dir / "r.db", (self.dir / "r.db").stat().st_size - 9000)
         self.says(self.load("r.db"), "KERN is cut short")
         self.assertIn(self.totals("kernels")["fill"][0], range(900, 1024))
 
