@@ -209,7 +209,7 @@ uint64_t optrace_new_id(void)
 
 void optrace_announce(uint64_t id, uint32_t kind, uint32_t domain, const void *caller)
 {
-	const struct optrace_launch launch = { sizeof(launch), id, caller, kind, domain };
+	const struct optrace_launch launch = { sizeof(launch), id, caller, kind, domain, 0, 0 };
 
 	each_context(LOAD(trace_demand.launches), give_launch, &launch);
 }
@@ -220,6 +220,17 @@ uint64_t optrace_correlate(uint32_t kind, uint32_t domain, const void *caller)
 
 	optrace_announce(id, kind, domain, caller);
 	return id;
+}
+
+uint64_t optrace_correlate_frame(uint32_t kind, uint32_t domain, uintptr_t pc, uintptr_t sp,
+				 uintptr_t fp)
+{
+	const struct optrace_launch launch = {
+		sizeof(launch), optrace_new_id(), (const void *)pc, kind, domain, sp, fp
+	};
+
+	each_context(LOAD(trace_demand.launches), give_launch, &launch);
+	return launch.correlation;
 }
 
 uint32_t optrace_kinds(void)

@@ -128,10 +128,14 @@ static void forward_other(const struct optrace_record *record, void *data)
 	opa_commit(to);
 }
 
-/* The frames before the program's @call are ours and the back end's. */
-__attribute__((noinline)) static uint64_t stack_from(uint32_t round, uint64_t call)
+/* A walk that has to start here passes through our frames and the back end's before the call's. */
+__attribute__((noinline)) static uint64_t stack_from(uint32_t round,
+						     const struct optrace_launch *launch)
 {
-	const struct opa_caller caller = OPA_CALLER();
+	const uint64_t call = (uintptr_t)launch->caller;
+	const struct opa_caller caller =
+		launch->sp ? (struct opa_caller){ (uintptr_t)call, launch->sp, launch->fp }
+			   : OPA_CALLER();
 	uint64_t addresses[MAX_DEPTH], flags;
 	const size_t depth = opa_walk(&caller, addresses, MAX_DEPTH, &flags);
 
@@ -151,8 +155,7 @@ static uint64_t forward_launch(const struct optrace_launch *launch, void *data)
 	    (launch->kind > OPTRACE_KIND_LAST || !(kinds >> (launch->kind - 1) & 1)))
 		return 0;
 
-	const struct gpu_wire_launch body = { launch->correlation,
-					      stack_from(round, (uintptr_t)launch->caller) };
+	const struct gpu_wire_launch body = { launch->correlation, stack_from(round, launch) };
 	void *room = opa_reserve(&collector, round, GPU_WIRE_LAUNCH, sizeof(body));
 
 	if (room)

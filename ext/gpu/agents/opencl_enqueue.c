@@ -2,6 +2,8 @@
  * The calls that launch work. Each asks for an event, whether or not the program did, and describes
  * its command. It looks at the program's arguments only after the driver has accepted them.
  */
+#include <opscope/agent.h>
+
 #include "opencl.h"
 
 #define KERNEL OPTRACE_KIND_KERNEL_DISPATCH
@@ -21,12 +23,13 @@ struct launch {
 };
 
 /* Gives the place that the driver is to put the event in. */
-static cl_event *begin(struct launch *launch, cl_event *event, const void *caller)
+static cl_event *begin(struct launch *launch, cl_event *event, struct opa_caller caller)
 {
 	launch->epoch = LOAD(opencl_epoch);
 	launch->event =
 		event || !(launch->kinds & OPTRACE_BIT(launch->kind)) ? event : &launch->own_event;
-	launch->correlation = optrace_correlate(launch->kind, OPTRACE_DOMAIN_OPENCL, caller);
+	launch->correlation = optrace_correlate_frame(launch->kind, OPTRACE_DOMAIN_OPENCL,
+						      caller.pc, caller.sp, caller.fp);
 	launch->before = op_now();
 	return launch->event;
 }
@@ -213,7 +216,7 @@ static uint32_t direction(const void *to, const void *from)
 		return opencl_next.function(queue, arguments, nr_waits, waits, event);             \
 	struct launch launch = { .kinds = kinds, .kind = (of_kind), .call = NUMBER_OF(function) }; \
                                                                                                    \
-	event = begin(&launch, event, __builtin_return_address(0));                                \
+	event = begin(&launch, event, OPA_CALLER());                                               \
 	const cl_int status = opencl_next.function(queue, arguments, nr_waits, waits, event);      \
                                                                                                    \
 	if (end(&launch, queue, status))                                                           \
@@ -230,7 +233,7 @@ static uint32_t direction(const void *to, const void *from)
 	cl_int own_status = CL_SUCCESS;                                                         \
                                                                                                 \
 	status = status ? status : &own_status;                                                 \
-	event = begin(&launch, event, __builtin_return_address(0));                             \
+	event = begin(&launch, event, OPA_CALLER());                                            \
 	void *address = opencl_next.function(queue, arguments, nr_waits, waits, event, status); \
                                                                                                 \
 	if (end(&launch, queue, *status))                                                       \

@@ -106,6 +106,7 @@ struct optrace_launch {
 	const void *caller; /* where the call returns to in the program; NULL if not known */
 	uint32_t kind;	    /* of the work, or 0 if not known */
 	uint32_t domain;
+	uintptr_t sp, fp; /* the stack and frame pointers at @caller; 0 if not known */
 };
 
 typedef void optrace_record_fn(const struct optrace_record *record, void *data);

@@ -78,6 +78,10 @@ uint32_t optrace_kinds(void);
  */
 uint64_t optrace_correlate(uint32_t kind, uint32_t domain, const void *caller);
 
+/* The same with the members of an OPA_CALLER(), which spares a tool the walk through our frames. */
+uint64_t optrace_correlate_frame(uint32_t kind, uint32_t domain, uintptr_t pc, uintptr_t sp,
+				 uintptr_t fp);
+
 /* A new id, never 0, that no tool is told of. */
 uint64_t optrace_new_id(void);
 
