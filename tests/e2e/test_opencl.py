@@ -159,6 +159,9 @@ class Collector(Case):
         program.stdin.flush()
         return self.read_until(program.stdout.fileno(), "done\n")
 
+    def usage(self, program):
+        return [int(word) for word in self.ask(program, "usage").split()[:3]]
+
     def test_attaching_100_times_traces_only_then_and_leaks_nothing(self):
         env = dict(line.split("=", 1) for line in self.control("--print-env=gpu").stdout.split())
         # With one arena and no caches, the heap's size is the sum of what is in use.
@@ -177,11 +180,12 @@ class Collector(Case):
             self.ask(program, "tasks 1")
             if turn == 5:
                 self.ask(program, "resume 0")
-            usage.append([int(word) for word in self.ask(program, "usage").split()[:3]])
+            usage.append(self.usage(program))
+        # PoCL frees a command a moment after it has told of its end. No allocation is under 16 bytes.
+        heap, descriptors, events = map(min, zip(*usage[10:20]))
+        most = [heap + 80 * 16 - 1, descriptors, events]
+        self.wait_for(lambda: all(map(int.__le__, self.usage(program), most)),
+                      f"heap, descriptors and events to go from {usage[-1]} back to {most}")
         self.finish(program)
         self.control("--shutdown")
         self.assertEqual(self.kernels(), {"first": 2000})
-        # PoCL frees a command a moment after it has told of its end, so take the least of several.
-        early, late = ([min(column) for column in zip(*part)] for part in (usage[10:20], usage[90:]))
-        self.assertLess(late[0] - early[0], 80 * 16, "heap bytes")
-        self.assertEqual(late[1:], early[1:], "descriptors and events")
