@@ -198,6 +198,13 @@ static uint32_t agent_site(struct opd_host *host, struct opd_agent *agent, uint6
 	return 0;
 }
 
+static const struct opd_tracepoint *find_tracepoint(struct opd_host *host, const char *name,
+						    struct op_error *err)
+{
+	op_set_error(err, ENOENT, "tracepoint %s cannot be looked up before collection", name);
+	return NULL;
+}
+
 /* Without designators, so that the compiler objects when the host gains a member. */
 static const struct opd_host idle_host = {
 	sizeof(idle_host),
@@ -228,6 +235,7 @@ static const struct opd_host idle_host = {
 	thread_name,
 	agent_text,
 	agent_site,
+	find_tracepoint,
 };
 
 struct opd_ext_request op_event_request(const struct op_event *event)
