@@ -30,6 +30,33 @@ static const char *keep(struct op_pool *pool, const char *text, size_t size)
 	return copy;
 }
 
+/* The slot that has the text, or the free one where it would go. */
+static struct op_slot *find_slot(const struct op_pool *pool, const char *text, size_t size,
+				 uint32_t hash)
+{
+	for (uint32_t at = hash;; at++) {
+		struct op_slot *slot = &pool->index.slots[at & pool->index.mask];
+		const char *known = slot->hash == hash ? op_pool_text(pool, slot->entry) : "";
+
+		if (!slot->entry || (strncmp(known, text, size) == 0 && !known[size]))
+			return slot;
+	}
+}
+
+int op_pool_find(const struct op_pool *pool, const char *text)
+{
+	const size_t size = strlen(text);
+
+	if (!size)
+		return 0;
+	if (!pool->texts.count)
+		return -ENOENT;
+
+	const uint32_t id = find_slot(pool, text, size, op_hash(text, size))->entry;
+
+	return id ? (int)id : -ENOENT;
+}
+
 int op_pool_add_n(struct op_pool *pool, const char *text, size_t size)
 {
 	if (!size)
@@ -38,14 +65,10 @@ int op_pool_add_n(struct op_pool *pool, const char *text, size_t size)
 		return -ENOMEM;
 
 	uint32_t hash = op_hash(text, size);
-	struct op_slot *slot;
+	struct op_slot *slot = find_slot(pool, text, size, hash);
 
-	for (uint32_t at = hash; (slot = &pool->index.slots[at & pool->index.mask])->entry; at++) {
-		const char *known = op_pool_text(pool, slot->entry);
-
-		if (slot->hash == hash && strncmp(known, text, size) == 0 && !known[size])
-			return (int)slot->entry;
-	}
+	if (slot->entry)
+		return (int)slot->entry;
 
 	const char *copy = keep(pool, text, size);
 

@@ -18,6 +18,8 @@ struct op_pool {
 /* These give the id, or -ENOMEM. @size bytes of @text must hold no NUL. */
 int op_pool_add(struct op_pool *pool, const char *text);
 int op_pool_add_n(struct op_pool *pool, const char *text, size_t size);
+/* The id of a text that is there already, or -ENOENT. */
+int op_pool_find(const struct op_pool *pool, const char *text);
 
 static inline const char *op_pool_text(const struct op_pool *pool, uint32_t id)
 {
