@@ -2,11 +2,13 @@
 
 #include "ext/gpu/gpu.h"
 #include "ext/ibs/ibs.h"
+#include "ext/mem/mem.h"
 #include "ext/sched/feature.h"
 
 const struct opd_ext_options *const ext_opt_table[] = {
 	&ibs_feature,
 	&gpu_feature,
 	&sched_feature,
+	&mem_feature,
 	NULL,
 };
