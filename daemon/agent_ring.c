@@ -9,6 +9,9 @@
 /* More than any program could drop between two looks. */
 #define MAX_DROPPED ((uint64_t)1 << 40)
 
+/* A writer that is only waiting for a CPU is back long before this. */
+#define MAX_STALL (10 * OP_SEC)
+
 static char *bytes_of(const struct opd_agent_ring *ring)
 {
 	return (char *)ring->control + OPA_CONTROL_SIZE;
@@ -84,6 +87,39 @@ static enum opd_agent_reading skip_to_limit(struct opd_agent_ring *ring)
 	return OPD_AGENT_DAMAGE;
 }
 
+static const uint64_t *word_at(const struct opd_agent_ring *ring, uint64_t position)
+{
+	return (const void *)(bytes_of(ring) + (position & (ring->size - 1)));
+}
+
+/* If just one record lacks its header, the next is near and can be told by its stamp. */
+static enum opd_agent_reading skip_to_next(struct opd_agent_ring *ring)
+{
+	for (size_t skipped = 0; skipped <= OPA_MAX_BODY && ring->tail != ring->limit;
+	     skipped += sizeof(uint64_t)) {
+		ring->tail += sizeof(uint64_t);
+
+		const uint32_t stamp =
+			(uint32_t)__atomic_load_n(word_at(ring, ring->tail), __ATOMIC_RELAXED);
+
+		if (stamp == opa_stamp(ring->tail) || stamp == ~opa_stamp(ring->tail))
+			return OPD_AGENT_DAMAGE;
+	}
+	return skip_to_limit(ring);
+}
+
+/* Whether the writer of the record at the tail may yet finish it. */
+static bool may_be_finished(struct opd_agent_ring *ring)
+{
+	const uint64_t now = op_now();
+
+	if (!ring->stalled_since || ring->stalled_at != ring->tail) {
+		ring->stalled_at = ring->tail;
+		ring->stalled_since = now;
+	}
+	return !ring->is_abandoned && now - ring->stalled_since < MAX_STALL;
+}
+
 static void copy_body(const struct opd_agent_ring *ring, uint64_t position,
 		      struct opd_agent_record *record)
 {
@@ -107,19 +143,16 @@ enum opd_agent_reading opd_agent_ring_read(struct opd_agent_ring *ring,
 	if (left > ring->size)
 		return skip_to_limit(ring);
 
-	const void *place = bytes_of(ring) + (position & (ring->size - 1));
-	const uint64_t header = __atomic_load_n((const uint64_t *)place, __ATOMIC_ACQUIRE);
+	const uint64_t *place = word_at(ring, position);
+	const uint64_t header = __atomic_load_n(place, __ATOMIC_ACQUIRE);
 	const uint32_t flaw = (uint32_t)header ^ opa_stamp(position);
 	const uint64_t size = (header >> 32 & UINT16_MAX) * sizeof(uint64_t);
 
-	/* A writer may be about to stamp it. Where none comes, the ring fills, and we give up. */
-	if (flaw && !ring->is_abandoned && left < ring->size - OPA_MAX_BODY - sizeof(header))
-		return OPD_AGENT_NOTHING;
-	if (flaw == UINT32_MAX && !ring->is_abandoned)
+	if (flaw && may_be_finished(ring))
 		return OPD_AGENT_NOTHING;
 	if ((flaw && flaw != UINT32_MAX) || !size || size > left ||
 	    size - sizeof(header) > OPA_MAX_BODY)
-		return skip_to_limit(ring);
+		return skip_to_next(ring);
 	ring->tail += size;
 	if (flaw)
 		return OPD_AGENT_DAMAGE;

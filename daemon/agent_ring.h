@@ -11,6 +11,8 @@ struct opd_agent_ring {
 	uint64_t size;
 	uint64_t tail, limit; /* what lies between them is to be read */
 	uint64_t dropped;     /* as last seen */
+	uint64_t stalled_at,
+		stalled_since; /* the last unfinished record, and when it was first met */
 	uint32_t round;
 	bool is_lossless;
 	bool is_abandoned; /* nobody writes any more, so what is unfinished will stay so */
@@ -46,6 +48,12 @@ enum opd_agent_reading {
 
 enum opd_agent_reading opd_agent_ring_read(struct opd_agent_ring *ring,
 					   struct opd_agent_record *record);
+
+/* Whether its next record has been unfinished for so long that there is no hurry. */
+static inline bool opd_agent_ring_is_stuck(const struct opd_agent_ring *ring)
+{
+	return ring->stalled_at == ring->tail && op_now() - ring->stalled_since > OP_SEC / 10;
+}
 
 /* Lets the agent use the room of what has been read, and asks to be woken when it fills. */
 void opd_agent_ring_release(struct opd_agent_ring *ring);

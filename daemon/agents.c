@@ -182,10 +182,15 @@ static void wake(struct opd_link *link, struct opd_feature *feature)
 static void put_to_sleep(struct opd_link *link)
 {
 	struct opd_feature *feature = link->feature;
+	const bool has_ended = link->ring.is_abandoned;
 	struct opd_agent_record record;
 
 	opd_agent_ring_end(&link->ring);
 	read_all(link);
+	/* What is unfinished now, and what lies behind it, can no longer be waited for. */
+	link->ring.is_abandoned = true;
+	while (has_room(link->all, FULL_BYTES) && read_slice(link))
+		continue;
 	while (opd_agent_ring_read(&link->ring, &record) != OPD_AGENT_NOTHING) {
 		lose(link, OPDB_LOST_MEMORY, 1);
 		link->has_gap = true;
@@ -193,7 +198,8 @@ static void put_to_sleep(struct opd_link *link)
 	if (link->has_gap)
 		tell_of_gap(link);
 	if (feature->code->agent.stop)
-		feature->code->agent.stop(feature->state, &link->agent, link->ring.is_abandoned);
+		feature->code->agent.stop(feature->state, &link->agent, has_ended);
+	link->ring.is_abandoned = has_ended;
 	opd_agent_keys_free(&link->keys);
 	opd_agent_ring_shrink(&link->ring);
 	link->feature = NULL;
@@ -270,7 +276,7 @@ static void serve(struct opd_agents *agents)
 
 		const bool is_behind = link->feature && link->ring.tail != link->ring.limit;
 
-		has_more |= is_behind;
+		has_more |= is_behind && !opd_agent_ring_is_stuck(&link->ring);
 		is_any_awake |= link->feature != NULL;
 		if (link->ring.is_abandoned && !is_behind)
 			drop(link);
