@@ -92,10 +92,10 @@ static enum opimg_end visit(struct opimg_walk *walk, const struct opimg_visit *f
 }
 
 static enum opimg_end add_kernel_callers(struct opd_callers *callers, struct chain chain,
-					 uint64_t time)
+					 uint64_t time, size_t max_depth)
 {
 	for (size_t i = 1; i < chain.size; i++) {
-		if (callers->depth == callers->max_depth)
+		if (callers->depth == max_depth)
 			return OPIMG_TOO_DEEP;
 		callers->at[callers->depth++] =
 			(struct opd_caller){ opd_images_kernel_place(callers->rules->images,
@@ -189,9 +189,10 @@ bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace
 
 	callers->depth = 0;
 
-	enum opimg_end end = add_kernel_callers(callers, kernel, trace->sample->time)
-				     ?: walk_user_stack(&user, trace,
-							trace->sample->regs && !has_entered_kernel);
+	enum opimg_end end =
+		add_kernel_callers(callers, kernel, trace->sample->time, callers->max_depth)
+			?: walk_user_stack(&user, trace,
+					   trace->sample->regs && !has_entered_kernel);
 
 	if (late && callers->depth)
 		callers->at[0].is_guess = true;
@@ -202,4 +203,11 @@ bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace
 			{ callers->rules->images->fixed[OPD_IMAGE_TRUNCATED], cuts[end] }, false
 		};
 	return end != OPIMG_RULE_PENDING;
+}
+
+void opd_callers_find_in_kernel(struct opd_callers *callers, const struct opd_sample *sample)
+{
+	callers->depth = 0;
+	add_kernel_callers(callers, part_of(sample, (uint64_t)PERF_CONTEXT_KERNEL), sample->time,
+			   OP_MAX_CALLGRAPH);
 }

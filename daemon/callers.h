@@ -27,4 +27,7 @@ struct opd_trace {
  */
 bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace);
 
+/* The kernel's callers alone, for a session that otherwise has no stacks. */
+void opd_callers_find_in_kernel(struct opd_callers *callers, const struct opd_sample *sample);
+
 #endif

@@ -7,7 +7,7 @@
 
 struct opd_collector;
 
-/* Starts the feature that claims @event, if one does, and makes the event one of its sources. */
+/* Starts the features that claim @event, and makes the event a source of each. */
 int opd_offer_event(struct opd_collector *collector, const struct opd_perf_header *header,
 		    struct opd_perf_event *event, struct op_error *err);
 

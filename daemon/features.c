@@ -24,6 +24,7 @@ static void free_feature(struct opd_feature *feature)
 	op_vec_free(&feature->sources);
 	op_table_free(&feature->sfiles);
 	opd_sites_free(&feature->sites);
+	op_trace_formats_free(&feature->formats);
 	free(feature->ext);
 	free(feature->args);
 	free(feature);
@@ -272,6 +273,13 @@ void opd_feature_sample(struct opd_feature *feature, const struct transient *tra
 	else
 		feature->host.count(&feature->host, trans, 0, trans->period);
 	feature->all->hit = NULL;
+}
+
+void opd_feature_gap(struct opd_feature *feature, int source, uint32_t cpu, uint64_t start,
+		     uint64_t end)
+{
+	if (feature->code->trans.gap && opd_feature_is_active(feature))
+		feature->code->trans.gap(feature->state, source, cpu, start, end);
 }
 
 void opd_features_task(struct opd_features *features, const struct opd_task_record *record)

@@ -7,6 +7,7 @@
 
 #include "daemon/sites.h"
 #include "daemon/stream.h"
+#include "libop/trace_format.h"
 
 #define OPD_UNDECLARED UINT32_MAX
 
@@ -24,6 +25,7 @@ struct opd_feature_table {
 struct opd_feature_source {
 	char name[OP_EVENT_NAME_SIZE];
 	char pmu[OP_PMU_NAME_SIZE];
+	char filter[1024];
 	struct perf_event_attr attr;
 	unsigned int flags;
 };
@@ -60,6 +62,8 @@ struct opd_feature {
 	size_t ext_size;
 	struct op_table sfiles;
 	struct opd_sites sites;
+	struct op_trace_formats formats;
+	bool has_adopted; /* an event of the recording being read */
 };
 
 /* Set the first three members, and zero the rest. */
@@ -68,7 +72,8 @@ struct opd_features {
 	struct opd_tasks *tasks;
 	const struct op_log *log;
 
-	struct opd_sampling *sampling; /* NULL if the data comes from files */
+	struct opd_sampling *sampling;		 /* NULL if the data comes from files */
+	const struct opd_perf_header *recording; /* while a perf.data is being read */
 	struct op_facts facts;
 	OP_VEC(struct opd_feature *) loaded;
 	OP_VEC(struct opd_feature *) observers; /* those running that have an observe handler */
@@ -119,6 +124,8 @@ int opd_features_observe(struct opd_features *features, struct transient *trans,
 			 struct opd_hit *hit);
 void opd_feature_sample(struct opd_feature *feature, const struct transient *trans,
 			struct opd_hit *hit);
+void opd_feature_gap(struct opd_feature *feature, int source, uint32_t cpu, uint64_t start,
+		     uint64_t end);
 void opd_features_task(struct opd_features *features, const struct opd_task_record *record);
 
 /* Before each sync: the tick and sync handlers. */

@@ -4,6 +4,7 @@
 
 #include "daemon/agents.h"
 #include "daemon/host_sites.h"
+#include "daemon/perf_header.h"
 #include "daemon/sampling.h"
 #include "daemon/sfile.h"
 #include "daemon/syncer.h"
@@ -146,7 +147,9 @@ static int adopt_attr(struct perf_event_attr *ours, const struct perf_event_attr
 static int adopt_source(const struct opd_feature *feature, struct opd_feature_source *kept,
 			const struct opd_source *theirs, struct op_error *err)
 {
-	const unsigned int flags = OPD_SOURCE_DATA_MAPS | OPD_SOURCE_NO_STACKS | OPD_SOURCE_EXACT;
+	const unsigned int flags = OPD_SOURCE_DATA_MAPS | OPD_SOURCE_NO_STACKS | OPD_SOURCE_EXACT |
+				   OPD_SOURCE_WHOLE_MACHINE | OPD_SOURCE_KERNEL_STACK |
+				   OPD_SOURCE_BUSY;
 	struct opd_source source;
 
 	*kept = (struct opd_feature_source){ 0 };
@@ -157,6 +160,9 @@ static int adopt_source(const struct opd_feature *feature, struct opd_feature_so
 		return op_fail(err, ENOTSUP, "a source's flags need a newer opscope");
 	op_copy_text(kept->name, sizeof(kept->name), source.name ?: feature->code->name);
 	op_copy_text(kept->pmu, sizeof(kept->pmu), source.pmu ?: "");
+	if (!op_copy_text(kept->filter, sizeof(kept->filter), source.filter ?: ""))
+		return op_fail(err, EINVAL, "a source's filter is limited to %zu bytes",
+			       sizeof(kept->filter) - 1);
 	kept->flags = source.flags;
 	return 0;
 }
@@ -174,6 +180,9 @@ static int add_source(struct opd_host *host, const struct opd_source *theirs, st
 		return op_failure(err->code);
 	if (op_vec_push(&feature->sources, kept) < 0)
 		return op_nomem(err);
+	/* It takes a while, and is better done before the records come. */
+	if ((kept.flags & OPD_SOURCE_KERNEL_STACK) && feature->all->sampling)
+		opd_kernel_find_scheduler(&feature->all->tasks->images->kernel);
 	return (int)feature->sources.count - 1;
 }
 
@@ -186,6 +195,24 @@ static int try_source(struct opd_host *host, const struct opd_source *theirs, st
 		return op_failure(err->code);
 	return feature->all->sampling ? opd_sampling_try_source(feature->all->sampling, &kept, err)
 				      : 0;
+}
+
+static const struct opd_tracepoint *find_tracepoint(struct opd_host *host, const char *name,
+						    struct op_error *err)
+{
+	struct opd_feature *feature = opd_feature_of(host);
+	const struct opd_perf_header *recording = feature->all->recording;
+
+	if (feature->all->sampling)
+		return op_trace_format_read(&feature->formats, name, err);
+
+	const char *text = recording ? opd_perf_format(recording, name) : NULL;
+
+	if (text)
+		return op_trace_format_parse(&feature->formats, name, text, recording->is_swapped,
+					     err);
+	op_set_error(err, ENOENT, "the recording does not describe tracepoint %s", name);
+	return NULL;
 }
 
 static bool is_live(struct opd_host *host)
@@ -453,4 +480,5 @@ const struct opd_host opd_host_functions = {
 	.thread_name = opd_host_thread_name,
 	.agent_text = opd_agent_text,
 	.agent_site = opd_agent_site,
+	.find_tracepoint = find_tracepoint,
 };

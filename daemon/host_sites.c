@@ -7,6 +7,9 @@
 
 #include "daemon/proc.h"
 
+/* A tracepoint's own frames lie within the scheduler's. */
+#define MAX_TRACING_FRAMES 4
+
 static bool is_in_kernel(uint64_t address)
 {
 	return address >> 63;
@@ -63,18 +66,56 @@ static uint32_t hold_program(struct opd_feature *feature, struct opd_image *app,
 	return app ? opd_sites_hold(&feature->sites, &owner, leaf, NULL, 0, 0) : 0;
 }
 
+static struct opd_place frame_at(const struct opd_hit *hit, size_t level)
+{
+	return level ? hit->callers[level - 1].place : hit->leaf;
+}
+
+static bool is_in_scheduler(struct opd_images *images, struct opd_place place)
+{
+	if (opd_image_kind(place.image) != OPDB_IMAGE_KERNEL ||
+	    !(images->is_live || place.image->is_here))
+		return false;
+	opd_kernel_find_scheduler(&images->kernel);
+	return place.offset >= images->kernel.scheduler_start &&
+	       place.offset < images->kernel.scheduler_end;
+}
+
+/* The last frame is kept whatever it is, and so is the last before a mark of truncation. */
+static void skip_scheduler(struct opd_images *images, struct opd_hit *hit)
+{
+	size_t level = 0;
+
+	while (!is_in_scheduler(images, frame_at(hit, level)))
+		if (++level > OP_MIN(hit->depth, MAX_TRACING_FRAMES))
+			return;
+	while (level < hit->depth && is_in_scheduler(images, frame_at(hit, level)) &&
+	       frame_at(hit, level + 1).image != images->fixed[OPD_IMAGE_TRUNCATED])
+		level++;
+	if (!level)
+		return;
+	hit->leaf = frame_at(hit, level);
+	hit->callers += level;
+	hit->depth -= level;
+}
+
 uint32_t opd_host_hold_site(struct opd_host *host, const struct transient *trans,
 			    unsigned int flags)
 {
 	struct opd_feature *feature = opd_feature_of(host);
-	const struct opd_hit *hit = feature->all->hit;
 
 	(void)trans;
-	if (hit)
-		return hold_hit(feature, hit, flags & OPD_SITE_NO_CALLERS ? 0 : hit->depth);
-	opd_feature_check(feature, op_fail(&feature->failure, EINVAL,
-					   "it called hold_site without a sample"));
-	return 0;
+	if (!feature->all->hit) {
+		opd_feature_check(feature, op_fail(&feature->failure, EINVAL,
+						   "it called hold_site without a sample"));
+		return 0;
+	}
+
+	struct opd_hit hit = *feature->all->hit;
+
+	if (flags & OPD_SITE_PAST_SCHEDULER)
+		skip_scheduler(feature->all->tasks->images, &hit);
+	return hold_hit(feature, &hit, flags & OPD_SITE_NO_CALLERS ? 0 : hit.depth);
 }
 
 const char *opd_host_thread_name(struct opd_host *host, uint32_t pid, uint32_t tid)

@@ -76,6 +76,27 @@ static uint64_t read_stext(const struct opd_kernel *kernel)
 	return 0;
 }
 
+void opd_kernel_find_scheduler(struct opd_kernel *kernel)
+{
+	if (kernel->has_sought_scheduler)
+		return;
+	kernel->has_sought_scheduler = true;
+
+	const uint64_t stext = read_stext(kernel);
+	OP_AUTO_FILE FILE *list = stext ? opd_kernel_open(kernel, "proc/kallsyms") : NULL;
+	struct opd_kallsyms_line line;
+	uint64_t start = 0;
+
+	while (list && !kernel->scheduler_end && opd_kallsyms_next(list, &line)) {
+		if (strcmp(line.name, "__sched_text_start") == 0) {
+			start = line.address;
+		} else if (start && strcmp(line.name, "__sched_text_end") == 0) {
+			kernel->scheduler_start = start - stext;
+			kernel->scheduler_end = line.address - stext;
+		}
+	}
+}
+
 /* _etext is at the far end of kallsyms, but root can see the size of the code in /proc/iomem. */
 static uint64_t read_code_size(const struct opd_kernel *kernel)
 {

@@ -17,6 +17,10 @@ struct opd_kernel {
 	OP_VEC(struct opd_module) modules; /* by address */
 	uint64_t modules_version;	   /* goes up when they change */
 
+	/* The scheduler's code, as offsets from stext. Both are 0 if that is not known. */
+	uint64_t scheduler_start, scheduler_end;
+	bool has_sought_scheduler;
+
 	const char *root; /* the folder that holds proc/ and sys/; NULL for the real ones */
 	bool warned;
 };
@@ -27,6 +31,9 @@ void opd_kernel_free(struct opd_kernel *kernel);
 
 /* Reads the modules alone. True if they are not what they were. */
 bool opd_kernel_read_modules(struct opd_kernel *kernel);
+
+/* Sets the scheduler's bounds. The first call reads nearly all of kallsyms. */
+void opd_kernel_find_scheduler(struct opd_kernel *kernel);
 
 /* Opens a file such as "proc/kallsyms". NULL with errno on failure. */
 FILE *opd_kernel_open(const struct opd_kernel *kernel, const char *name);

@@ -10,6 +10,8 @@
 #define TRACKING_RING ((size_t)128 << 10)
 #define KERNEL_CODE_RING ((size_t)32 << 10)
 #define PLAIN_RING ((size_t)256 << 10)
+#define BUSY_RING ((size_t)2 << 20)
+#define BUSY_FACTOR 4
 #define LARGEST_RING ((size_t)1 << 30)
 #define DEFAULT_RING_SAMPLES 1024
 #define FEWEST_COPIES 30
@@ -145,12 +147,11 @@ static int watch_rings(struct opd_live *live, const struct opd_tap *tap, struct 
 	return 0;
 }
 
-/* A process runs BPF programs that others load, and it is often a kernel thread that frees them. */
 static const struct opd_target *target_of(const struct opd_live *live, const struct opd_tap *tap)
 {
 	static const struct opd_target whole_system = { .proc_fd = -1, .cgroup_fd = -1 };
 
-	return tap->stream.tracks_kernel ? &whole_system : live->config.target;
+	return tap->stream.is_whole_machine ? &whole_system : live->config.target;
 }
 
 static int open_tap(struct opd_live *live, struct opd_tap *tap, const struct op_cpuset *cpus,
@@ -190,7 +191,7 @@ static size_t default_samples(const struct perf_event_attr *attr)
 	return OP_MIN(OP_MAX(rate / 17, FEWEST_COPIES / 2), MOST_COPIES);
 }
 
-static size_t choose_ring_size(const struct opd_live *live, const struct opd_stream *stream)
+static size_t usual_ring_size(const struct opd_live *live, const struct opd_stream *stream)
 {
 	const unsigned int samples = live->config.ring_samples;
 	size_t wanted =
@@ -206,6 +207,15 @@ static size_t choose_ring_size(const struct opd_live *live, const struct opd_str
 	while (size < OP_MIN(wanted, LARGEST_RING))
 		size *= 2;
 	return size;
+}
+
+static size_t choose_ring_size(const struct opd_live *live, const struct opd_stream *stream)
+{
+	const size_t usual = usual_ring_size(live, stream);
+
+	return stream->is_busy && !live->config.ring_samples
+		       ? OP_MAX(usual * BUSY_FACTOR, BUSY_RING)
+		       : usual;
 }
 
 /* Halves the largest ring that is not yet in use. NULL if none can be any smaller. */
@@ -254,7 +264,7 @@ static int open_to_fit(struct opd_live *live, struct op_error *err)
 			continue;
 		if (rc != OPD_RINGS_TOO_LARGE || !(tap = shrink_a_ring(live)))
 			return rc;
-		if (!refusal.code)
+		if (!refusal.code && tap->ring_size < usual_ring_size(live, &tap->stream))
 			refusal = *err;
 		opd_tap_close(tap);
 		i = SIZE_MAX; /* from the first again */
@@ -347,6 +357,7 @@ static int open_tracking(struct opd_live *live, struct op_error *err)
 	return opd_live_add(live, &stream, "", err);
 }
 
+/* A process runs BPF programs that others load, and it is often a kernel thread that frees them. */
 void opd_live_track_kernel(struct opd_live *live)
 {
 	struct opd_stream stream = {
@@ -359,6 +370,7 @@ void opd_live_track_kernel(struct opd_live *live)
 			  .ksymbol = 1 },
 		.event = OPDB_ALL,
 		.tracks_kernel = true,
+		.is_whole_machine = true,
 	};
 	struct op_error err;
 

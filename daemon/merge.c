@@ -71,15 +71,31 @@ static void admit_loss(struct opd_port *port, uint64_t lost, uint64_t time, stru
 	sink->record(sink, &stream, &loss.record.header, port->cpu);
 }
 
+/* @lost is all that the port will have lost by @end. */
+static void foretell_loss(struct opd_port *port, uint64_t lost, uint64_t end, struct opd_sink *sink)
+{
+	if (lost <= port->lost_foretold)
+		return;
+	port->lost_foretold = lost;
+	if (port->tap->stream.feature)
+		sink->gap(sink, &port->tap->stream, port->cpu, port->last_time, end);
+}
+
+static uint64_t count_lost(const struct perf_event_header *record)
+{
+	return ((const struct opd_lost_record *)(const void *)record)->lost;
+}
+
 static void send_record(struct opd_port *port, const struct perf_event_header *record,
 			uint64_t time, struct opd_sink *sink)
 {
 	port->nr_samples += record->type == PERF_RECORD_SAMPLE;
 	if (record->type != PERF_RECORD_LOST) {
+		port->last_time = time;
 		sink->record(sink, &port->tap->stream, record, port->cpu);
 		return;
 	}
-	port->lost_told += ((const struct opd_lost_record *)(const void *)record)->lost;
+	port->lost_told += count_lost(record);
 	admit_loss(port, port->lost_told, time, sink);
 }
 
@@ -92,10 +108,17 @@ static uint64_t send_until(struct opd_merge *merge, struct opd_port *port, uint6
 	while ((record = opd_ring_peek(&port->ring, &merge->copy))) {
 		uint64_t time = opd_record_time(&port->tap->stream.attr, record);
 
+		if (record->type == PERF_RECORD_LOST)
+			foretell_loss(port, port->lost_told + count_lost(record), time, sink);
 		if (time > limit)
 			return time;
 		send_record(port, record, time, sink);
 		opd_ring_skip(&port->ring, record);
+	}
+	if (port->was_crowded && port->tap->stream.feature) {
+		const uint64_t lost = opd_port_read(port).lost;
+
+		foretell_loss(port, lost, op_now() - merge->clock_offset, sink);
 	}
 	return UINT64_MAX;
 }

@@ -6,6 +6,7 @@
 #define MISC_BUILD_ID_SIZE (1U << 15)
 
 enum {
+	TRACING_DATA = 1,
 	BUILD_ID = 2,
 	HOSTNAME = 3,
 	OSRELEASE = 4,
@@ -135,7 +136,7 @@ bool opd_perf_wants_feature(uint64_t number)
 	const uint64_t wanted = 1U << BUILD_ID | 1U << HOSTNAME | 1U << OSRELEASE | 1U << ARCH |
 				1U << CPUDESC | 1U << CPUID | 1U << EVENT_DESC |
 				1U << PMU_MAPPINGS | 1U << SAMPLE_TIME | 1U << DIR_FORMAT |
-				1U << CLOCK_DATA;
+				1U << CLOCK_DATA | 1U << TRACING_DATA;
 
 	return number < 64 && (wanted >> number & 1);
 }
@@ -149,6 +150,8 @@ int opd_perf_read_feature(struct opd_perf_header *header, uint64_t number, struc
 
 	if (number < OP_COUNT_OF(strings) && strings[number])
 		*strings[number] = get_string(header, &in);
+	else if (number == TRACING_DATA)
+		return opd_perf_read_tracing(header, in);
 	else if (number == BUILD_ID)
 		return read_build_ids(header, in);
 	else if (number == EVENT_DESC)

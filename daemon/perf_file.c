@@ -159,6 +159,16 @@ static int take_kernel_record(struct opd_perf_file *file, struct opd_perf_source
 	return 0;
 }
 
+static int take_tracing_data(struct opd_perf_file *file, struct opd_perf_source *source)
+{
+	OP_AUTO(op_buf_free) struct op_buf data = { 0 };
+
+	opd_perf_input_payload(&source->input, &data, OPD_PERF_MAX_SECTION);
+	if (data.failed)
+		return -ENOMEM;
+	return opd_perf_read_tracing(&file->header, op_cursor_over(data.bytes, data.size));
+}
+
 static int take_record(struct opd_perf_file *file, struct opd_perf_source *source,
 		       struct opd_perf_record record)
 {
@@ -169,6 +179,8 @@ static int take_record(struct opd_perf_file *file, struct opd_perf_source *sourc
 		return take_kernel_record(file, source, record);
 	if (type < OPD_PERF_ATTR || type > OPD_PERF_LAST_KNOWN)
 		file->nr_unknown++;
+	else if (type == OPD_PERF_TRACING_DATA)
+		rc = take_tracing_data(file, source);
 	else if (type != OPD_PERF_FINISHED_ROUND)
 		rc = opd_perf_header_update(&file->header, record.header);
 	else if (file->nr_sources == 1)

@@ -16,7 +16,6 @@
 #define MAX_EVENTS 65536
 #define MAX_IDS (1U << 22)
 #define MAX_ATTR_SIZE 4096
-#define MAX_SECTION ((uint64_t)32 << 20)
 
 struct section {
 	uint64_t offset, size;
@@ -61,8 +60,11 @@ void opd_perf_header_init(struct opd_perf_header *header, const void *head)
 
 void opd_perf_header_free(struct opd_perf_header *header)
 {
-	op_vec_each(event, &header->events)
+	op_vec_each(event, &header->events) {
+		op_vec_free(&(*event)->twins);
 		free(*event);
+	}
+	op_vec_free(&header->formats);
 	op_vec_free(&header->events);
 	op_vec_free(&header->pmus);
 	op_table_free(&header->ids);
@@ -141,7 +143,8 @@ static struct op_cursor read_section(int fd, struct section section, struct op_b
 {
 	op_buf_clear(buf);
 
-	const bool is_sane = section.size <= MAX_SECTION && section.offset <= INT64_MAX / 2;
+	const bool is_sane =
+		section.size <= OPD_PERF_MAX_SECTION && section.offset <= INT64_MAX / 2;
 	void *bytes = is_sane ? op_buf_extend(buf, section.size) : NULL;
 
 	if (!bytes || op_read_at(fd, bytes, section.size, section.offset) != (ssize_t)section.size)

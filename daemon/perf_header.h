@@ -16,21 +16,28 @@
 #ifndef DAEMON_PERF_HEADER_H
 #define DAEMON_PERF_HEADER_H
 
+#include <opscope/buf.h>
 #include <opscope/error.h>
 #include <opscope/pool.h>
 
 #include "daemon/stream.h"
 
 #define OPD_PERF_PIPE_HEADER 16
+#define OPD_PERF_MAX_SECTION ((uint64_t)32 << 20)
 
 struct opd_perf_event {
 	struct opd_stream stream; /* its name is NULL until one is given */
 	bool is_declared;
+	OP_VEC(struct opd_stream) twins; /* for features that only listen */
 };
 
 struct opd_perf_pmu {
 	uint32_t type;
 	const char *name;
+};
+
+struct opd_perf_format {
+	const char *system, *text;
 };
 
 /* A zeroed one must be given to opd_perf_header_init(). Texts are NULL if absent. */
@@ -45,6 +52,7 @@ struct opd_perf_header {
 	size_t nr_ids_read; /* repeats too: events may all point at one long list */
 	struct op_table build_ids;
 	OP_VEC(struct opd_perf_pmu) pmus;
+	OP_VEC(struct opd_perf_format) formats; /* of its tracepoints */
 	const char *host, *release, *arch, *cpu, *cpuid;
 	uint64_t last_sample_time;
 	uint64_t wall_offset; /* from the records' clock to CLOCK_REALTIME; 0 if unknown */
@@ -68,5 +76,10 @@ struct opd_perf_event *opd_perf_event_by_id(const struct opd_perf_header *header
 
 /* In hex. NULL if none is recorded for @path, and "" if several are. */
 const char *opd_perf_build_id(const struct opd_perf_header *header, const char *path);
+
+/* Takes in the tracing data, as far as it is sound. Returns 0 or -ENOMEM. */
+int opd_perf_read_tracing(struct opd_perf_header *header, struct op_cursor in);
+/* The text of the format file of the tracepoint "SYSTEM:NAME", or NULL. */
+const char *opd_perf_format(const struct opd_perf_header *header, const char *name);
 
 #endif

@@ -171,3 +171,18 @@ int opd_perf_input_next(struct opd_perf_input *input, struct opd_perf_record *re
 			return rc;
 	}
 }
+
+/* Whatever goes wrong here is met again when the rest is skipped. */
+void opd_perf_input_payload(struct opd_perf_input *input, struct op_buf *payload, size_t limit)
+{
+	struct opd_feed *feed = &input->outer;
+
+	while (input->to_skip && limit && opd_feed_need(feed, 1) > 0) {
+		const size_t size = OP_MIN(OP_MIN(input->to_skip, limit), feed->end - feed->start);
+
+		op_put_bytes(payload, opd_feed_at(feed), size);
+		feed->start += size;
+		input->to_skip -= size;
+		limit -= size;
+	}
+}

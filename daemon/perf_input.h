@@ -10,6 +10,8 @@
 
 #include <linux/perf_event.h>
 
+#include <opscope/buf.h>
+
 #include "daemon/feed.h"
 
 /* The types that perf itself writes. */
@@ -52,6 +54,9 @@ void opd_perf_input_close(struct opd_perf_input *input);
 
 /* Gives 1, 0 at the end, -ENODATA if it is cut off, -EBADMSG if damaged, or another errno. */
 int opd_perf_input_next(struct opd_perf_input *input, struct opd_perf_record *record);
+
+/* Adds to @payload the first @limit bytes of what follows the last record, or what there is. */
+void opd_perf_input_payload(struct opd_perf_input *input, struct op_buf *payload, size_t limit);
 
 /* The offset in the file that it has reached. */
 static inline uint64_t opd_perf_input_tell(const struct opd_perf_input *input)

@@ -7,6 +7,8 @@ static void lose(struct opd_pipeline *pipeline, const struct opd_stream *stream,
 {
 	const struct opd_feature *feature = stream->feature;
 
+	if (stream->is_twin)
+		return;
 	if (stream->tracks_kernel) {
 		opd_ksymbols_doubt(&pipeline->images.ksymbols);
 		cause = OPDB_LOST_TRACKING;
@@ -82,7 +84,7 @@ static void count_hit(struct opd_pipeline *pipeline, const struct opd_passage *p
 		 trans->tid, trans->cpu, trans->image, trans->offset, hit->depth);
 	if (stream->feature) {
 		opd_feature_sample(stream->feature, trans, hit);
-		pipeline->tally.totals.samples += !pipeline->tally.no_room;
+		pipeline->tally.totals.samples += !pipeline->tally.no_room && !stream->is_twin;
 	} else if (opd_features_observe(&pipeline->features, trans, hit) == OPD_KEEP) {
 		opd_tally_hit(&pipeline->tally, hit, stream->event, trans->period);
 		pipeline->tally.totals.samples += hit->has_key;
@@ -141,10 +143,18 @@ static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream
 		.hit = &hit,
 	};
 
-	if (pipeline->unwinder.callers.max_depth && (sample->chain_size || sample->regs))
+	struct opd_callers *callers = &pipeline->unwinder.callers;
+
+	if (callers->max_depth && (sample->chain_size || sample->regs)) {
 		opd_unwinder_submit(&pipeline->unwinder, &passage);
-	else
-		count_hit(pipeline, &passage);
+		return;
+	}
+	if (sample->chain_size) {
+		opd_callers_find_in_kernel(callers, sample);
+		hit.callers = callers->at;
+		hit.depth = callers->depth;
+	}
+	count_hit(pipeline, &passage);
 }
 
 /*
@@ -261,6 +271,25 @@ static bool is_for_feature(const struct opd_stream *stream, const struct perf_ev
 	return (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT) || attr->task;
 }
 
+/* perf gives all events of a CPU one ring, so a loss may be of any of them. */
+static void follow_recorded_gaps(struct opd_pipeline *pipeline, const struct opd_stream *stream,
+				 const struct perf_event_header *record,
+				 const struct opd_sample *sample)
+{
+	uint64_t *last = &pipeline->last_times[sample->cpu % OP_COUNT_OF(pipeline->last_times)];
+	const bool is_known = sample->cpu < OP_COUNT_OF(pipeline->last_times);
+
+	if (record->type != PERF_RECORD_LOST) {
+		if (is_known)
+			*last = sample->time;
+		return;
+	}
+	op_vec_each(feature, &pipeline->features.loaded)
+		if ((*feature)->has_adopted && !stream->is_twin)
+			opd_feature_gap(*feature, -1, sample->cpu,
+					is_known ? OP_MIN(*last, sample->time) : 0, sample->time);
+}
+
 static void handle_record(struct opd_sink *sink, const struct opd_stream *stream,
 			  const struct perf_event_header *record, uint32_t cpu)
 {
@@ -275,6 +304,8 @@ static void handle_record(struct opd_sink *sink, const struct opd_stream *stream
 		sample.cpu = cpu;
 	sample.time += stream->time_shift;
 	pipeline->features.time = sample.time;
+	if (pipeline->features.recording)
+		follow_recorded_gaps(pipeline, stream, record, &sample);
 	if (record->type == PERF_RECORD_SAMPLE) {
 		if (stream->weigh)
 			stream->weigh(stream, &sample);
@@ -282,7 +313,7 @@ static void handle_record(struct opd_sink *sink, const struct opd_stream *stream
 		return;
 	}
 
-	int rc = handle_other(pipeline, stream, record, sample.time);
+	int rc = stream->is_twin ? 0 : handle_other(pipeline, stream, record, sample.time);
 
 	if (rc < 0) {
 		lose(pipeline, stream, rc == -ENOMEM ? OPDB_LOST_TRACKING : OPDB_LOST_MALFORMED, 1);
@@ -300,6 +331,14 @@ static void handle_loss(struct opd_sink *sink, const struct opd_stream *stream, 
 	lose(op_container_of(sink, struct opd_pipeline, sink), stream, cause, count);
 }
 
+static void handle_gap(struct opd_sink *sink, const struct opd_stream *stream, uint32_t cpu,
+		       uint64_t start, uint64_t end)
+{
+	(void)sink;
+	opd_feature_gap(stream->feature, stream->source, cpu, start + stream->time_shift,
+			end + stream->time_shift);
+}
+
 int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *settings,
 		      bool is_live, struct opd_loop *loop, const struct op_log *log,
 		      struct op_error *err)
@@ -309,7 +348,7 @@ int opd_pipeline_open(struct opd_pipeline *pipeline, const struct op_settings *s
 		settings->callgraph || is_live ? settings->callgraph : OP_MAX_CALLGRAPH;
 	int rc = opd_images_init(&pipeline->images, &settings->images, is_live, log, err);
 
-	pipeline->sink = (struct opd_sink){ handle_record, handle_loss };
+	pipeline->sink = (struct opd_sink){ handle_record, handle_loss, handle_gap };
 	pipeline->settings = settings;
 	pipeline->log = log;
 	opd_tasks_init(&pipeline->tasks, &pipeline->images);

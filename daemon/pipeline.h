@@ -20,6 +20,7 @@ struct opd_pipeline {
 	struct opd_tally tally;
 	struct opd_features features;
 	struct opd_unwinder unwinder;
+	uint64_t last_times[1024]; /* of a recording's records, by CPU */
 };
 
 /* @pipeline is zeroed. Close it even after a failure. Without a @loop no rules are read. */

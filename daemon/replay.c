@@ -124,6 +124,10 @@ static void begin(struct replay *replay)
 
 	replay->has_begun = true;
 	replay->pipeline->unwinder.callers.machine = opd_perf_machine(header);
+	replay->pipeline->features.recording = header;
+	memset(replay->pipeline->last_times, 0, sizeof(replay->pipeline->last_times));
+	op_vec_each(feature, &replay->pipeline->features.loaded)
+		(*feature)->has_adopted = false;
 	opd_perf_facts(header, &replay->pipeline->features.facts);
 	check(replay, opd_tally_facts(&replay->pipeline->tally, &replay->pipeline->features.facts));
 	op_vec_each(event, &header->events) {
@@ -201,8 +205,12 @@ static void on_record(struct opd_perf_file *file, struct opd_perf_event *event,
 		event->stream.weigh =
 			event->stream.attr.sample_type & PERF_SAMPLE_READ ? weigh : NULL;
 	}
-	if (!replay->failure.code)
-		sink->record(sink, event ? &event->stream : &made_up, record, OPD_NO_CPU);
+	if (replay->failure.code)
+		return;
+	sink->record(sink, event ? &event->stream : &made_up, record, OPD_NO_CPU);
+	if (event)
+		op_vec_each(twin, &event->twins)
+			sink->record(sink, twin, record, OPD_NO_CPU);
 }
 
 static bool is_batch_full(const struct replay *replay)
@@ -312,6 +320,7 @@ int opd_replay(const struct opd_recording *recording, struct opd_collector *coll
 	int rc = opd_origin_open(&replay.origin, err) ?: opd_resume_features(collector, err) ?: play(&replay, recording, err);
 
 	opd_unwinder_finish(&pipeline->unwinder);
+	pipeline->features.recording = NULL;
 	opd_tasks_forget_all(&pipeline->tasks);
 	opd_origin_close(&replay.origin);
 	opd_perf_file_close(&replay.file);

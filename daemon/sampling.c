@@ -6,6 +6,7 @@
 #include "libop/perf_open.h"
 
 #define LARGEST_STACK_COPY 65528U
+#define KERNEL_STACK_DEPTH 32
 
 /* The kernel's timer goes no faster, and would still weigh each sample by what was asked. */
 #define SHORTEST_CLOCK_PERIOD 10000
@@ -101,6 +102,16 @@ static void ask_for_stacks(struct perf_event_attr *attr, const struct op_setting
 	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attr->sample_regs_user |= opimg_perf_mask(machine);
 	attr->sample_stack_user = OP_MIN((size + 7) & ~7U, LARGEST_STACK_COPY);
+}
+
+static void ask_for_kernel_stacks(struct perf_event_attr *attr)
+{
+	const long long limit = op_kernel_setting("perf_event_max_stack", PERF_MAX_STACK_DEPTH);
+
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	attr->sample_max_stack =
+		(uint16_t)OP_MIN(attr->sample_max_stack ?: KERNEL_STACK_DEPTH, limit);
+	attr->exclude_callchain_user = 1;
 }
 
 static int tell_of_no_kernel(struct opd_sampling *sampling, const struct opd_stream *asked,
@@ -211,16 +222,28 @@ int opd_sampling_open_events(struct opd_sampling *sampling, struct op_error *err
 static int open_source(struct opd_sampling *sampling, const struct opd_feature_source *source,
 		       struct opd_stream *stream, struct op_error *err)
 {
+	const uint64_t stack_bits =
+		PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	const bool is_whole_machine = source->flags & OPD_SOURCE_WHOLE_MACHINE;
+	const bool wants_stacks = !is_whole_machine && !(source->flags & OPD_SOURCE_NO_STACKS);
+
 	stream->name = source->name;
 	stream->attr = source->attr;
 	stream->event = OPDB_ALL;
 	stream->is_exact = source->flags & OPD_SOURCE_EXACT;
+	stream->is_busy = source->flags & OPD_SOURCE_BUSY;
+	stream->is_whole_machine = is_whole_machine;
+	stream->filter = *source->filter ? source->filter : NULL;
+	if (is_whole_machine)
+		stream->attr.sample_type &= ~stack_bits;
+	else if ((source->flags & OPD_SOURCE_KERNEL_STACK) &&
+		 !(wants_stacks && sampling->config->settings->callgraph))
+		ask_for_kernel_stacks(&stream->attr);
 	if (source->flags & OPD_SOURCE_DATA_MAPS)
 		stream->attr.mmap_data = 1;
 	if (*source->pmu && op_pmu_type(source->pmu, &stream->attr.type, err) < 0)
 		return op_failure(err->code);
-	return open_stream(sampling, stream, source->pmu, !(source->flags & OPD_SOURCE_NO_STACKS),
-			   false, err);
+	return open_stream(sampling, stream, source->pmu, wants_stacks, false, err);
 }
 
 int opd_sampling_open_sources(struct opd_sampling *sampling, struct opd_feature *feature,

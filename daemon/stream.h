@@ -17,6 +17,10 @@ struct opd_stream {
 	bool needs_precision;	 /* the user asked for some */
 	bool is_exact;		 /* it is not to be opened without the kernel instead */
 	bool tracks_kernel;	 /* it tells of all code that the kernel generates */
+	bool is_whole_machine;	 /* whatever the target is */
+	bool is_busy;		 /* it would like larger rings */
+	bool is_twin;		 /* its records also come, and are followed, in another stream */
+	const char *filter;	 /* of a tracepoint, or NULL */
 
 	/* Optional, for its source: sets a decoded sample's period and shares. */
 	void (*weigh)(const struct opd_stream *stream, struct opd_sample *sample);
@@ -34,6 +38,9 @@ struct opd_sink {
 	/* For a loss that no record tells of. */
 	void (*lose)(struct opd_sink *sink, const struct opd_stream *stream, const char *cause,
 		     uint64_t count);
+	/* As soon as the last record before a loss has been sent. The loss is counted later. */
+	void (*gap)(struct opd_sink *sink, const struct opd_stream *stream, uint32_t cpu,
+		    uint64_t start, uint64_t end);
 };
 
 static inline bool opd_is_clock(const struct perf_event_attr *attr)

@@ -128,6 +128,7 @@ static int open_port(struct opd_port *port, const struct opd_target *target,
 		     const struct opd_pids *subjects, struct op_error *err)
 {
 	const size_t size = port->tap->ring_size;
+	const char *filter = port->tap->stream.filter;
 
 	op_vec_each(subject, subjects) {
 		OP_AUTO_FD int fd = open_event(port, target, *subject, err);
@@ -136,6 +137,9 @@ static int open_port(struct opd_port *port, const struct opd_target *target,
 			continue; /* the thread has just ended */
 		if (fd < 0)
 			return fd;
+		if (filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) < 0)
+			return op_fail_errno(err, "the kernel refuses the filter '%s' for %s",
+					     filter, port->tap->stream.name);
 		if (!port->fds.count && opd_ring_map(&port->ring, fd, size) < 0) {
 			op_perf_explain_mmap(size, errno, err);
 			return err->code == EPERM || err->code == ENOMEM ? OPD_RINGS_TOO_LARGE

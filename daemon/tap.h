@@ -17,6 +17,8 @@ struct opd_port {
 
 	/* Both count the same losses: the first as records tell of them, the second sooner. */
 	uint64_t lost_told, lost_known;
+	uint64_t lost_foretold; /* as gaps, which is sooner still */
+	uint64_t last_time;
 	bool was_crowded;
 	uint64_t nr_samples, ticks_missed;
 };

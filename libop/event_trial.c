@@ -4,14 +4,21 @@
 #include <opscope/text.h>
 
 #include "libop/facts.h"
+#include "libop/trace_format.h"
 
 struct trial {
 	struct opd_host host;
 	const struct opd_ext_request *requests;
 	size_t nr_requests;
 	struct op_facts facts; /* read when they are first wanted */
+	struct op_trace_formats formats;
 	int nr_tables, nr_sources;
 };
+
+static void end_trial(struct trial *trial)
+{
+	op_trace_formats_free(&trial->formats);
+}
 
 /* A collector that may not sample the kernel goes on without it, where anything is left. */
 static int try_encodings(struct op_event event, struct op_error *err)
@@ -80,6 +87,12 @@ static const struct opd_ext_request *request(struct opd_host *host, size_t index
 	const struct trial *trial = op_container_of(host, struct trial, host);
 
 	return index < trial->nr_requests ? &trial->requests[index] : NULL;
+}
+
+static const struct opd_tracepoint *find_tracepoint(struct opd_host *host, const char *name,
+						    struct op_error *err)
+{
+	return op_trace_format_read(&op_container_of(host, struct trial, host)->formats, name, err);
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -198,13 +211,6 @@ static uint32_t agent_site(struct opd_host *host, struct opd_agent *agent, uint6
 	return 0;
 }
 
-static const struct opd_tracepoint *find_tracepoint(struct opd_host *host, const char *name,
-						    struct op_error *err)
-{
-	op_set_error(err, ENOENT, "tracepoint %s cannot be looked up before collection", name);
-	return NULL;
-}
-
 /* Without designators, so that the compiler objects when the host gains a member. */
 static const struct opd_host idle_host = {
 	sizeof(idle_host),
@@ -258,7 +264,7 @@ int op_feature_check(const struct op_feature *feature, const char *args,
 		return 0;
 
 	OP_AUTO_FREE struct opd_ext_request *requests = calloc(nr_events + 1, sizeof(*requests));
-	struct trial trial = { .host = idle_host, .requests = requests };
+	OP_AUTO(end_trial) struct trial trial = { .host = idle_host, .requests = requests };
 
 	if (!requests)
 		return op_nomem(err);
@@ -275,6 +281,7 @@ static int try_feature(const struct op_event *event, const struct op_feature *fe
 		       struct op_error *err)
 {
 	const struct opd_ext_request only = op_event_request(event);
+	OP_AUTO(end_trial)
 	struct trial trial = { .host = idle_host, .requests = &only, .nr_requests = 1 };
 	void *state = NULL;
 

@@ -10,6 +10,7 @@ libop_libop_a_SOURCES += \
 	libop/event_sysfs.c libop/event_sysfs.h \
 	libop/event_table.c libop/event_table.h \
 	libop/event_tracepoint.c libop/event_tracepoint.h \
+	libop/trace_format.c libop/trace_format.h \
 	libop/event_trial.c libop/event_trial.h \
 	libop/perf_open.c libop/perf_open.h \
 	libop/pmu.c libop/pmu.h

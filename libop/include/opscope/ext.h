@@ -573,7 +573,7 @@ struct opd_recorded_event {
 
 /* From adopt: the event is to be an ordinary one after all. */
 #define OPD_NOT_ADOPTED INT32_MAX
-/* From adopt, added to the number: after decode, its samples count as an ordinary event's. */
+/* From adopt, added to the number: the event counts as an ordinary one as well. */
 #define OPD_ALSO_ORDINARY (1 << 30)
 
 struct opd_ext_import_handlers {
