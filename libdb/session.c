@@ -118,6 +118,19 @@ static int check_removable(const struct opdb_session_dir *dir, const char *name,
 	return 0;
 }
 
+/* The links to a session's logs, once it has gone. */
+static void remove_dead_links(const struct opdb_session_dir *dir)
+{
+	OP_AUTO_DIR DIR *names = op_open_dir(dir->samples_fd, ".");
+	char target[sizeof(OPDB_CURRENT)];
+
+	for (const char *name; names && (name = op_next_name(names));)
+		if (readlinkat(dir->samples_fd, name, target, sizeof(target)) == sizeof(target) &&
+		    memcmp(target, OPDB_CURRENT "/", sizeof(target)) == 0 &&
+		    faccessat(dir->samples_fd, name, F_OK, 0) < 0)
+			unlinkat(dir->samples_fd, name, 0);
+}
+
 static int remove_session(const struct opdb_session_dir *dir, const char *name,
 			  struct op_error *err)
 {
@@ -129,6 +142,7 @@ static int remove_session(const struct opdb_session_dir *dir, const char *name,
 		return -EACCES;
 	if (renameat(fd, name, fd, TRASH) < 0 && errno != ENOENT)
 		return op_fail_errno(err, "cannot remove %s/samples/%s", dir->path, name);
+	remove_dead_links(dir);
 	fsync(fd);
 	op_remove_tree(fd, TRASH); /* if it fails, the next removal says so */
 	return 0;
@@ -147,6 +161,7 @@ static int rename_current(const struct opdb_session_dir *dir, const char *name,
 	if (renameat(dir->samples_fd, OPDB_CURRENT, dir->samples_fd, name) < 0)
 		return op_fail_errno(err, "cannot rename %s/samples/%s to %s", dir->path,
 				     OPDB_CURRENT, name);
+	remove_dead_links(dir);
 	fsync(dir->samples_fd);
 	return 0;
 }

@@ -72,7 +72,8 @@ static void put_between(FILE *out, const char *before, const char *text, const c
 
 static void put_cpu(FILE *out, const struct opdb_catalog *catalog)
 {
-	const char *cpu = opdb_fact(catalog, "cpu"), *mhz = opdb_fact(catalog, "mhz");
+	const char *cpu = opdb_fact(catalog, "cpu") ?: opdb_fact(catalog, "cpuid");
+	const char *mhz = opdb_fact(catalog, "mhz");
 
 	put_between(out, "CPU: ", cpu && *cpu ? cpu : "unknown", "");
 	if (mhz && *mhz)

@@ -262,6 +262,8 @@ class AgainstPerf(Case):
         self.assertEqual([[int(word, 0) for word in row[4:]] for row in self.log("ibs_bta.log")],
                          [[op["IbsOpRip"], op["IbsBrTarget"], op["OpBrnTaken"], op["OpBrnMisp"]]
                           for op in ops if op["BrnRet"]])
+        self.call("opcontrol", "--session-dir=oprofile_data", "--reset")
+        self.assertEqual(list(self.dir.glob("oprofile_data/samples/ibs_*")), [])
 
 
 @unittest.skipUnless(CORPUS.is_dir(), "needs real IBS registers in $OPSCOPE_CORPUS/ibs")
