@@ -6,6 +6,14 @@
 #include "tables.h"
 #include "view.h"
 
+static int gpu_check(struct opd_host *host, const char *args, struct op_error *err)
+{
+	struct gpu_options options;
+
+	(void)host;
+	return gpu_options_parse(&options, args, err);
+}
+
 static int gpu_init(void **state, struct opd_host *host, const char *args, struct op_error *err)
 {
 	struct gpu *gpu = *state = calloc(1, sizeof(*gpu));
@@ -53,6 +61,7 @@ static const struct opd_ext_handlers handlers = {
 	.ext_views = gpu_views,
 	.ext_import = &gpu_import_handlers,
 	.ext_agent = &gpu_agent_handlers,
+	.ext_check = gpu_check,
 };
 
 const struct opd_ext_options gpu_feature = {

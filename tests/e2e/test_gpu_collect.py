@@ -94,6 +94,13 @@ class Commands(Case):
             self.refused("oprofiled", "--foreground", "--session-dir=d", "--pid=1",
                          f"--ext-feature=gpu:{args}", saying=saying)
 
+    def test_setup_saves_no_wrong_argument(self):
+        self.control("--setup", "--ext-feature=gpu:kinds=copy")
+        self.refused("opcontrol", "--session-dir=d", "--setup", "--ext-feature=gpu:kinds=kernal",
+                     saying="no kind 'kernal'")
+        self.assertFalse([path for path in self.dir.rglob("*")
+                          if path.is_file() and b"kernal" in path.read_bytes()])
+
     def test_the_help_names_each_table(self):
         text = self.call("oprofiled", "--ext-help=gpu").stdout
         self.assertEqual([table for table in TABLES if table not in text], [])
