@@ -58,18 +58,26 @@ static bool drain(const struct optrace_context *context)
 	return true;
 }
 
-/* On success the tables are locked. */
+/*
+ * On success the tables are locked. Users are counted under the lock, since another thread may
+ * stop the context, or start and stop it, at any time before.
+ */
 static enum optrace_status begin_change(const struct optrace_context *context)
 {
 	if (!trace_is_context(context))
 		return OPTRACE_CONTEXT_NOT_FOUND;
-	if (!drain(context))
-		return OPTRACE_BUSY;
-	pthread_mutex_lock(&trace_tables);
-	if (!context->is_started)
-		return OPTRACE_OK;
-	pthread_mutex_unlock(&trace_tables);
-	return OPTRACE_CONTEXT_STARTED;
+	while (drain(context)) {
+		pthread_mutex_lock(&trace_tables);
+
+		const bool is_started = context->is_started;
+
+		if (!is_started && __atomic_load_n(&context->users, __ATOMIC_SEQ_CST) <= 0)
+			return OPTRACE_OK;
+		pthread_mutex_unlock(&trace_tables);
+		if (is_started)
+			return OPTRACE_CONTEXT_STARTED;
+	}
+	return OPTRACE_BUSY;
 }
 
 static enum optrace_status end_change(enum optrace_status status)
@@ -220,6 +228,12 @@ enum optrace_status optrace_stop_context(struct optrace_context *context)
 {
 	if (!trace_is_context(context))
 		return OPTRACE_CONTEXT_NOT_FOUND;
+	/* A callback may not wait for control, and its holder may be inside a back end already. */
+	if (LOAD(context->is_started) && !trace_self.callbacks && !trace_self.controls) {
+		trace_lock_control(NEVER);
+		trace_flush_sources();
+		trace_release_control();
+	}
 	set_started(context, false);
 	drain(context);
 	return trace_settle();

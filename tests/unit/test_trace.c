@@ -446,6 +446,19 @@ START_TEST(nothing_comes_between_attachments)
 }
 END_TEST
 
+START_TEST(a_stop_takes_what_back_ends_hold)
+{
+	add_tool();
+	add_source(0);
+	ok(optrace_configure_direct(context, MARKER, NULL, 0, count, &seen));
+	ok(optrace_start_context(context));
+	ok(optrace_stop_context(context));
+	eq(seen, 1);
+	ok(optrace_stop_context(context));
+	eq(seen, 1);
+}
+END_TEST
+
 START_TEST(the_answer_holds_from_the_next_call)
 {
 	const unsigned long threads = nr_threads();
@@ -617,6 +630,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, what_is_discarded_is_counted);
 	tcase_add_test(tests, lossless_keeps_all_in_order);
 	tcase_add_test(tests, nothing_comes_between_attachments);
+	tcase_add_test(tests, a_stop_takes_what_back_ends_hold);
 	tcase_add_test(tests, the_answer_holds_from_the_next_call);
 	tcase_add_test(tests, losses_reach_started_contexts);
 	tcase_add_test(tests, polls_attach_and_detach);

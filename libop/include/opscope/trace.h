@@ -140,8 +140,9 @@ enum optrace_status optrace_configure_losses(struct optrace_context *context, op
 enum optrace_status optrace_reset_context(struct optrace_context *context);
 
 /*
- * Either may be repeated. After a stop that was not made from a callback, the context's callbacks
- * have all returned. Its buffers may still hold records.
+ * Either may be repeated. A stop that is not made from a callback first has the back ends write
+ * what they hold, and after it the context's callbacks have all returned. Its buffers may still
+ * hold records.
  */
 enum optrace_status optrace_start_context(struct optrace_context *context);
 enum optrace_status optrace_stop_context(struct optrace_context *context);
