@@ -105,14 +105,18 @@ void status_print(FILE *out, const char *dir, const struct op_settings *settings
 
 const char *status_format_totals(char text[STATUS_TOTALS_SIZE], const struct opd_totals *totals)
 {
-	char spans[32] = "";
+	char samples[32] = "", spans[32] = "";
 
+	/* A trace has spans alone, and "0 samples" would read as a failure. */
+	if (totals->samples || !totals->spans)
+		snprintf(samples, sizeof(samples), "%" PRIu64 " sample%s, ", totals->samples,
+			 totals->samples == 1 ? "" : "s");
 	if (totals->spans)
-		snprintf(spans, sizeof(spans), ", %" PRIu64 " span%s", totals->spans,
+		snprintf(spans, sizeof(spans), "%" PRIu64 " span%s, ", totals->spans,
 			 totals->spans == 1 ? "" : "s");
 
-	int size = snprintf(text, STATUS_TOTALS_SIZE, "%" PRIu64 " sample%s%s, %" PRIu64 " lost",
-			    totals->samples, totals->samples == 1 ? "" : "s", spans, totals->lost);
+	int size = snprintf(text, STATUS_TOTALS_SIZE, "%s%s%" PRIu64 " lost", samples, spans,
+			    totals->lost);
 
 	if (totals->throttles)
 		snprintf(text + size, STATUS_TOTALS_SIZE - (size_t)size,
