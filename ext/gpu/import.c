@@ -225,6 +225,26 @@ static int read_trace(struct gpu_import *import, const struct import_file *file,
 	return 0;
 }
 
+static int preview_work(struct gpu_import *import, struct op_error *err)
+{
+	bool has_calls = false;
+
+	for (uint32_t i = 0; i < import->nr_traces; i++) {
+		has_calls |= import->files.at[i].form == IMPORT_CALLS_CSV;
+		if (import->files.at[i].form != IMPORT_WORK_CSV)
+			import->preview.nr_unseen = i + 1;
+	}
+	if (!has_calls)
+		return 0;
+	if (import_begin_preview(import, err) < 0)
+		return op_failure(err->code);
+	op_vec_each(file, &import->files)
+		if (file->form == IMPORT_WORK_CSV && import_read_csv(import, file->path, err) < 0)
+			return op_fail_within(err, "cannot import %s", import_file_name(file));
+	import->preview.is_running = false;
+	return 0;
+}
+
 static void report_companions(const struct gpu_import *import)
 {
 	const size_t count = import->files.count - import->nr_traces;
@@ -276,6 +296,8 @@ static int read_files(void *state, struct op_error *err)
 		import->nr_traces += file->form < IMPORT_COMPANION;
 	if (!import->nr_traces)
 		return refuse_companion(import->files.at, err);
+	if (preview_work(import, err) < 0)
+		return op_failure(err->code);
 	for (; import->current < import->nr_traces; import->current++) {
 		if (read_trace(import, &import->files.at[import->current], err) < 0)
 			return op_failure(err->code);

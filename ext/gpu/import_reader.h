@@ -71,11 +71,23 @@ struct import_tally {
 	uint64_t first_time;
 };
 
+/*
+ * Most calls launch nothing and are in no other file, and remembering them all would be most of an
+ * import's memory. So the CSV files of work get a first reading, to learn what is still to come.
+ */
+struct import_preview {
+	bool is_running;
+	uint32_t kinds;		/* a bit for each that they hold */
+	uint64_t *correlations; /* likewise, but distant ones share a bit; NULL without a preview */
+	uint32_t nr_unseen;	/* the other traces are all among this many first files */
+};
+
 struct gpu_import {
 	struct gpu *gpu;
 	OP_VEC(struct import_file) files;
 	uint32_t current, nr_traces; /* the traces come first in @files */
 	struct import_tally tally;
+	struct import_preview preview;
 
 	struct op_table seen;	 /* the records of earlier files */
 	struct op_table threads; /* the process of each thread of this run */
@@ -88,6 +100,8 @@ struct gpu_import {
 
 void import_rows_init(struct gpu_import *import);
 void import_rows_free(struct gpu_import *import);
+/* Until @preview.is_running is cleared, rows are only noted, and nothing is said of them. */
+int import_begin_preview(struct gpu_import *import, struct op_error *err);
 void import_row_init(struct import_row *row);
 void import_row_set_text(struct import_row *row, enum import_field field, const char *text);
 

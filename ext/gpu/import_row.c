@@ -11,6 +11,7 @@
 
 #define MAX_BAD_ROWS_NAMED 5
 #define MAX_OPERATION 64
+#define PREVIEW_WORDS ((size_t)1 << 20) /* touched only as far as correlations count */
 
 #define KIND_OTHER GPU_NR_KINDS
 
@@ -34,6 +35,41 @@ void import_rows_free(struct gpu_import *import)
 	op_table_free(&import->seen);
 	op_table_free(&import->threads);
 	op_vec_free(&import->name);
+	free(import->preview.correlations);
+}
+
+int import_begin_preview(struct gpu_import *import, struct op_error *err)
+{
+	import->preview.is_running = true;
+	import->preview.correlations = calloc(PREVIEW_WORDS, sizeof(uint64_t));
+	return import->preview.correlations ? 0 : op_nomem(err);
+}
+
+static uint64_t *word_of(const struct import_preview *preview, uint64_t correlation)
+{
+	return &preview->correlations[correlation / 64 % PREVIEW_WORDS];
+}
+
+static void note(struct import_preview *preview, unsigned int kind, uint64_t correlation)
+{
+	preview->kinds |= 1U << kind;
+	*word_of(preview, correlation) |= UINT64_C(1) << correlation % 64;
+}
+
+static bool launches_nothing(const struct gpu_import *import, uint64_t correlation)
+{
+	return import->preview.correlations &&
+	       import->files.at[import->current].form == IMPORT_CALLS_CSV &&
+	       !(*word_of(&import->preview, correlation) >> correlation % 64 & 1);
+}
+
+static bool may_come_again(const struct gpu_import *import, unsigned int kind)
+{
+	const uint32_t next = import->current + 1;
+
+	return next < import->nr_traces &&
+	       (!import->preview.correlations || next < import->preview.nr_unseen ||
+		import->preview.kinds >> kind & 1);
 }
 
 void import_row_init(struct import_row *row)
@@ -56,6 +92,8 @@ void import_notice(struct gpu_import *import, const char *fmt, ...)
 	char text[512];
 	va_list args;
 
+	if (import->preview.is_running)
+		return;
 	va_start(args, fmt);
 	vsnprintf(text, sizeof(text), fmt, args);
 	va_end(args);
@@ -212,7 +250,7 @@ static uint64_t digest_of(const struct gpu_record *record)
 	return digest;
 }
 
-/* Gives 1 if an earlier file had the record. The last file's need not be remembered. */
+/* Gives 1 if an earlier file had the record. */
 static int check_repeat(struct gpu_import *import, const struct gpu_record *record)
 {
 	const uint64_t digest = digest_of(record);
@@ -223,7 +261,7 @@ static int check_repeat(struct gpu_import *import, const struct gpu_record *reco
 		import->tally.repeated_from = seen->file;
 		return 1;
 	}
-	if (seen || import->current + 1 == import->nr_traces)
+	if (seen || !may_come_again(import, record->kind))
 		return 0;
 	if (!(seen = op_table_get(&import->seen, &digest)))
 		return -ENOMEM;
@@ -298,6 +336,10 @@ int import_add_row(struct gpu_import *import, const struct import_row *row, cons
 	struct gpu_record record = GPU_RECORD((enum gpu_kind)kind);
 	char operation[MAX_OPERATION];
 
+	if (import->preview.is_running) {
+		note(&import->preview, kind, row->numbers[IMPORT_CORRELATION]);
+		return 0;
+	}
 	if (!row->domain || !*row->domain) {
 		import_bad_row(import, place, number, "it does not say of what kind it is");
 		return 0;
@@ -310,6 +352,7 @@ int import_add_row(struct gpu_import *import, const struct import_row *row, cons
 	}
 	take_numbers(&record, row);
 	record.name = row->name;
+	record.launches_nothing = launches_nothing(import, record.correlation);
 	if (kind == GPU_CODE && (record.start = record.end = tally->first_time) == GPU_UNKNOWN)
 		return 0;
 

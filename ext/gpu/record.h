@@ -2,6 +2,7 @@
 #ifndef EXT_GPU_RECORD_H
 #define EXT_GPU_RECORD_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum gpu_kind {
@@ -49,6 +50,9 @@ struct gpu_record {
 
 	uint64_t grid[3], workgroup[3];	     /* in work-items */
 	uint32_t private_bytes, group_bytes; /* for each work-item and each workgroup */
+
+	bool launches_nothing; /* an importer knows that no work will have this call's correlation
+				*/
 };
 
 #define GPU_RECORD(of_kind)                          \

@@ -257,7 +257,7 @@ bool gpu_store_add(struct gpu_store *store, struct gpu_process *process,
 	case GPU_DRIVER_API:
 	case GPU_RUNTIME_API:
 	case GPU_MARKER:
-		if (!process->agent && record->correlation)
+		if (!process->agent && record->correlation && !record->launches_nothing)
 			remember_call(store, process, record);
 		EMIT(store, kind, &span, TEXT(record->name), TEXT(record->operation));
 		break;

@@ -10,15 +10,20 @@ import pathlib
 import shutil
 import sqlite3
 import subprocess
+import sys
 import unittest
 
 import rocprof_files as made
-from harness import SOURCE, Case
+from harness import PREFIX, SOURCE, Case
 
 CORPUS = pathlib.Path(os.environ.get("OPSCOPE_CORPUS", SOURCE / "../shared/corpus")).resolve() / "gpu"
 KERNELS = {made.SCALE: (2, 3003), "fill": (1, 507)}
 CALLS = {"hipLaunchKernel": (1, 101), "hsa_signal_wait": (1, 53)}
 MARKERS = {made.RANGE: (1, 9001), "mark": (1, 0)}
+PEAK_OF_CHILD = """import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss)
+sys.exit(status != 0)"""
 
 
 class ImportCase(Case):
@@ -76,6 +81,37 @@ class Formats(ImportCase):
 
     def test_csv_files_in_any_order(self):
         self.assertEqual(self.load(*reversed(self.write_csvs("out_"))), [])
+        self.check_run(None)
+
+    def test_the_closing_line_counts_the_records(self):
+        self.assertRegex(self.call("opimport", *self.write_csvs("out_")).stderr,
+                         "^opimport: 9 spans, 0 lost, ")
+
+    def test_calls_that_launch_nothing_cost_no_memory(self):
+        def peak_kb(count):
+            calls = "".join(f"HIP_RUNTIME_API,f{n % 3},41,43,{n},{n},{n}\n" for n in range(1, count))
+            self.write("run/hip_api_trace.csv", "Domain,Function,Process_Id,Thread_Id,"
+                       f"Correlation_Id,Start_Timestamp,End_Timestamp\n{calls}")
+            # A child's peak starts from its parent's, so the parent must be small.
+            return int(self.call(sys.executable, "-Sc", PEAK_OF_CHILD, PREFIX / "bin/opimport",
+                                 "run").stdout)
+
+        self.write("run/kernel_trace.csv", made.to_csv(made.tables()["kernel_trace.csv"]))
+        few, many = peak_kb(100_000), peak_kb(300_000)
+        self.assertIn(f"f2;{made.SCALE} 1001", self.call("opreport", "--format=folded").stdout)
+        # A sanitizer keeps freed memory for a while.
+        if b"libasan" not in (PREFIX / "bin/opimport").read_bytes():
+            self.assertLess(many - few, 8000)
+
+    def test_a_bad_row_of_work_is_told_once(self):
+        files = self.write_csvs("out_")
+        with open(self.dir / "out_kernel_trace.csv", "a") as file:
+            file.write("KERNEL_DISPATCH,2,16,43,late,2,9,8,1,1,1\n")
+        self.assertEqual([line.split(": ", 3)[3] for line in self.load(*files)],
+                         ["line 5: it ends before it starts", "left out 1 bad row of 4"])
+
+    def test_copies_of_csv_files_count_once(self):
+        self.load(*self.write_csvs("a_"), *self.write_csvs("b_"))
         self.check_run(None)
 
     def test_json_with_its_records_first_and_gzipped(self):
