@@ -75,8 +75,13 @@ static int place_of_typed(const struct opdb_fields *fields, const char *name, en
 	return place >= 0 && fields->at[place].type == type ? place : -1;
 }
 
-static int first_site(const struct opdb_fields *fields)
+/* The one by which a row is selected. */
+static int main_site(const struct opdb_fields *fields)
 {
+	const int named = place_of_typed(fields, "site", OPD_SITE);
+
+	if (named >= 0)
+		return named;
 	for (size_t i = 0; i < fields->count; i++)
 		if (fields->at[i].type == OPD_SITE)
 			return (int)i;
@@ -88,7 +93,7 @@ bool pp_table_has_sites(const struct pp_selection *selection, const struct opdb_
 	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
 
 	return opdb_fields_parse(&fields, pp_text(selection, table->fields)) == 0 &&
-	       first_site(&fields) >= 0;
+	       main_site(&fields) >= 0;
 }
 
 static int enter_table(struct walk *walk, const struct opdb_table *table, struct op_error *err)
@@ -104,7 +109,7 @@ static int enter_table(struct walk *walk, const struct opdb_table *table, struct
 			place_of_typed(&fields, walk->wanted[i].name, walk->wanted[i].type);
 	for (size_t i = 0; i < OP_COUNT_OF(id_fields); i++)
 		walk->id_places[i] = place_of_typed(&fields, id_fields[i].field, OPD_UINT);
-	walk->site_place = first_site(&fields);
+	walk->site_place = main_site(&fields);
 	return walk->site_place < 0 ? 0 : pp_sites_load(walk->sites, err);
 }
 

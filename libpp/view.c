@@ -9,7 +9,7 @@
 #define TABLE_PREFIX "table:"
 
 /* The host's side of struct opd_report. */
-struct host {
+struct pp_view_host {
 	struct opd_report report;
 	struct pp_view *view;
 	struct pp_selection *selection;
@@ -23,14 +23,14 @@ struct host {
 	struct op_error *err;
 };
 
-static struct host *host_of(struct opd_report *report)
+static struct pp_view_host *host_of(struct opd_report *report)
 {
-	return op_container_of(report, struct host, report);
+	return op_container_of(report, struct pp_view_host, report);
 }
 
 static int show_count(void *arg, const struct opdb_count *count)
 {
-	struct host *host = arg;
+	struct pp_view_host *host = arg;
 	const struct pp_selection *selection = host->selection;
 	const struct opdb_catalog *catalog = selection->catalog;
 	struct pp_sites *sites = &host->view->sites;
@@ -70,7 +70,7 @@ static int each_count(struct opd_report *report, const char *event,
 		      int (*visit)(void *arg, const struct opd_report_count *count), void *arg,
 		      struct op_error *err)
 {
-	struct host *host = host_of(report);
+	struct pp_view_host *host = host_of(report);
 	struct pp_selection *selection = host->selection;
 	int rc = 0;
 
@@ -93,7 +93,7 @@ static int each_row(struct opd_report *report, const char *table, const char *co
 		    int (*visit)(void *arg, const union opd_value *values), void *arg,
 		    struct op_error *err)
 {
-	struct host *host = host_of(report);
+	struct pp_view_host *host = host_of(report);
 
 	if (host->reading)
 		return refuse_nesting(err);
@@ -156,17 +156,47 @@ static int add_row(struct opd_report *report, const union opd_value *values, str
 		return op_nomem(err);
 
 	union opd_value *row = view->cells.at + view->cells.count;
+	const bool is_kept = !view->producer.visit;
 
 	for (size_t i = 0; i < view->nr_columns; i++) {
 		row[i] = values[i];
-		if (view->columns[i].type == OPD_TEXT && !keep_text(view, &row[i].text))
+		if (view->columns[i].type == OPD_TEXT && !row[i].text)
+			row[i].text = "";
+		if (view->columns[i].type == OPD_TEXT && is_kept && !keep_text(view, &row[i].text))
 			return op_nomem(err);
 		if (view->columns[i].type == OPD_SITE &&
 		    pp_site_check(&view->sites, row[i].u, err) < 0)
 			return op_failure(err->code);
 	}
+	if (!is_kept)
+		return view->producer.visit(view->producer.visit_arg, row);
 	view->cells.count += view->nr_columns;
 	view->nr_rows++;
+	return 0;
+}
+
+static bool keeps_order(const struct pp_view *view)
+{
+	return !view->selection->options->sort_columns.count && !view->selection->options->reverse;
+}
+
+static int stream_rows(struct opd_report *report, size_t nr_rows,
+		       int (*produce)(void *arg, struct op_error *err), void (*release)(void *arg),
+		       void *arg, struct op_error *err)
+{
+	struct pp_view *view = host_of(report)->view;
+
+	if (view->producer.produce || view->nr_rows || !view->nr_columns) {
+		release(arg);
+		return op_fail(
+			err, EINVAL,
+			"stream_rows must be called once, after set_columns and before any row");
+	}
+	view->producer = (struct pp_producer){ produce, release, .arg = arg };
+	if (!keeps_order(view))
+		return produce(arg, err);
+	view->is_streamed = true;
+	view->nr_rows = nr_rows;
 	return 0;
 }
 
@@ -197,7 +227,7 @@ static bool has(struct opd_report *report, const char *name)
 
 OP_PRINTF(2, 3) static void note(struct opd_report *report, const char *fmt, ...)
 {
-	struct host *host = host_of(report);
+	struct pp_view_host *host = host_of(report);
 	OP_AUTO_FREE char *text = NULL;
 	struct op_error unseen;
 	va_list args;
@@ -211,7 +241,7 @@ OP_PRINTF(2, 3) static void note(struct opd_report *report, const char *fmt, ...
 
 static const char *demangle(struct opd_report *report, const char *text)
 {
-	struct host *host = host_of(report);
+	struct pp_view_host *host = host_of(report);
 	const enum pp_demangling mode = host->selection->options->demangling;
 	const char *plain = text ? pp_demangle(&host->demangler, mode, text) : NULL;
 
@@ -220,7 +250,7 @@ static const char *demangle(struct opd_report *report, const char *text)
 
 static int take_row(void *arg, const union opd_value *values)
 {
-	struct host *host = arg;
+	struct pp_view_host *host = arg;
 
 	if (!host->view->is_streamed)
 		return add_row(&host->report, values, host->err);
@@ -229,15 +259,15 @@ static int take_row(void *arg, const union opd_value *values)
 }
 
 /* Even rows that are not kept are read now, so that damage is known before any is written. */
-static int list_table(struct host *host, const struct opdb_table *table, struct op_error *err)
+static int list_table(struct pp_view_host *host, const struct opdb_table *table,
+		      struct op_error *err)
 {
-	const struct pp_options *options = host->selection->options;
 	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
 	struct pp_view *view = host->view;
 
 	view->description = pp_text(host->selection, table->description);
 	view->table = table;
-	view->is_streamed = !options->sort_columns.count && !options->reverse;
+	view->is_streamed = keeps_order(view);
 	host->err = err;
 	if (pp_table_fields(host->selection, table, &fields, err) < 0 ||
 	    set_columns(&host->report, fields.at, fields.count, err) < 0)
@@ -246,7 +276,7 @@ static int list_table(struct host *host, const struct opdb_table *table, struct 
 			err);
 }
 
-static int run_feature_view(struct host *host, const struct opd_ext_view *found,
+static int run_feature_view(struct pp_view_host *host, const struct opd_ext_view *found,
 			    struct op_error *err)
 {
 	host->view->description = found->description;
@@ -266,7 +296,7 @@ static const struct opd_ext_view *find_feature_view(const struct op_features *fe
 	return NULL;
 }
 
-static int run(struct host *host, struct op_features *features, const struct op_log *log,
+static int run(struct pp_view_host *host, struct op_features *features, const struct op_log *log,
 	       struct op_error *err)
 {
 	const struct pp_selection *selection = host->selection;
@@ -296,7 +326,7 @@ static int run(struct host *host, struct op_features *features, const struct op_
 }
 
 /* An option that could not act must not seem to have. */
-static int check_filters(const struct host *host, struct op_error *err)
+static int check_filters(const struct pp_view_host *host, struct op_error *err)
 {
 	const struct pp_options *options = host->selection->options;
 
@@ -317,8 +347,15 @@ static int check_filters(const struct host *host, struct op_error *err)
 int pp_view_build(struct pp_view *view, struct pp_selection *selection,
 		  struct op_features *features, const struct op_log *log, struct op_error *err)
 {
-	struct host host = {
-		.report = { .size = sizeof(host.report),
+	struct pp_view_host *host = malloc(sizeof(*host));
+
+	*view = (struct pp_view){ .selection = selection,
+				  .sites.selection = selection,
+				  .host = host };
+	if (!host)
+		return op_nomem(err);
+	*host = (struct pp_view_host){
+		.report = { .size = sizeof(host->report),
 			    .each_count = each_count,
 			    .each_row = each_row,
 			    .set_columns = set_columns,
@@ -327,23 +364,23 @@ int pp_view_build(struct pp_view *view, struct pp_selection *selection,
 			    .describe = describe,
 			    .has = has,
 			    .note = note,
-			    .demangle = demangle },
+			    .demangle = demangle,
+			    .stream_rows = stream_rows },
 		.view = view,
 		.selection = selection,
 	};
-
-	*view = (struct pp_view){ .selection = selection, .sites.selection = selection };
-
-	const int rc = run(&host, features, log, err);
-
-	pp_demangler_free(&host.demangler);
-	if (rc < 0 || check_filters(&host, err) < 0)
+	if (run(host, features, log, err) < 0 || check_filters(host, err) < 0)
 		return op_failure(err->code);
 	return pp_view_sort(view, err);
 }
 
 void pp_view_free(struct pp_view *view)
 {
+	if (view->producer.release)
+		view->producer.release(view->producer.arg);
+	if (view->host)
+		pp_demangler_free(&view->host->demangler);
+	free(view->host);
 	pp_sites_free(&view->sites);
 	pp_list_free(&view->notes);
 	op_vec_free(&view->cells);

@@ -12,6 +12,17 @@
 #define PP_UNIT_PATH "path"
 #define PP_UNIT_TIMESTAMP "timestamp"
 
+/* A feature's rows, which it makes anew for each walk. */
+struct pp_producer {
+	int (*produce)(void *arg, struct op_error *err);
+	void (*release)(void *arg);
+	void *arg;
+
+	/* Where they go, during a walk. */
+	int (*visit)(void *arg, const union opd_value *values);
+	void *visit_arg;
+};
+
 struct pp_view {
 	struct pp_selection *selection;
 	struct pp_sites sites;
@@ -22,7 +33,9 @@ struct pp_view {
 	struct pp_list notes;
 
 	const struct opdb_table *table; /* if it lists one */
-	bool is_streamed;		/* the table is read again for each walk, and not kept */
+	bool is_streamed;		/* the rows are read again for each walk, and not kept */
+	struct pp_producer producer;
+	struct pp_view_host *host;
 	OP_VEC(union opd_value) cells;
 	size_t *order; /* of the rows, if it is not that of their arrival */
 	struct op_pool texts;

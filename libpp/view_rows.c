@@ -174,6 +174,23 @@ static int pass_row(void *arg, const union opd_value *values)
 	return stream->visit(stream->arg, values) ?: !--stream->left;
 }
 
+static int walk_stream(struct pp_view *view, struct stream *stream, struct op_error *err)
+{
+	struct pp_producer *producer = &view->producer;
+
+	if (view->table)
+		return pp_each_row(&view->sites, pp_text(view->selection, view->table->name), NULL,
+				   pass_row, stream, err);
+	producer->visit = pass_row;
+	producer->visit_arg = stream;
+
+	const int rc = producer->produce(producer->arg, err);
+
+	producer->visit = NULL;
+	producer->visit_arg = NULL;
+	return rc;
+}
+
 int pp_view_each(struct pp_view *view, int (*visit)(void *arg, const union opd_value *values),
 		 void *arg, struct op_error *err)
 {
@@ -181,8 +198,7 @@ int pp_view_each(struct pp_view *view, int (*visit)(void *arg, const union opd_v
 	int rc = 0;
 
 	if (view->is_streamed && count)
-		rc = pp_each_row(&view->sites, pp_text(view->selection, view->table->name), NULL,
-				 pass_row, &(struct stream){ visit, arg, count }, err);
+		rc = walk_stream(view, &(struct stream){ visit, arg, count }, err);
 	for (size_t i = 0; !view->is_streamed && !rc && i < count; i++)
 		rc = visit(arg, row_at(view, view->order ? view->order[i] : i));
 	return OP_MIN(rc, 0);

@@ -504,6 +504,15 @@ struct opd_report {
 	OP_PRINTF(2, 3) void (*note)(struct opd_report *report, const char *fmt, ...);
 	/* A name kept as text, as --demangle shows it. Gives @text, or what lasts as the report. */
 	const char *(*demangle)(struct opd_report *report, const char *text);
+	/*
+	 * In place of add_row, for more rows than are worth keeping. @produce is called whenever
+	 * they are wanted, after run has returned too. Each time it adds the same @nr_rows, and
+	 * stops at, and returns, the first non-zero result of add_row. @release is called in the
+	 * end, even if this fails.
+	 */
+	int (*stream_rows)(struct opd_report *report, size_t nr_rows,
+			   int (*produce)(void *arg, struct op_error *err),
+			   void (*release)(void *arg), void *arg, struct op_error *err);
 };
 
 /* In a column of numbers, a cell that has none: "-" in text, null in JSON, empty in CSV. */
