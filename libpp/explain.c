@@ -46,6 +46,14 @@ static int refuse(const struct offer *offer, const char *what, struct op_error *
 		       what, word, best, offer->held.text);
 }
 
+static bool has_rows(const struct pp_selection *selection)
+{
+	op_vec_each(extent, &selection->reader->extents)
+		if (pp_selects(selection, extent, OPDB_BLOCK_ROWS))
+			return true;
+	return false;
+}
+
 static int check_events(const struct pp_selection *selection, struct op_error *err)
 {
 	struct offer offer = offer_to(selection, PP_TAG_EVENT);
@@ -66,6 +74,10 @@ static int check_events(const struct pp_selection *selection, struct op_error *e
 		op_nearest_offer(&offer.nearest, name);
 		offer.matched |= selection->event_of[extent->event] != PP_NONE;
 	}
+	if (!offer.held.text[0] && has_rows(selection))
+		return op_fail(err, ENOENT,
+			       "%s holds no samples, only tables; --view=help lists their views",
+			       selection->sessions.at[0]);
 	if (!offer.held.text[0])
 		return op_fail(err, ENOENT,
 			       "%s holds no samples; record for longer or more often, or run "

@@ -87,6 +87,11 @@ class Formats(ImportCase):
         self.assertRegex(self.call("opimport", *self.write_csvs("out_")).stderr,
                          "^opimport: 9 spans, 0 lost, ")
 
+    def test_a_trace_without_kernels_leads_to_its_views(self):
+        self.load(self.write("calls.csv", made.to_csv(made.tables()["hip_api_trace.csv"])))
+        self.refused("opreport", "-l", saying="no samples, only tables; --view=help")
+        self.assertIn("gpu-api", self.call("opreport", "--view=help").stdout)
+
     def test_calls_that_launch_nothing_cost_no_memory(self):
         def peak_kb(count):
             calls = "".join(f"HIP_RUNTIME_API,f{n % 3},41,43,{n},{n},{n}\n" for n in range(1, count))
