@@ -191,6 +191,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 	made->target.cgroup_fd = made->target.proc_fd = made->tick.watch.fd = -1;
 	made->tasks_checked = op_now();
 	made->sampling.config = &made->config;
+	made->sampling.target = &made->target;
 	made->sampling.tally = made->syncer.tally = &made->pipeline.tally;
 	made->syncer.gather = gather;
 	made->syncer.stored = on_stored;

@@ -220,6 +220,26 @@ static bool is_live(struct opd_host *host)
 	return opd_feature_of(host)->all->sampling;
 }
 
+static bool each_thread(struct opd_host *host, void (*visit)(void *arg, uint32_t pid, uint32_t tid),
+			void *arg)
+{
+	const struct opd_sampling *sampling = opd_feature_of(host)->all->sampling;
+	OP_AUTO_FREE struct opd_pids pids = { 0 };
+	OP_AUTO_FREE struct opd_pids tids = { 0 };
+
+	if (!sampling || sampling->target->awaits_exec ||
+	    opd_target_processes(sampling->target, &pids) < 0)
+		return false;
+	op_vec_each(pid, &pids) {
+		tids.count = 0;
+		if (opd_list_threads(*pid, &tids) < 0)
+			return false;
+		op_vec_each(tid, &tids)
+			visit(arg, (uint32_t)*pid, (uint32_t)*tid);
+	}
+	return true;
+}
+
 static const char *fact(struct opd_host *host, const char *key)
 {
 	return op_facts_get(&opd_feature_of(host)->all->facts, key);
@@ -481,4 +501,5 @@ const struct opd_host opd_host_functions = {
 	.agent_text = opd_agent_text,
 	.agent_site = opd_agent_site,
 	.find_tracepoint = find_tracepoint,
+	.each_thread = each_thread,
 };

@@ -5,9 +5,10 @@
 #include "daemon/features.h"
 #include "daemon/multiplex.h"
 
-/* Set the first three members, and zero the rest. */
+/* Set the first four members, and zero the rest. */
 struct opd_sampling {
 	const struct opd_config *config;
+	const struct opd_target *target;
 	struct opd_tally *tally;
 	struct opd_live *live;
 

@@ -211,6 +211,12 @@ static uint32_t agent_site(struct opd_host *host, struct opd_agent *agent, uint6
 	return 0;
 }
 
+static bool each_thread(struct opd_host *host, void (*visit)(void *arg, uint32_t pid, uint32_t tid),
+			void *arg)
+{
+	return false;
+}
+
 /* Without designators, so that the compiler objects when the host gains a member. */
 static const struct opd_host idle_host = {
 	sizeof(idle_host),
@@ -242,6 +248,7 @@ static const struct opd_host idle_host = {
 	agent_text,
 	agent_site,
 	find_tracepoint,
+	each_thread,
 };
 
 struct opd_ext_request op_event_request(const struct op_event *event)

@@ -437,6 +437,12 @@ struct opd_host {
 	 */
 	const struct opd_tracepoint *(*find_tracepoint)(struct opd_host *host, const char *name,
 							struct op_error *err);
+	/*
+	 * Visits the threads that are being profiled, as /proc lists them now, which is slow. False
+	 * if they cannot be listed: in a recording, or before the command has been run.
+	 */
+	bool (*each_thread)(struct opd_host *host,
+			    void (*visit)(void *arg, uint32_t pid, uint32_t tid), void *arg);
 };
 
 /* ---- Reports, as a view sees them ---- */
