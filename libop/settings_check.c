@@ -194,7 +194,7 @@ int op_settings_join_args(const struct op_strings *specs, const struct op_featur
 		if (count++ && !code->joint)
 			return op_fail(err, EINVAL, "feature %s is given twice; give it once",
 				       name);
-		if (args->size && *more)
+		if (count > 1 && (args->size || *more))
 			op_put_bytes(args, code->joint, strlen(code->joint));
 		op_put_bytes(args, more, strlen(more));
 	}
