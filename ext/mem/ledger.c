@@ -46,6 +46,7 @@ struct mem_ledger {
 	struct op_pool texts;
 	uint32_t counts[NR_KINDS];
 	uint32_t first_changed;
+	uint32_t witness; /* a pool in every snapshot, to show for how long nothing changed */
 	uint32_t spare_pool, spare_tag; /* for when not even an overflow row can be added */
 	uint64_t run, every;
 	uint64_t first_time, last_time, due, repeat_due;
@@ -122,6 +123,8 @@ uint32_t mem_ledger_pool(struct mem_ledger *ledger, const char *name, uint32_t p
 	/* Even an empty pool is written, since its new run ends the last. */
 	if (!row_at(ledger, id)->basis)
 		change(ledger, id)->basis = basis;
+	if (!ledger->witness)
+		ledger->witness = id;
 	return id;
 }
 
@@ -343,7 +346,9 @@ static void write_account(struct mem_ledger *ledger, const struct row *row, uint
 	while (pool->parent)
 		pool = row_at(ledger, pool->parent);
 
-	const bool knows_largest = row->largest || strcmp(row->basis, MEM_POLLED) != 0;
+	const bool is_polled = strcmp(row->basis, MEM_POLLED) == 0;
+	const bool knows_largest = row->largest || !is_polled;
+	const bool knows_count = row->peak.count || !is_polled;
 	const union opd_value values[MEM_NR_TAG_FIELDS] = {
 		[MEM_TAG_RUN].u = ledger->run,
 		[MEM_TAG_ID].u = op_table_id(&ledger->rows, row),
@@ -354,8 +359,8 @@ static void write_account(struct mem_ledger *ledger, const struct row *row, uint
 		[MEM_TAG_LARGEST].u = knows_largest ? row->largest : OPD_NO_VALUE.u,
 		[MEM_TAG_ACTIVE_BYTES].u = row->active.bytes,
 		[MEM_TAG_PEAK_BYTES].u = row->peak.bytes,
-		[MEM_TAG_ACTIVE_COUNT].u = row->active.count,
-		[MEM_TAG_PEAK_COUNT].u = row->peak.count,
+		[MEM_TAG_ACTIVE_COUNT].u = knows_count ? row->active.count : OPD_NO_VALUE.u,
+		[MEM_TAG_PEAK_COUNT].u = knows_count ? row->peak.count : OPD_NO_VALUE.u,
 		[MEM_TAG_LIFETIME_BYTES].u = row->lifetime.bytes,
 		[MEM_TAG_LIFETIME_COUNT].u = row->lifetime.count,
 		[MEM_TAG_LEFT_BYTES].u = row->left.bytes,
@@ -378,13 +383,20 @@ uint64_t mem_snapshot_gap(uint64_t age, uint64_t every)
 	return OP_MIN(OP_MAX(age / 8, SHORTEST_GAP), every);
 }
 
+static void plan_snapshot(struct mem_ledger *ledger, uint64_t now)
+{
+	ledger->due = now + mem_snapshot_gap(now - ledger->first_time, ledger->every);
+}
+
 void mem_ledger_snapshot(struct mem_ledger *ledger, uint64_t now)
 {
 	/* Records from different rings can be a little out of order. */
 	now = ledger->last_time = OP_MAX(now, ledger->last_time + 1);
 	if (!ledger->nr_snapshots++)
 		ledger->first_time = now;
-	ledger->due = now + mem_snapshot_gap(now - ledger->first_time, ledger->every);
+	plan_snapshot(ledger, now);
+	if (ledger->witness)
+		change(ledger, ledger->witness);
 	if (now >= ledger->repeat_due) {
 		repeat_holders(ledger);
 		ledger->repeat_due = now + OP_MAX(REPEAT_GAP, ledger->every);
@@ -404,8 +416,19 @@ void mem_ledger_snapshot(struct mem_ledger *ledger, uint64_t now)
 
 void mem_ledger_advance(struct mem_ledger *ledger, uint64_t now)
 {
-	if (now >= ledger->due)
-		mem_ledger_snapshot(ledger, now);
+	if (now < ledger->due)
+		return;
+	/* Nothing has been booked since it fell due, so that is how things stood then. */
+	mem_ledger_snapshot(ledger, ledger->due ? ledger->due : now);
+	if (ledger->due <= now)
+		plan_snapshot(ledger, now);
+}
+
+void mem_ledger_tick(struct mem_ledger *ledger, uint64_t now)
+{
+	if (ledger->first_changed && ledger->due && ledger->due < now)
+		mem_ledger_advance(ledger, now);
+	mem_ledger_snapshot(ledger, now);
 }
 
 void mem_ledger_print_stats(const struct mem_ledger *ledger, const char *source, FILE *out)

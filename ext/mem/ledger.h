@@ -70,7 +70,7 @@ void mem_ledger_size_pool(struct mem_ledger *ledger, uint32_t pool, uint64_t siz
 
 /*
  * For a polled pool: add what each tag holds, and end. A tag that was not named holds nothing.
- * @largest may be 0 for unknown.
+ * The count and @largest may be 0 for unknown.
  */
 void mem_ledger_add_polled(struct mem_ledger *ledger, uint32_t tag, struct mem_amount amount,
 			   uint64_t largest);
@@ -80,6 +80,8 @@ void mem_ledger_end_poll(struct mem_ledger *ledger, uint32_t pool);
 void mem_ledger_snapshot(struct mem_ledger *ledger, uint64_t now);
 /* Takes a snapshot if one is due. Call it before booking, at least once for each burst of calls. */
 void mem_ledger_advance(struct mem_ledger *ledger, uint64_t now);
+/* Before a sync: any snapshot that is overdue, and one of this moment. */
+void mem_ledger_tick(struct mem_ledger *ledger, uint64_t now);
 /* How long after one snapshot the next is due: briefly at first, so that a short run has some. */
 uint64_t mem_snapshot_gap(uint64_t age, uint64_t every);
 

@@ -3,7 +3,10 @@
 
 #include <opscope/base.h>
 
+#include "kmem.h"
+#include "poller.h"
 #include "tables.h"
+#include "view.h"
 
 static int declare_tables(struct mem *mem, struct op_error *err)
 {
@@ -36,7 +39,18 @@ static int mem_init(void **state, struct opd_host *host, const char *args, struc
 	mem->host = host;
 	if (mem_options_parse(&mem->options, args, err) < 0 || declare_tables(mem, err) < 0)
 		return op_failure(err->code);
+	if (mem->options.has_sites && host->is_live(host) &&
+	    mem_kmem_create(&mem->kmem, host, err) < 0)
+		return op_failure(err->code);
 	return 0;
+}
+
+static void close_books(struct mem *mem)
+{
+	mem_ledger_free(op_take(&mem->heap_ledger));
+	mem_poller_free(op_take(&mem->poller));
+	if (mem->kmem)
+		mem_kmem_detach(mem->kmem);
 }
 
 static void mem_detach(void *state)
@@ -45,15 +59,25 @@ static void mem_detach(void *state)
 
 	if (mem->heap_ledger)
 		mem_ledger_snapshot(mem->heap_ledger, op_now());
-	mem_ledger_free(op_take(&mem->heap_ledger));
+	if (mem->poller)
+		mem_poller_finish(mem->poller);
+	close_books(mem);
 }
 
 static int mem_attach(void *state, struct op_error *err)
 {
 	struct mem *mem = state;
+	const uint64_t every = mem->options.every;
 
+	/* An attach that failed had no detach. */
+	close_books(mem);
+	if (mem->options.has_kernel && mem->host->is_live(mem->host) &&
+	    mem_poller_start(&mem->poller, mem->host, &mem->tables, every, err) < 0)
+		return op_failure(err->code);
+	if (mem->kmem && mem_kmem_attach(mem->kmem, &mem->tables, every, err) < 0)
+		return op_failure(err->code);
 	if (mem->options.has_heap) {
-		mem->heap_ledger = mem_ledger_create(mem->host, &mem->tables, mem->options.every);
+		mem->heap_ledger = mem_ledger_create(mem->host, &mem->tables, every);
 		if (!mem->heap_ledger)
 			return op_nomem(err);
 	}
@@ -66,8 +90,31 @@ static int mem_tick(void *state, uint64_t now, struct op_error *err)
 
 	(void)err;
 	if (mem->heap_ledger)
-		mem_ledger_snapshot(mem->heap_ledger, now);
+		mem_ledger_tick(mem->heap_ledger, now);
+	if (mem->kmem)
+		mem_kmem_tick(mem->kmem, now);
+	if (mem->poller)
+		mem_poller_tick(mem->poller);
 	return 0;
+}
+
+static int mem_decode(void *state, struct transient *trans, const struct perf_event_header *record,
+		      struct op_error *err)
+{
+	struct mem *mem = state;
+
+	(void)record, (void)err;
+	mem_kmem_decode(mem->kmem, trans);
+	return OPD_DROP;
+}
+
+static void mem_gap(void *state, int source, uint32_t cpu, uint64_t start, uint64_t end)
+{
+	struct mem *mem = state;
+
+	(void)cpu, (void)start;
+	if (mem->kmem)
+		mem_kmem_gap(mem->kmem, source, end);
 }
 
 static void mem_print_stats(void *state, FILE *out)
@@ -76,19 +123,33 @@ static void mem_print_stats(void *state, FILE *out)
 
 	if (mem->heap_ledger)
 		mem_ledger_print_stats(mem->heap_ledger, "heap", out);
+	if (mem->poller)
+		mem_poller_print_stats(mem->poller, out);
+	if (mem->kmem)
+		mem_kmem_print_stats(mem->kmem, out);
 }
 
 static void mem_deinit(void *state)
 {
 	struct mem *mem = state;
 
-	mem_ledger_free(mem->heap_ledger);
+	close_books(mem);
+	mem_kmem_free(mem->kmem);
 	free(mem);
 }
 
 static const struct opd_ext_trans_handlers trans_handlers = {
 	.size = sizeof(trans_handlers),
+	.decode = mem_decode,
 	.tick = mem_tick,
+	.gap = mem_gap,
+};
+
+static const struct opd_ext_view *const views[] = {
+	&mem_memory_view,
+	&mem_pools_view,
+	&mem_leaks_view,
+	NULL,
 };
 
 static const struct opd_ext_handlers handlers = {
@@ -100,6 +161,7 @@ static const struct opd_ext_handlers handlers = {
 	.ext_attach = mem_attach,
 	.ext_detach = mem_detach,
 	.ext_trans = &trans_handlers,
+	.ext_views = views,
 	.ext_check = mem_check,
 };
 

@@ -18,6 +18,9 @@ struct mem {
 	 */
 	struct mem_heap *heap;
 	struct mem_ledger *heap_ledger;
+
+	struct mem_poller *poller; /* with "kernel", while attached */
+	struct mem_kmem *kmem;	   /* with "sites" */
 };
 
 extern const struct opd_ext_options mem_feature;

@@ -111,7 +111,7 @@ int mem_options_parse(struct mem_options *options, const char *args, struct op_e
 		const size_t nr_pids = options->nr_pids;
 
 		/* As from "-x mem -x mem:kernel". */
-		options->has_heap |= !*word && !nr_pids && (word == copy || !rest);
+		options->has_heap |= !*word;
 		if (*word && take_word(options, word, follows_pid, err) < 0)
 			return op_failure(err->code);
 		follows_pid = options->nr_pids > nr_pids;
