@@ -10,3 +10,5 @@ ext_libext_a_SOURCES += ext/mem/proc.c ext/mem/proc.h ext/mem/poller.c ext/mem/p
 ext_libext_a_SOURCES += ext/mem/query.c ext/mem/query.h ext/mem/books.c ext/mem/books.h \
 	ext/mem/totals.c ext/mem/totals.h ext/mem/trend.c ext/mem/trend.h ext/mem/view.h \
 	ext/mem/view_memory.c ext/mem/view_pools.c ext/mem/view_leaks.c
+check_PROGRAMS += tests/unit/test_mem_kmem
+tests_unit_test_mem_kmem_LDADD = $(UNIT_LIBS) ext/libext.a $(OP_LIBS)
