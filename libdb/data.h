@@ -11,6 +11,13 @@ struct opdb_window {
 	uint64_t wall_end;   /* CLOCK_REALTIME at the end, so the two clocks can be paired */
 };
 
+static inline uint64_t opdb_wall_start(const struct opdb_window *window)
+{
+	const uint64_t length = window->end > window->start ? window->end - window->start : 0;
+
+	return window->wall_end > length ? window->wall_end - length : 0;
+}
+
 /*
  * One call in a stack. Frames form a tree, and a stack is the id of its innermost frame: 0 for no
  * stack, else the frame's index + 1. A parent always has a lower id than its children.

@@ -37,10 +37,10 @@ static struct opdb_read_epoch *epoch_of(const struct opdb_reader *reader,
 }
 
 /* Gives a descriptor that stays the reader's, or a negative errno. */
-static int file_of(struct opdb_reader *reader, const struct opdb_extent *extent)
+static int file_of(struct opdb_reader *reader, uint32_t session_id, uint32_t name_id)
 {
 	struct opdb_reader_state *state = reader->state;
-	const struct opdb_open_file key = { epoch_of(reader, extent)->session, extent->file, -1 };
+	const struct opdb_open_file key = { session_id, name_id, -1 };
 	const struct opdb_read_session *session = &state->sessions.at[key.session];
 	const char *name = opdb_text(&reader->catalog, key.name);
 	struct opdb_open_file *file = op_table_find(&state->open_files, &key);
@@ -63,13 +63,12 @@ static int file_of(struct opdb_reader *reader, const struct opdb_extent *extent)
 	return file->fd = fd;
 }
 
-static int read_payload(struct opdb_reader *reader, const struct opdb_extent *extent,
-			struct op_cursor *payload)
+static int read_block(struct opdb_reader *reader, const struct opdb_extent *extent,
+		      const struct opdb_window *window, uint32_t session, struct op_cursor *payload)
 {
-	const struct opdb_window *window = &reader->commits.at[extent->commit].window;
 	struct opdb_reader_state *state = reader->state;
 	struct opdb_block block;
-	int fd = file_of(reader, extent);
+	int fd = file_of(reader, session, extent->file);
 
 	if (fd < 0)
 		return fd;
@@ -92,13 +91,20 @@ static int read_payload(struct opdb_reader *reader, const struct opdb_extent *ex
 	return 0;
 }
 
+static int read_payload(struct opdb_reader *reader, const struct opdb_extent *extent,
+			struct op_cursor *payload)
+{
+	return read_block(reader, extent, &reader->commits.at[extent->commit].window,
+			  epoch_of(reader, extent)->session, payload);
+}
+
 /* Turns any failure but want of memory into a note of damage. */
-static int survive(struct opdb_reader *reader, const struct opdb_extent *extent, int rc,
-		   struct op_error *err)
+static int survive(struct opdb_reader *reader, uint32_t session, const struct opdb_extent *extent,
+		   int rc, struct op_error *err)
 {
 	if (rc < 0 && rc != -ENOMEM)
-		rc = opdb_reader_damaged(reader, epoch_of(reader, extent)->session,
-					 opdb_text(&reader->catalog, extent->file), -rc,
+		rc = opdb_reader_damaged(reader, session, opdb_text(&reader->catalog, extent->file),
+					 -rc,
 					 extent->type == OPDB_BLOCK_COUNTS ? extent->items : 0);
 	return rc < 0 ? op_nomem(err) : 0;
 }
@@ -121,19 +127,21 @@ int opdb_reader_load_stacks(struct opdb_reader *reader, struct op_error *err)
 		return 0;
 	if (make_lost_stack(reader) < 0)
 		return op_nomem(err);
-	op_vec_each(extent, &reader->extents) {
-		if (extent->type != OPDB_BLOCK_STACKS)
+	op_vec_each(shared, &reader->state->shared) {
+		const struct opdb_extent *extent = &shared->extent;
+		struct opdb_read_epoch *epoch = &reader->state->epochs.at[shared->epoch];
+
+		if (extent->type != OPDB_BLOCK_STACKS || !epoch->is_chosen)
 			continue;
 
-		struct opdb_read_epoch *epoch = epoch_of(reader, extent);
 		struct op_cursor payload;
-		int rc = read_payload(reader, extent, &payload);
+		int rc = read_block(reader, extent, &shared->window, epoch->session, &payload);
 
 		if (rc == 0)
 			rc = opdb_stacks_decode(&reader->frames, &epoch->stacks,
 						&epoch->ids.parts[OPDB_IMAGES],
 						reader->state->lost_stack, &payload);
-		if (survive(reader, extent, rc, err) < 0)
+		if (survive(reader, epoch->session, extent, rc, err) < 0)
 			return -ENOMEM;
 	}
 	reader->state->has_stacks = true;
@@ -144,17 +152,20 @@ int opdb_reader_load_names(struct opdb_reader *reader, struct op_error *err)
 {
 	if (reader->state->has_names)
 		return 0;
-	op_vec_each(extent, &reader->extents) {
+	op_vec_each(shared, &reader->state->shared) {
+		const struct opdb_extent *extent = &shared->extent;
+		struct opdb_read_epoch *epoch = &reader->state->epochs.at[shared->epoch];
+
 		if (extent->type != OPDB_BLOCK_NAMES)
 			continue;
 
-		const struct opdb_ids *images = &epoch_of(reader, extent)->ids.parts[OPDB_IMAGES];
+		const struct opdb_ids *images = &epoch->ids.parts[OPDB_IMAGES];
 		struct op_cursor payload;
-		int rc = read_payload(reader, extent, &payload);
+		int rc = read_block(reader, extent, &shared->window, epoch->session, &payload);
 
 		if (rc == 0)
 			rc = opdb_names_decode(&reader->state->names, images, &payload);
-		if (survive(reader, extent, rc, err) < 0)
+		if (survive(reader, epoch->session, extent, rc, err) < 0)
 			return -ENOMEM;
 	}
 	opdb_names_sort(&reader->state->names);
@@ -206,7 +217,8 @@ ssize_t opdb_read_counts(struct opdb_reader *reader, const struct opdb_extent *e
 			return op_nomem(err);
 	}
 	*counts = read->at;
-	return rc < 0 ? survive(reader, extent, rc, err) : (ssize_t)read->count;
+	return rc < 0 ? survive(reader, epoch_of(reader, extent)->session, extent, rc, err)
+		      : (ssize_t)read->count;
 }
 
 ssize_t opdb_read_rows(struct opdb_reader *reader, const struct opdb_extent *extent,
@@ -225,5 +237,6 @@ ssize_t opdb_read_rows(struct opdb_reader *reader, const struct opdb_extent *ext
 	if (rc == 0)
 		rc = opdb_rows_decode(read, &fields, &ids, &payload);
 	*cells = read->at;
-	return rc < 0 ? survive(reader, extent, rc, err) : (ssize_t)(read->count / fields.count);
+	return rc < 0 ? survive(reader, epoch_of(reader, extent)->session, extent, rc, err)
+		      : (ssize_t)(read->count / fields.count);
 }

@@ -10,6 +10,10 @@
  *			block type, file (a string), image or table, event, offset, size, items
  *	uint	count, uint width, and that many losses:
  *			event + 1 or 0 for none, cause (a string), count
+ *	uint	the session's id
+ *	uint	first sync, and uint the last less the first
+ *	uint	idle time before the window
+ *	uint	spans dropped
  */
 #ifndef LIBDB_JOURNAL_H
 #define LIBDB_JOURNAL_H
@@ -46,6 +50,22 @@ struct opdb_losses {
 struct opdb_commit_head {
 	uint64_t epoch, sequence, wall_end;
 };
+
+/*
+ * A commit's place in history. Syncs are numbered from 0 across restarts. Ranges nest: a merged
+ * window is a run of whole earlier ones.
+ */
+struct opdb_origin {
+	uint64_t session; /* random; a reset or a save begins another */
+	uint64_t first_sync, last_sync;
+	uint64_t idle; /* for so long before the window, the collector ran and had nothing to store
+			*/
+	uint64_t dropped_spans; /* that the window had, until they went to keep the budget */
+};
+
+void opdb_origin_encode(const struct opdb_origin *origin, struct op_buf *out);
+/* Leaves @origin as it is if the commit has none. */
+void opdb_origin_decode(struct opdb_origin *origin, struct op_cursor *in);
 
 void opdb_head_encode(const struct opdb_commit_head *head, struct op_buf *out);
 void opdb_head_decode(struct opdb_commit_head *head, struct op_cursor *in);

@@ -44,6 +44,7 @@ static void free_state(struct opdb_reader_state *state)
 		op_vec_free(&epoch->stacks);
 	}
 	op_vec_free(&state->epochs);
+	op_vec_free(&state->shared);
 	opdb_reader_close_files(state);
 	op_table_free(&state->open_files);
 	opdb_names_free(&state->names);
@@ -127,6 +128,54 @@ static int follow_epoch(struct scan *scan, const struct opdb_commit_head *head)
 	return head->sequence == expected ? 0 : journal_damaged(scan, EBADMSG, 0);
 }
 
+static bool is_chosen(const struct opdb_choice *choice, const struct opdb_origin *origin,
+		      uint64_t from, uint64_t to)
+{
+	if (origin->session == choice->session && origin->last_sync < choice->first_sync)
+		return false;
+	return (to > choice->since || from >= choice->since) &&
+	       (!choice->until || from < choice->until);
+}
+
+static void extend_reach(struct opdb_reach *reach, uint64_t from, uint64_t to)
+{
+	reach->oldest = reach->newest ? OP_MIN(reach->oldest, from) : from;
+	reach->newest = OP_MAX(reach->newest, to);
+}
+
+/* Sorts out the commit's extents, which are those from @first on. */
+static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, size_t first)
+{
+	struct opdb_reader_state *state = reader->state;
+	const uint64_t from = opdb_wall_start(&commit->window), to = commit->window.wall_end;
+	const bool chosen = is_chosen(&reader->choice, &commit->origin, from, to);
+	const size_t end = reader->extents.count;
+
+	extend_reach(&reader->reach, from, to);
+	state->session_id = commit->origin.session;
+	state->next_sync = commit->origin.last_sync + 1;
+	reader->extents.count = first;
+	for (size_t i = first; i < end; i++) {
+		struct opdb_shared block = { reader->extents.at[i], commit->window, commit->epoch };
+
+		block.extent.commit = (uint32_t)reader->commits.count;
+		if (block.extent.type == OPDB_BLOCK_STACKS ||
+		    block.extent.type == OPDB_BLOCK_NAMES) {
+			if (op_vec_push(&state->shared, block) < 0)
+				return -ENOMEM;
+		} else if (chosen) {
+			reader->extents.at[reader->extents.count++] = block.extent;
+		}
+	}
+	if (!chosen) {
+		reader->losses.count = commit->first_loss;
+		return 0;
+	}
+	state->epochs.at[commit->epoch].is_chosen = true;
+	commit->nr_losses = reader->losses.count - commit->first_loss;
+	return op_vec_push(&reader->commits, *commit);
+}
+
 static int read_commit(struct scan *scan, struct opdb_block *block)
 {
 	struct opdb_reader *reader = scan->reader;
@@ -141,6 +190,8 @@ static int read_commit(struct scan *scan, struct opdb_block *block)
 
 	struct opdb_commit commit = {
 		.window = { block->start, block->end, head.wall_end },
+		.origin = { reader->state->session_id, reader->state->next_sync,
+			    reader->state->next_sync },
 		.epoch = (uint32_t)reader->state->epochs.count - 1,
 		.first_loss = reader->losses.count,
 	};
@@ -156,10 +207,8 @@ static int read_commit(struct scan *scan, struct opdb_block *block)
 		reader->losses.count = commit.first_loss;
 		return rc == -ENOMEM ? rc : journal_damaged(scan, -rc, 0);
 	}
-	for (size_t i = first_extent; i < reader->extents.count; i++)
-		reader->extents.at[i].commit = (uint32_t)reader->commits.count;
-	commit.nr_losses = reader->losses.count - commit.first_loss;
-	if (op_vec_push(&reader->commits, commit) < 0)
+	opdb_origin_decode(&commit.origin, in);
+	if (keep_commit(reader, &commit, first_extent) < 0)
 		return -ENOMEM;
 	return orphans ? journal_damaged(scan, EBADMSG, orphans) : 0;
 }
@@ -228,8 +277,15 @@ static int fail_to_read(const char *dir, int code, struct op_error *err)
 
 int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error *err)
 {
+	OP_AUTO_FD int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? fail_to_read(dir, errno, err) : opdb_reader_add_at(reader, fd, dir, err);
+}
+
+int opdb_reader_add_at(struct opdb_reader *reader, int at, const char *dir, struct op_error *err)
+{
 	struct opdb_reader_state *state = reader->state;
-	OP_AUTO_FD int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_FD int dir_fd = fcntl(at, F_DUPFD_CLOEXEC, 0);
 	struct stat st;
 
 	if (dir_fd < 0)
@@ -253,5 +309,6 @@ int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error
 
 	state->sessions.at[state->sessions.count++] = session;
 	op_take_fd(&dir_fd);
+	state->session_id = state->next_sync = 0;
 	return read_journal(&scan, bytes, (size_t)size) < 0 ? op_nomem(err) : 0;
 }

@@ -15,6 +15,7 @@
 
 struct opdb_commit {
 	struct opdb_window window;
+	struct opdb_origin origin;
 	uint32_t epoch;		      /* index in the reader's epochs */
 	size_t first_loss, nr_losses; /* in losses */
 };
@@ -25,10 +26,30 @@ struct opdb_damage {
 	uint64_t samples;    /* left out because of it, where that is known */
 };
 
+/*
+ * Which commits to read. The others are not listed, nor are their extents and losses, and files
+ * that hold no chosen one stay shut. The catalog may have more than the chosen ones need. A zeroed
+ * choice takes all.
+ */
+struct opdb_choice {
+	uint64_t since,
+		until; /* CLOCK_REALTIME: windows that overlap this. An until of 0 is none */
+	uint64_t session, first_sync; /* of that session, only those that reach this sync */
+};
+
+/* What the sessions hold, chosen or not, by CLOCK_REALTIME. Each is 0 if there is none. */
+struct opdb_reach {
+	uint64_t oldest, newest;
+	uint64_t dropped_until; /* history up to here went to keep the budget */
+};
+
 struct opdb_reader {
+	struct opdb_choice choice; /* set it before opdb_reader_add() */
+	struct opdb_reach reach;
+
 	struct opdb_catalog catalog;
 	OP_VEC(struct opdb_commit) commits; /* oldest first within a session */
-	struct opdb_extents extents;
+	struct opdb_extents extents;	    /* of counts and rows, commit after commit */
 	struct opdb_losses losses;
 	OP_VEC(struct opdb_damage) damage; /* one entry a file; grows as files are read */
 	struct op_table frames;		   /* once stacks are loaded */
@@ -41,6 +62,10 @@ void opdb_reader_free(struct opdb_reader *reader);
 
 /* @dir is one session, such as samples/current. Fails with ENOENT if it has no journal. */
 int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error *err);
+
+/* As that, for the folder that is open at @dir_fd, which stays the caller's. */
+int opdb_reader_add_at(struct opdb_reader *reader, int dir_fd, const char *dir,
+		       struct op_error *err);
 
 /* Call these after the last opdb_reader_add(), and only if stacks or names are wanted. */
 int opdb_reader_load_stacks(struct opdb_reader *reader, struct op_error *err);

@@ -15,6 +15,14 @@ struct opdb_read_epoch {
 	uint32_t session;
 	struct opdb_translation ids;
 	struct opdb_ids stacks;
+	bool is_chosen; /* any of its commits */
+};
+
+/* A block of stacks or names. Any later commit of its epoch may need it, chosen or not. */
+struct opdb_shared {
+	struct opdb_extent extent;
+	struct opdb_window window;
+	uint32_t epoch;
 };
 
 struct opdb_open_file {
@@ -26,6 +34,8 @@ struct opdb_open_file {
 struct opdb_reader_state {
 	OP_VEC(struct opdb_read_session) sessions;
 	OP_VEC(struct opdb_read_epoch) epochs;
+	OP_VEC(struct opdb_shared) shared;
+	uint64_t session_id, next_sync; /* of the last session added */
 	struct op_table open_files;
 	struct opdb_names names;
 	bool has_stacks, has_names;

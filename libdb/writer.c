@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #define XXH_INLINE_ALL
@@ -9,6 +10,7 @@
 
 #include "libdb/appender.h"
 #include "libdb/epoch.h"
+#include "libdb/reader_state.h"
 #include <opscope/file.h>
 
 /* Two of these and their trimmings fit in a file name. */
@@ -19,8 +21,9 @@ struct opdb_writer {
 	struct opdb_epoch epoch;
 	struct opdb_codec codec;
 	struct op_buf payload;
-	struct stat journal;  /* as it should be; zeroed if there is none */
-	bool may_have_debris; /* the last commit failed while the journal was being written */
+	struct stat journal;	   /* as it should be; zeroed if there is none */
+	bool may_have_debris;	   /* the last commit failed while the journal was being written */
+	struct opdb_origin origin; /* of the next commit; its session is 0 until that is known */
 
 	/* Of the commit being written. */
 	const struct opdb_window *window;
@@ -196,6 +199,7 @@ static int write_commit(struct opdb_writer *writer, const struct opdb_losses *lo
 	opdb_catalog_encode(&epoch->catalog, &epoch->stored, &writer->payload);
 	opdb_extents_encode(&writer->extents, &writer->payload);
 	opdb_losses_encode(losses, &writer->payload);
+	opdb_origin_encode(&writer->origin, &writer->payload);
 	if (!writer->extents.count && !losses->count &&
 	    memcmp(&before, &epoch->stored, sizeof(before)) == 0)
 		return 0; /* an idle collector leaves the disk alone */
@@ -247,9 +251,29 @@ static int check_journal(struct opdb_writer *writer, struct op_error *err)
 	    (now.st_ino == then->st_ino || !then->st_ino))
 		return opdb_appender_cut(&writer->appender, OPDB_JOURNAL, (uint64_t)then->st_size,
 					 err);
-	if (now.st_ino != then->st_ino || now.st_size != then->st_size)
+	if (now.st_ino != then->st_ino || now.st_size != then->st_size) {
 		opdb_writer_end_epoch(writer);
+		writer->origin.session = 0;
+	}
 	writer->journal = now;
+	return 0;
+}
+
+static int find_origin(struct opdb_writer *writer, struct op_error *err)
+{
+	OP_AUTO_FD int fd =
+		openat(writer->appender.dir->samples_fd, OPDB_CURRENT, O_RDONLY | O_CLOEXEC);
+	struct opdb_origin *origin = &writer->origin;
+	struct opdb_reader *reader;
+
+	if (opdb_reader_new(&reader, err) < 0)
+		return -ENOMEM;
+	opdb_reader_add_at(reader, fd, OPDB_CURRENT, err);
+	origin->session = reader->state->session_id;
+	origin->first_sync = origin->last_sync = reader->state->next_sync;
+	opdb_reader_free(reader);
+	if (!origin->session && getrandom(&origin->session, sizeof(origin->session), 0) < 0)
+		return op_fail_errno(err, "cannot make up an id for the session");
 	return 0;
 }
 
@@ -258,7 +282,8 @@ int opdb_writer_commit(struct opdb_writer *writer, struct opdb_batch *batch,
 {
 	struct opdb_epoch *epoch = &writer->epoch;
 
-	if (check_journal(writer, err) < 0)
+	if (check_journal(writer, err) < 0 ||
+	    (!writer->origin.session && find_origin(writer, err) < 0))
 		return op_failure(err->code);
 	if (opdb_epoch_is_spent(epoch, batch->window.end))
 		opdb_writer_end_epoch(writer);
@@ -277,6 +302,8 @@ int opdb_writer_commit(struct opdb_writer *writer, struct opdb_batch *batch,
 
 	writer->may_have_debris = rc < 0 && opdb_appender_touched(&writer->appender, OPDB_JOURNAL);
 	if (rc == 0) {
+		if (opdb_appender_touched(&writer->appender, OPDB_JOURNAL))
+			writer->origin.first_sync = ++writer->origin.last_sync;
 		opdb_appender_keep(&writer->appender);
 		writer->journal = look_at_journal(writer);
 		return 0;
