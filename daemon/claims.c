@@ -19,9 +19,9 @@ static int offer_to(struct opd_collector *collector, const struct op_feature *co
 		    const struct opd_recorded_event *offered, struct opd_perf_event *event,
 		    struct op_error *err)
 {
-	struct opd_feature *feature;
+	struct opd_feature *feature = NULL;
 
-	if (opd_feature_for_import(collector, code, &feature, err) < 0)
+	if (opd_feature_for_import(collector, code, &feature, err) < 0 || !feature)
 		return op_failure(err->code);
 
 	const int source = code->import.adopt(feature->state, offered, &feature->failure);

@@ -218,13 +218,23 @@ static size_t choose_ring_size(const struct opd_live *live, const struct opd_str
 		       : usual;
 }
 
-/* Halves the largest ring that is not yet in use. NULL if none can be any smaller. */
+/* Room that a stream only wished for is the first to go, and then that of the largest ring. */
+static size_t urge_to_shrink(const struct opd_live *live, const struct opd_tap *tap)
+{
+	const bool has_spare =
+		tap->stream.is_busy && tap->ring_size > usual_ring_size(live, &tap->stream);
+
+	return tap->ring_size + (has_spare ? LARGEST_RING : 0);
+}
+
+/* Halves a ring that is not yet in use. NULL if none can be any smaller. */
 static struct opd_tap *shrink_a_ring(struct opd_live *live)
 {
 	struct opd_tap *largest = NULL;
 
 	op_vec_each(tap, &live->taps)
-		if (!(*tap)->enabled && (!largest || (*tap)->ring_size >= largest->ring_size))
+		if (!(*tap)->enabled &&
+		    (!largest || urge_to_shrink(live, *tap) >= urge_to_shrink(live, largest)))
 			largest = *tap;
 	if (!largest || largest->ring_size <= (size_t)getpagesize())
 		return NULL;

@@ -172,7 +172,7 @@ const struct opd_tracepoint *op_trace_format_read(struct op_trace_formats *forma
 {
 	OP_AUTO_FREE char *text = NULL;
 
-	if (read_text(name, &text, err) < 0)
+	if (read_text(name, &text, err) < 0 || !text)
 		return NULL;
 	return op_trace_format_parse(formats, name, text, false, err);
 }

@@ -256,6 +256,8 @@ static int survey(struct swaps *swaps, struct op_error *err)
 		return op_failure(err->code);
 	if (!swaps->count)
 		sched_view_note_none(report, *report->args ? "such swaps" : "swaps");
+	if (!swaps->count && !*report->args)
+		report->note(report, "'sched:summary' keeps none; plain 'sched' keeps each.");
 	return report->set_columns(report, columns, OP_COUNT_OF(columns), err);
 }
 
