@@ -21,6 +21,7 @@ EXTRA_DIST = quickstart .clang-format .clang-tidy
 include libop/local.mk
 include libop/events.mk
 include libdb/local.mk
+include libfleet/local.mk
 include libimage/local.mk
 include libimage/unwind.mk
 include daemon/local.mk

@@ -57,6 +57,7 @@ AC_DEFUN([OP_OPTIONAL], [
 dnl These too are loaded at run time.
 OP_OPTIONAL([JSON_C], [json-c], [json-c >= 0.15], [libjson-c-dev], [import no JSON])
 OP_OPTIONAL([SQLITE], [sqlite], [sqlite3 >= 3.36], [libsqlite3-dev], [import no databases])
+OP_OPTIONAL([CURL], [curl], [libcurl >= 7.62], [libcurl4-openssl-dev], [talk to no fleet])
 
 AC_ARG_WITH([java], [AS_HELP_STRING([--with-java=JDK], [build the JVMTI agent with these headers])],
 	[], [with_java=yes])
@@ -151,5 +152,6 @@ OP_SUMMARY([ROCm tracing], [yes], [nothing])
 OP_SUMMARY([disassembly], [$have_opcodes], [libopcodes and libbfd (package binutils-dev)])
 OP_SUMMARY([JSON import], [$have_JSON_C], [json-c (package libjson-c-dev)])
 OP_SUMMARY([database import], [$have_SQLITE], [SQLite (package libsqlite3-dev)])
+OP_SUMMARY([fleet], [$have_CURL], [libcurl (package libcurl4-openssl-dev)])
 OP_SUMMARY([tests], [$can_test], [Check and Python 3 (packages check and python3)])
 OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

@@ -11,9 +11,10 @@ LAYERS = {
     "libopagent": [],
     "libdb": ["libop"],
     "libimage": ["libop"],
+    "libfleet": ["libop", "libdb"],
     "daemon": ["libop", "libdb", "libimage"],
-    "libpp": ["libop", "libdb", "libimage"],
-    "utils": ["libop", "libdb", "libimage", "daemon", "libpp", "ext/builtin.h"],
+    "libpp": ["libop", "libdb", "libimage", "libfleet"],
+    "utils": ["libop", "libdb", "libimage", "libfleet", "daemon", "libpp", "ext/builtin.h"],
     "ext": [],
     "doc": [],
 }

@@ -1,0 +1,16 @@
+noinst_LIBRARIES += libfleet/libfleet.a
+libfleet_libfleet_a_SOURCES = \
+	libfleet/client.h \
+	libfleet/credentials.c libfleet/credentials.h \
+	libfleet/schema.c libfleet/schema.h \
+	libfleet/wire.c libfleet/wire.h
+libfleet_libfleet_a_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(ZLIB_CFLAGS)
+
+if HAVE_CURL
+libfleet_libfleet_a_SOURCES += libfleet/client.c
+else
+libfleet_libfleet_a_SOURCES += libfleet/client_off.c
+UNBUILT += libfleet/client.c
+endif
+
+FLEET_LIBS = libfleet/libfleet.a $(ZLIB_LIBS)
