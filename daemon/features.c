@@ -24,6 +24,7 @@ static void free_feature(struct opd_feature *feature)
 	op_vec_free(&feature->sources);
 	op_table_free(&feature->sfiles);
 	opd_sites_free(&feature->sites);
+	opd_placed_free(&feature->placed);
 	op_trace_formats_free(&feature->formats);
 	free(feature->ext);
 	free(feature->args);

@@ -5,6 +5,7 @@
 #ifndef DAEMON_FEATURES_H
 #define DAEMON_FEATURES_H
 
+#include "daemon/placed.h"
 #include "daemon/sites.h"
 #include "daemon/stream.h"
 #include "libop/trace_format.h"
@@ -62,6 +63,7 @@ struct opd_feature {
 	size_t ext_size;
 	struct op_table sfiles;
 	struct opd_sites sites;
+	struct opd_placed placed;
 	struct op_trace_formats formats;
 	bool has_adopted; /* an event of the recording being read */
 };

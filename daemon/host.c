@@ -317,6 +317,17 @@ static void widen_window(const struct opd_features *all, uint64_t start, uint64_
 	clock->now = OP_MAX(clock->now, OP_MAX(start, end));
 }
 
+static void pair_clocks(struct opd_host *host, uint64_t time, uint64_t wall)
+{
+	const struct opd_features *all = opd_feature_of(host)->all;
+
+	if (!all->importing)
+		return;
+	time = time ?: 1;
+	widen_window(all, time, time);
+	all->tally->clock.wall_offset = wall - time;
+}
+
 static void append(struct opd_host *host, const char *name, const void *bytes, size_t size)
 {
 	struct opd_feature *feature = opd_feature_of(host);
@@ -502,4 +513,6 @@ const struct opd_host opd_host_functions = {
 	.agent_site = opd_agent_site,
 	.find_tracepoint = find_tracepoint,
 	.each_thread = each_thread,
+	.place_file = opd_host_place_file,
+	.pair_clocks = pair_clocks,
 };

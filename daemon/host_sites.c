@@ -181,6 +181,42 @@ uint32_t opd_feature_hold_stack(struct opd_feature *feature, struct opd_process 
 	return hold_hit(feature, &hit, depth - 1 + is_cut);
 }
 
+int opd_host_place_file(struct opd_host *host, const char *path, uint64_t address, bool is_shift,
+			struct op_error *err)
+{
+	struct opd_feature *feature = opd_feature_of(host);
+
+	return opd_placed_add(&feature->placed, feature->all->tasks->images, path, address,
+			      is_shift, err);
+}
+
+/* Code in none of the files keeps its address, which is all that tells it apart. */
+static uint32_t hold_placed_stack(struct opd_feature *feature, const struct opd_stack *stack)
+{
+	struct opd_images *images = feature->all->tasks->images;
+	struct opd_owner owner =
+		whole_program(opd_images_label(images, stack->app ?: OPDB_UNKNOWN));
+	struct opd_caller frames[OP_MAX_CALLGRAPH + 2];
+	size_t depth = OP_MIN(stack->depth, OP_MAX_CALLGRAPH + 1);
+
+	if (!owner.app || !depth)
+		return hold_program(feature, owner.app, (struct opd_place){ 0 });
+	if (feature->all->tally->settings->separate_cpu)
+		owner.cpu = stack->cpu;
+	for (size_t i = 0; i < depth; i++) {
+		struct opd_place place = opd_placed_code(&feature->placed, stack->addresses[i],
+							 i || !(stack->flags & OPD_STACK_FROM_PC));
+
+		place.image = place.image ?: images->fixed[OPD_IMAGE_UNKNOWN];
+		frames[i] = (struct opd_caller){ place, false };
+	}
+	if (depth < stack->depth || (stack->flags & OPD_STACK_TRUNCATED))
+		frames[depth++] =
+			(struct opd_caller){ { images->fixed[OPD_IMAGE_TRUNCATED], OPDB_CUT_DEPTH },
+					     false };
+	return opd_sites_hold(&feature->sites, &owner, frames[0].place, frames + 1, depth - 1, 0);
+}
+
 uint32_t opd_host_hold_stack(struct opd_host *host, const struct opd_stack *theirs)
 {
 	struct opd_feature *feature = opd_feature_of(host);
@@ -190,6 +226,8 @@ uint32_t opd_host_hold_stack(struct opd_host *host, const struct opd_stack *thei
 	if (opd_feature_check(feature, op_adopt(&stack, sizeof(stack), theirs, "stack",
 						&feature->failure)) != OPD_KEEP)
 		return 0;
+	if (stack.pid == OPD_PLACED_FILES)
+		return hold_placed_stack(feature, &stack);
 	if (stack.app)
 		return hold_program(feature, opd_images_label(all->tasks->images, stack.app),
 				    (struct opd_place){ 0 });
@@ -225,7 +263,10 @@ uint32_t opd_host_hold_data_site(struct opd_host *host, uint32_t pid, uint64_t a
 	struct opd_place place = { 0 };
 	struct opd_image *app = NULL;
 
-	if (is_in_kernel(address)) {
+	if (pid == OPD_PLACED_FILES) {
+		place = opd_placed_data(&feature->placed, address);
+		app = place.image;
+	} else if (is_in_kernel(address)) {
 		place = opd_images_kernel_place(all->tasks->images, address, all->time);
 		if (opd_image_kind(place.image) == OPDB_IMAGE_KERNEL)
 			app = all->tasks->images->fixed[OPD_IMAGE_KERNEL];

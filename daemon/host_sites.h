@@ -10,6 +10,8 @@ uint32_t opd_host_hold_stack(struct opd_host *host, const struct opd_stack *thei
 uint32_t opd_host_hold_named_site(struct opd_host *host, uint32_t caller, const char *image,
 				  const char *symbol);
 uint32_t opd_host_hold_data_site(struct opd_host *host, uint32_t pid, uint64_t address);
+int opd_host_place_file(struct opd_host *host, const char *path, uint64_t address, bool is_shift,
+			struct op_error *err);
 uint32_t opd_host_keep_site(struct opd_host *host, uint32_t site);
 void opd_host_release_site(struct opd_host *host, uint32_t site);
 const char *opd_host_thread_name(struct opd_host *host, uint32_t pid, uint32_t tid);

@@ -128,6 +128,7 @@ static int run_reader(struct opd_collector *collector, const struct op_feature *
 static int import_with(struct opd_collector *collector, const struct op_feature *code,
 		       const struct input *input, struct op_error *err)
 {
+	collector->pipeline.features.file_time = input->time;
 	if (run_reader(collector, code, input->path, err) < 0)
 		return op_fail_within(err, "cannot import %s", input->name);
 	return 0;

@@ -22,6 +22,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/merge.c daemon/merge.h \
 	daemon/multiplex.c daemon/multiplex.h \
 	daemon/pipeline.c daemon/pipeline.h \
+	daemon/placed.c daemon/placed.h \
 	daemon/proc.c daemon/proc.h \
 	daemon/record.c daemon/record.h \
 	daemon/ring.c daemon/ring.h \

@@ -215,6 +215,14 @@ static bool each_thread(struct opd_host *host, void (*visit)(void *arg, uint32_t
 			void *arg)
 {
 	return false;
+static int place_file(struct opd_host *host, const char *path, uint64_t address, bool is_shift,
+		      struct op_error *err)
+{
+	return 0;
+}
+
+static void pair_clocks(struct opd_host *host, uint64_t time, uint64_t wall)
+{
 }
 
 /* Without designators, so that the compiler objects when the host gains a member. */
@@ -249,6 +257,8 @@ static const struct opd_host idle_host = {
 	agent_site,
 	find_tracepoint,
 	each_thread,
+	place_file,
+	pair_clocks,
 };
 
 struct opd_ext_request op_event_request(const struct op_event *event)

@@ -74,6 +74,24 @@ bool op_feature_event(const struct op_feature *feature, void *state, unsigned in
 	return true;
 }
 
+static int adopt_formats(struct op_feature *feature, struct op_error *err)
+{
+	const struct opd_ext_format *const *theirs = feature->handlers.ext_formats;
+
+	for (; theirs && *theirs; theirs++) {
+		struct opd_ext_format format;
+
+		if (adopt(&format, *theirs, "format", err) < 0)
+			return op_failure(err->code);
+		if (!format.name || !format.write)
+			return op_fail(err, EINVAL, "one of its formats has no name or no handler");
+		format.description = format.description ?: "";
+		if (op_vec_push(&feature->formats, format) < 0)
+			return op_nomem(err);
+	}
+	return 0;
+}
+
 static int adopt_tables(struct op_feature *feature, const struct opd_ext_options *theirs,
 			struct op_error *err)
 {
@@ -106,7 +124,7 @@ static int adopt_tables(struct op_feature *feature, const struct opd_ext_options
 		if (op_vec_push(&feature->views, view) < 0)
 			return op_nomem(err);
 	}
-	return 0;
+	return adopt_formats(feature, err);
 }
 
 static void drop_feature(struct op_feature **feature)
@@ -116,6 +134,7 @@ static void drop_feature(struct op_feature **feature)
 	if ((*feature)->library)
 		dlclose((*feature)->library);
 	op_vec_free(&(*feature)->views);
+	op_vec_free(&(*feature)->formats);
 	free(*feature);
 }
 

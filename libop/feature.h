@@ -19,6 +19,7 @@ struct op_feature {
 	struct opd_ext_import_handlers import;
 	struct opd_ext_agent_handlers agent;
 	OP_VEC(struct opd_ext_view) views;
+	OP_VEC(struct opd_ext_format) formats;
 	void *library; /* NULL if built in */
 };
 

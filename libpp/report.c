@@ -11,19 +11,23 @@
 
 /* A format writes either profiles or stacks. Only the shape that it takes is built. */
 static const struct format {
-	const char *name;
+	const char *name, *description;
 	int (*profile)(const struct pp_writer *writer, struct pp_profile *profile);
 	int (*stacks)(const struct pp_writer *writer, const struct pp_stacks *stacks);
 	int (*view)(const struct pp_writer *writer, struct pp_view *view);
 	int (*tree)(const struct pp_writer *writer, const struct pp_tree *tree);
 	double tree_threshold; /* unless one is given */
 	bool is_for_people;
+	const struct opd_ext_format *foreign; /* a feature's, which reads for itself */
+	const char *args;
 } formats[] = {
-	{ "text", .profile = pp_text_profile, .view = pp_text_view, .tree = pp_text_tree,
-	  .tree_threshold = TEXT_TREE_THRESHOLD, .is_for_people = true },
-	{ "json", .profile = pp_json_profile, .view = pp_json_view, .tree = pp_json_tree },
-	{ "csv", .profile = pp_csv_profile, .view = pp_csv_view, .tree = pp_csv_tree },
-	{ "folded", .stacks = pp_folded_stacks },
+	{ "text", "Tables for people", .profile = pp_text_profile, .view = pp_text_view,
+	  .tree = pp_text_tree, .tree_threshold = TEXT_TREE_THRESHOLD, .is_for_people = true },
+	{ "json", "For programs", .profile = pp_json_profile, .view = pp_json_view,
+	  .tree = pp_json_tree },
+	{ "csv", "For spreadsheets", .profile = pp_csv_profile, .view = pp_csv_view,
+	  .tree = pp_csv_tree },
+	{ "folded", "Stacks for a flame graph", .stacks = pp_folded_stacks },
 };
 
 struct report {
@@ -53,13 +57,64 @@ static void drop_report(struct report *report)
 	pp_selection_free(&report->selection);
 }
 
-static int choose_format(const char *name, struct op_error *err)
+static int choose_foreign(struct format *chosen, const struct op_features *features,
+			  const char *word, struct op_error *err)
 {
-	const char *names[OP_COUNT_OF(formats) + 1] = { 0 };
+	const char *end = strchrnul(word, ':');
+	OP_AUTO_FREE char *name = strndup(word, (size_t)(end - word));
+	OP_AUTO_FREE OP_VEC(const char *) names = { 0 };
+	bool failed = !name;
 
 	for (size_t i = 0; i < OP_COUNT_OF(formats); i++)
-		names[i] = formats[i].name;
-	return name ? pp_choose("--format", name, names, err) : 0;
+		failed |= op_vec_push(&names, formats[i].name) < 0;
+	op_vec_each(feature, &features->loaded)
+		op_vec_each(format, &(*feature)->formats) {
+			failed |= op_vec_push(&names, format->name) < 0;
+			if (name && !chosen->foreign && strcasecmp(name, format->name) == 0)
+				*chosen = (struct format){ format->name, .foreign = format,
+							   .args = *end ? end + 1 : end };
+		}
+	if (failed || op_vec_push(&names, NULL) < 0)
+		return op_nomem(err);
+	if (pp_choose("--format", name, names.at, err) < 0)
+		return op_failure(err->code);
+	if (!chosen->foreign || (*chosen->args && !chosen->foreign->arguments))
+		return op_fail(err, EINVAL, "format %s takes no arguments; leave out '%s'", name,
+			       end);
+	return 0;
+}
+
+/* Plug-ins are loaded only for a name that is not one of ours. */
+static int choose_format(struct format *chosen, const char *word, struct op_features *features,
+			 const struct op_log *log, struct op_error *err)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(formats); i++) {
+		if (!word || strcasecmp(word, formats[i].name) == 0) {
+			*chosen = formats[i];
+			return 0;
+		}
+	}
+	op_features_load_all(features, log);
+	return choose_foreign(chosen, features, word, err);
+}
+
+static int list_formats(struct op_features *features, const char *path, FILE *out,
+			const struct op_log *log, struct op_error *err)
+{
+	struct pp_output output;
+
+	if (pp_output_open(&output, path, out, err) < 0)
+		return op_failure(err->code);
+	op_features_load_all(features, log);
+	fputs("Formats:\n", output.stream);
+	for (size_t i = 0; i < OP_COUNT_OF(formats); i++)
+		pp_list_format(output.stream,
+			       &(struct opd_ext_format){ .name = formats[i].name,
+							 .description = formats[i].description });
+	op_vec_each(feature, &features->loaded)
+		op_vec_each(format, &(*feature)->formats)
+			pp_list_format(output.stream, format);
+	return pp_output_close(&output, 0, err);
 }
 
 static bool is_tree(const struct pp_options *options)
@@ -83,6 +138,7 @@ enum shape {
 	STACKS = 1 << 2,
 	TREE = 1 << 3,
 	VIEW = 1 << 4,
+	FOREIGN = 1 << 5,
 };
 
 /* The first option given that means nothing in a report of that shape, or NULL. */
@@ -94,7 +150,7 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		bool given;
 		unsigned int shapes;
 	} uses[] = {
-		{ "--callgraph", options->callgraph, SYMBOLS | STACKS },
+		{ "--callgraph", options->callgraph, SYMBOLS | STACKS | FOREIGN },
 		{ "--details", options->details, SYMBOLS | VIEW },
 		{ "--debug-info", options->debug_info, SYMBOLS | TREE | VIEW },
 		{ "--inlines", options->inlines, named },
@@ -121,6 +177,8 @@ static enum shape shape_of(const struct pp_options *options, const struct format
 {
 	if (options->view)
 		return is_tree(options) ? TREE : VIEW;
+	if (format->foreign)
+		return FOREIGN;
 	if (format->stacks)
 		return STACKS;
 	return options->by_symbol ? SYMBOLS : IMAGES;
@@ -148,7 +206,7 @@ static int check_options(const struct pp_options *options, const struct format *
 		return 0;
 	if (shape == IMAGES)
 		return op_fail(err, EINVAL, "%s applies to symbols; add -l", idle);
-	if (shape == STACKS)
+	if (shape & (STACKS | FOREIGN))
 		return op_fail(err, EINVAL, "%s does not apply to the %s format; leave it out",
 			       idle, format->name);
 	return op_fail(err, EINVAL, "%s does not apply to %s; leave it out", idle,
@@ -161,7 +219,7 @@ static int refine_selection(struct report *report, const struct op_log *log, str
 	const struct pp_options *options = report->options;
 	struct pp_selection *selection = &report->selection;
 	const enum shape shape = shape_of(options, report->format);
-	const bool is_view = shape == VIEW;
+	const bool is_view = shape & (VIEW | FOREIGN);
 
 	/* Stacks are of one event, and have a notice of their own. */
 	if (shape & (STACKS | TREE))
@@ -232,6 +290,8 @@ static int aggregate(struct report *report, struct op_features *features, const 
 		return grow_tree(report, log, err);
 	case VIEW:
 		return run_view(report, features, log, err);
+	case FOREIGN:
+		return 0;
 	case STACKS:
 		if (pp_stacks_build(&report->stacks, selection, true, err) < 0)
 			return op_failure(err->code);
@@ -244,6 +304,24 @@ static int aggregate(struct report *report, struct op_features *features, const 
 			pp_cuts_warn(&report->profile.paths.cuts, log);
 		return pp_ratios_find(&report->ratios, &report->profile, err);
 	}
+}
+
+static int write_foreign(struct report *report, FILE *out, const struct op_log *log,
+			 struct op_error *err)
+{
+	const struct format *format = report->format;
+
+	if ((format->foreign->flags & OPD_FORMAT_BINARY) && isatty(fileno(out)))
+		return op_fail(err, EINVAL,
+			       "the %s format is not for a terminal; name a file with -o",
+			       format->name);
+	if (pp_view_export(&report->view, &report->selection, format->foreign, format->args, out,
+			   err) < 0)
+		return op_failure(err->code);
+	pp_filter_tell_misses(&report->filter, log);
+	op_vec_each(note, &report->view.notes)
+		op_notice(log, "%s", *note);
+	return 0;
 }
 
 static int write_out(struct report *report, FILE *out, const struct op_log *log,
@@ -262,6 +340,8 @@ static int write_out(struct report *report, FILE *out, const struct op_log *log,
 		rc = report->format->tree(&writer, &report->tree);
 	else if (report->options->view)
 		rc = report->format->view(&writer, &report->view);
+	else if (report->format->foreign)
+		rc = write_foreign(report, output.stream, log, err);
 	else if (report->format->stacks)
 		rc = report->format->stacks(&writer, &report->stacks);
 	else
@@ -287,11 +367,16 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 	      const struct op_log *log, struct op_error *err)
 {
 	OP_AUTO(drop_report) struct report report = { .options = options };
-	int rc = choose_format(options->format, err);
+	struct format format = { 0 };
+
+	if (options->format && strcmp(options->format, PP_HELP_VIEW) == 0)
+		return list_formats(features, options->output, out, log, err);
+
+	int rc = choose_format(&format, options->format, features, log, err);
 
 	if (rc < 0)
 		return rc;
-	report.format = &formats[rc];
+	report.format = &format;
 	if (options->view && strcmp(options->view, PP_HELP_VIEW) == 0)
 		return list_views(&report, features, out, log, err);
 	if (check_options(options, report.format, err) < 0)

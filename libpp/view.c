@@ -55,6 +55,7 @@ static int show_count(void *arg, const struct opdb_count *count)
 		.samples = count->samples,
 		.weight = count->weight,
 		.site = site,
+		.cpu = opdb_context(catalog, count->context)->cpu,
 	};
 
 	return host->visit(host->arg, &shown);
@@ -248,6 +249,24 @@ static const char *demangle(struct opd_report *report, const char *text)
 	return plain != text && keep_text(host->view, &plain) ? plain : text;
 }
 
+/* The clocks are paired anew at each sync. The selected one that ended nearest to @time decides. */
+static uint64_t wall_time(struct opd_report *report, uint64_t time)
+{
+	const struct pp_selection *selection = host_of(report)->selection;
+	uint64_t nearest = UINT64_MAX, wall = 0;
+
+	for (size_t i = 0; i < selection->reader->commits.count; i++) {
+		const struct opdb_window *window = &selection->reader->commits.at[i].window;
+		const uint64_t distance = OP_MAX(window->end, time) - OP_MIN(window->end, time);
+
+		if (selection->commits[i] && distance < nearest) {
+			nearest = distance;
+			wall = window->wall_end - window->end + time;
+		}
+	}
+	return wall;
+}
+
 static int take_row(void *arg, const union opd_value *values)
 {
 	struct pp_view_host *host = arg;
@@ -344,8 +363,7 @@ static int check_filters(const struct pp_view_host *host, struct op_error *err)
 	return 0;
 }
 
-int pp_view_build(struct pp_view *view, struct pp_selection *selection,
-		  struct op_features *features, const struct op_log *log, struct op_error *err)
+static int open_host(struct pp_view *view, struct pp_selection *selection, struct op_error *err)
 {
 	struct pp_view_host *host = malloc(sizeof(*host));
 
@@ -365,13 +383,36 @@ int pp_view_build(struct pp_view *view, struct pp_selection *selection,
 			    .has = has,
 			    .note = note,
 			    .demangle = demangle,
-			    .stream_rows = stream_rows },
+			    .stream_rows = stream_rows,
+			    .wall_time = wall_time },
 		.view = view,
 		.selection = selection,
 	};
-	if (run(host, features, log, err) < 0 || check_filters(host, err) < 0)
+	return 0;
+}
+
+int pp_view_build(struct pp_view *view, struct pp_selection *selection,
+		  struct op_features *features, const struct op_log *log, struct op_error *err)
+{
+	if (open_host(view, selection, err) < 0)
+		return op_failure(err->code);
+	if (run(view->host, features, log, err) < 0 || check_filters(view->host, err) < 0)
 		return op_failure(err->code);
 	return pp_view_sort(view, err);
+}
+
+int pp_view_export(struct pp_view *view, struct pp_selection *selection,
+		   const struct opd_ext_format *format, const char *args, FILE *out,
+		   struct op_error *err)
+{
+	if (open_host(view, selection, err) < 0)
+		return op_failure(err->code);
+	view->name = format->name;
+	view->host->report.args = args;
+	op_set_error(err, EINVAL, "it failed without saying why");
+	if (format->write(&view->host->report, out, err) < 0)
+		return op_fail_within(err, "format %s", format->name);
+	return view->host->lost_note ? op_nomem(err) : 0;
 }
 
 void pp_view_free(struct pp_view *view)

@@ -47,6 +47,10 @@ struct pp_view {
  */
 int pp_view_build(struct pp_view *view, struct pp_selection *selection,
 		  struct op_features *features, const struct op_log *log, struct op_error *err);
+/* Has a feature's format write the selection. All that the view then holds is its notes. */
+int pp_view_export(struct pp_view *view, struct pp_selection *selection,
+		   const struct opd_ext_format *format, const char *args, FILE *out,
+		   struct op_error *err);
 void pp_view_free(struct pp_view *view);
 
 /* Puts the rows in the order of --sort and --reverse-sort. */
@@ -67,6 +71,8 @@ bool pp_has_value(enum opd_type type, union opd_value value);
 #define PP_NUMBER_TEXT 48
 const char *pp_format_number(char text[PP_NUMBER_TEXT], const struct opd_field *column,
 			     union opd_value value);
+
+void pp_list_format(FILE *out, const struct opd_ext_format *format);
 
 /* These two look at the features that are loaded. */
 void pp_list_views(FILE *out, const struct op_features *features,

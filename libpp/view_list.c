@@ -1,4 +1,4 @@
-/* Which views there are. */
+/* Which views and formats there are. */
 #include <opscope/text.h>
 
 #include "libpp/tree.h"
@@ -19,16 +19,27 @@ static void put_view(FILE *out, const char *prefix, const char *name, const char
 	fputc('\n', out);
 }
 
+static void put_arguments(FILE *out, const char *option, const char *name, const char *arguments)
+{
+	if (!arguments)
+		return;
+	fprintf(out, "  %*s %s=", NAME_WIDTH, "", option);
+	op_put_printable(out, name);
+	fputc(':', out);
+	op_put_printable(out, arguments);
+	fputc('\n', out);
+}
+
 static void put_feature_view(FILE *out, const struct opd_ext_view *view)
 {
 	put_view(out, "", view->name, view->description);
-	if (!view->arguments)
-		return;
-	fprintf(out, "  %*s --view=", NAME_WIDTH, "");
-	op_put_printable(out, view->name);
-	fputc(':', out);
-	op_put_printable(out, view->arguments);
-	fputc('\n', out);
+	put_arguments(out, "--view", view->name, view->arguments);
+}
+
+void pp_list_format(FILE *out, const struct opd_ext_format *format)
+{
+	put_view(out, "", format->name, format->description);
+	put_arguments(out, "--format", format->name, format->arguments);
 }
 
 /* Releases of a feature may give one name several tables. */

@@ -155,6 +155,9 @@ enum {
 		2, /* the first address is that of an instruction, not one after a call */
 };
 
+/* As the pid for hold_stack and hold_data_site: the addresses lie in the files of place_file. */
+#define OPD_PLACED_FILES UINT32_MAX
+
 /* A call stack that the feature has come by itself, as from an agent in the program. */
 struct opd_stack {
 	size_t size;
@@ -162,7 +165,10 @@ struct opd_stack {
 	uint64_t time;		   /* 0 for that of the record being handled */
 	const uint64_t *addresses; /* return addresses, innermost first */
 	size_t depth;		   /* with 0, the site is the process alone */
-	/* If set, the program's name. No process is then looked for, and no address is placed. */
+	/*
+	 * If set, the program's name. No process is then looked for, and no address is placed
+	 * unless the pid is OPD_PLACED_FILES.
+	 */
 	const char *app;
 	uint32_t flags; /* OPD_STACK_* */
 	uint32_t cpu;
@@ -443,6 +449,17 @@ struct opd_host {
 	 */
 	bool (*each_thread)(struct opd_host *host,
 			    void (*visit)(void *arg, uint32_t pid, uint32_t tid), void *arg);
+
+	/*
+	 * For addresses that belong to no process here: see OPD_PLACED_FILES. Says that the ELF
+	 * file
+	 * @path was loaded with its lowest page at @address or, if @is_shift, that much above where
+	 * it was linked. Fails if it overlaps another.
+	 */
+	int (*place_file)(struct opd_host *host, const char *path, uint64_t address, bool is_shift,
+			  struct op_error *err);
+	/* For an importer: @time of the file being read was @wall, in nanoseconds since 1970. */
+	void (*pair_clocks)(struct opd_host *host, uint64_t time, uint64_t wall);
 };
 
 /* ---- Reports, as a view sees them ---- */
@@ -454,6 +471,7 @@ struct opd_report_count {
 	uint64_t offset;
 	uint64_t samples, weight;
 	uint64_t site; /* its code and callers, for describe() */
+	uint64_t cpu;  /* UINT32_MAX unless CPUs were kept apart */
 };
 
 /* How finely the user wants code told apart. */
@@ -499,7 +517,7 @@ struct opd_report {
 	int (*add_row)(struct opd_report *report, const union opd_value *values,
 		       struct op_error *err);
 
-	const char *args; /* what follows "NAME:" in --view, or "" */
+	const char *args; /* what follows "NAME:" in --view or --format, or "" */
 	uint64_t grain;	  /* enum opd_grain */
 	/* From a visitor too. Set @frame->size first. Site 0 has "" for its app and image. */
 	int (*describe)(struct opd_report *report, uint64_t site, struct opd_frame *frame,
@@ -519,6 +537,8 @@ struct opd_report {
 	int (*stream_rows)(struct opd_report *report, size_t nr_rows,
 			   int (*produce)(void *arg, struct op_error *err),
 			   void (*release)(void *arg), void *arg, struct op_error *err);
+	/* What the wall clock read at @time, in nanoseconds since 1970. 0 if it is not known. */
+	uint64_t (*wall_time)(struct opd_report *report, uint64_t time);
 };
 
 /* In a column of numbers, a cell that has none: "-" in text, null in JSON, empty in CSV. */
@@ -653,6 +673,24 @@ struct opd_ext_view {
 	const char *arguments;
 };
 
+enum {
+	OPD_FORMAT_BINARY = 1, /* it is not for a terminal */
+};
+
+/* A kind of output, for opreport --format=NAME. It runs without ext_init. */
+struct opd_ext_format {
+	size_t size;
+	const char *name;
+	const char *description;
+	/*
+	 * Reads as a view does, but makes no table; its notes go to standard error. opreport checks
+	 * @out for errors, and keeps no file of a format that fails.
+	 */
+	int (*write)(struct opd_report *report, FILE *out, struct op_error *err);
+	const char *arguments; /* as for a view */
+	uint64_t flags;	       /* OPD_FORMAT_* */
+};
+
 struct opd_ext_handlers {
 	size_t size;
 	/*
@@ -680,6 +718,8 @@ struct opd_ext_handlers {
 	 * requests would be wrong on any machine. @host records nothing.
 	 */
 	int (*ext_check)(struct opd_host *host, const char *args, struct op_error *err);
+
+	const struct opd_ext_format *const *ext_formats; /* ends with NULL */
 };
 
 struct opd_ext_options {
