@@ -8,12 +8,10 @@
 
 #define MAX_FILES 256
 
-static void close_file(struct opd_placed_file *file)
+static void drop_file(struct opd_placed_file *file)
 {
 	if (file->image)
 		opd_image_release(file->image);
-	opimg_close(file->elf);
-	op_close(&file->fd);
 }
 
 static bool covers(const struct opd_placed_file *file, uint64_t address)
@@ -37,16 +35,14 @@ static const struct opd_placed_file *find(const struct opd_placed *placed, uint6
 static int open_file(struct opd_placed_file *file, struct opd_images *images, const char *path,
 		     struct op_error *err)
 {
+	OP_AUTO_FD int fd = op_open_regular(AT_FDCWD, path, 0);
 	char real[PATH_MAX];
 
-	file->fd = op_open_regular(AT_FDCWD, path, 0);
-	if (file->fd == -EINVAL)
+	if (fd == -EINVAL)
 		return op_fail(err, EINVAL, "%s is not a regular file", path);
-	if (file->fd < 0 || !realpath(path, real))
+	if (fd < 0 || !realpath(path, real))
 		return op_fail_errno(err, "cannot read %s", path);
-	if (opimg_open(&file->elf, file->fd, err) < 0)
-		return op_fail_within(err, "cannot read %s", path);
-	if (!opimg_layout(file->elf, &file->layout))
+	if (!opimg_layout_read(&file->layout, fd))
 		return op_fail(err, ENOEXEC, "%s is no linked ELF file", path);
 
 	struct opd_image *image = opd_images_recorded(images, OPDB_IMAGE_FILE, real);
@@ -54,7 +50,7 @@ static int open_file(struct opd_placed_file *file, struct opd_images *images, co
 	if (!image)
 		return op_nomem(err);
 	file->image = opd_image_hold(image);
-	if (!image->is_here && !opd_image_adopt_file(image, real, file->fd))
+	if (!image->is_here && !opd_image_adopt_file(image, real, fd))
 		return op_fail_errno(err, "cannot read %s", path);
 	image->was_sought = image->is_here = true;
 	return 0;
@@ -63,7 +59,7 @@ static int open_file(struct opd_placed_file *file, struct opd_images *images, co
 int opd_placed_add(struct opd_placed *placed, struct opd_images *images, const char *path,
 		   uint64_t address, bool is_shift, struct op_error *err)
 {
-	OP_AUTO(close_file) struct opd_placed_file file = { .fd = -1 };
+	OP_AUTO(drop_file) struct opd_placed_file file = { 0 };
 
 	if (placed->files.count == MAX_FILES)
 		return op_fail(err, E2BIG, "at most %d binaries can be given", MAX_FILES);
@@ -77,14 +73,14 @@ int opd_placed_add(struct opd_placed *placed, struct opd_images *images, const c
 				       path, start_of(&file), other->image->path);
 	if (op_vec_push(&placed->files, file) < 0)
 		return op_nomem(err);
-	file = (struct opd_placed_file){ .fd = -1 };
+	file = (struct opd_placed_file){ 0 };
 	return 0;
 }
 
 void opd_placed_free(struct opd_placed *placed)
 {
 	op_vec_each(file, &placed->files)
-		close_file(file);
+		drop_file(file);
 	op_vec_free(&placed->files);
 }
 
@@ -94,8 +90,9 @@ struct opd_place opd_placed_code(const struct opd_placed *placed, uint64_t addre
 	const struct opd_placed_file *file = find(placed, address - back);
 	uint64_t offset;
 
-	if (file && opimg_offset(file->elf,
-				 (address & ~file->layout.mode_bits) - back - file->shift, &offset))
+	if (file &&
+	    opimg_layout_offset(&file->layout,
+				(address & ~file->layout.mode_bits) - back - file->shift, &offset))
 		return (struct opd_place){ file->image, offset };
 	return (struct opd_place){ NULL, address - back };
 }

@@ -3,12 +3,10 @@
 #define DAEMON_PLACED_H
 
 #include "daemon/images.h"
-#include "libimage/image.h"
+#include "libimage/layout.h"
 
 struct opd_placed_file {
 	struct opd_image *image; /* held */
-	int fd;
-	struct opimg *elf;
 	struct opimg_layout layout;
 	uint64_t shift; /* added to the addresses that it was linked at */
 };

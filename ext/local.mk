@@ -4,3 +4,4 @@ include ext/ibs/local.mk
 include ext/gpu/local.mk
 include ext/sched/local.mk
 include ext/mem/local.mk
+include ext/spproto/local.mk

@@ -84,33 +84,6 @@ bool opimg_address(const struct opimg *image, uint64_t offset, uint64_t *address
 	return false;
 }
 
-bool opimg_offset(const struct opimg *image, uint64_t address, uint64_t *offset)
-{
-	const struct opimg_extent rest = opimg_extent_from(image, address);
-
-	*offset = rest.offset;
-	return rest.size;
-}
-
-bool opimg_layout(const struct opimg *image, struct opimg_layout *layout)
-{
-	const uint64_t smallest_page = 4096;
-
-	*layout = (struct opimg_layout){ .start = UINT64_MAX,
-					 .code_origin = image->code.address - image->code.offset,
-					 .mode_bits = image->machine == EM_ARM };
-	op_vec_each(segment, &image->segments) {
-		layout->start = OP_MIN(layout->start, segment->address & -smallest_page);
-		layout->end = OP_MAX(layout->end, segment->address + segment->size);
-	}
-	/* The segments' sizes are those in the file, without .bss. */
-	op_vec_each(section, &image->sections)
-		if ((section->header.sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC)
-			layout->end = OP_MAX(layout->end,
-					     section->header.sh_addr + section->header.sh_size);
-	return layout->start < layout->end;
-}
-
 const char *opimg_debug_link(const struct opimg *image)
 {
 	return image->debug_link;

@@ -38,19 +38,6 @@ int opimg_identify(const struct opimg *image, struct opimg_identity *identity,
 /* The address that a file offset was linked at. False if no segment holds it. */
 bool opimg_address(const struct opimg *image, uint64_t offset, uint64_t *address);
 
-/* The reverse. */
-bool opimg_offset(const struct opimg *image, uint64_t address, uint64_t *offset);
-
-/* Addresses, as linked. */
-struct opimg_layout {
-	uint64_t start, end;  /* of all that is loaded, from the start of a page */
-	uint64_t code_origin; /* where the mapping of its code would have offset 0 */
-	uint64_t mode_bits;   /* those of a return address that choose an instruction set */
-};
-
-/* False if it has nothing to load. */
-bool opimg_layout(const struct opimg *image, struct opimg_layout *layout);
-
 /* The file name in its debug link, without a slash, or "". */
 const char *opimg_debug_link(const struct opimg *image);
 

@@ -11,6 +11,7 @@ libimage_libimage_a_SOURCES = \
 	libimage/golang.c \
 	libimage/identity.c \
 	libimage/image.h \
+	libimage/layout.c libimage/layout.h \
 	libimage/lookup.c \
 	libimage/machine.c libimage/machine.h \
 	libimage/plt.c \

@@ -215,6 +215,8 @@ static bool each_thread(struct opd_host *host, void (*visit)(void *arg, uint32_t
 			void *arg)
 {
 	return false;
+}
+
 static int place_file(struct opd_host *host, const char *path, uint64_t address, bool is_shift,
 		      struct op_error *err)
 {

@@ -18,6 +18,8 @@ LAYERS = {
     "ext": [],
     "doc": [],
 }
+# Features that fill the tables of others.
+BORROWED = {"spproto": ["ext/sched/tables.h", "ext/mem/tables.h"]}
 INSTALLED = "libop/include"
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)', re.M)
 
@@ -28,7 +30,7 @@ def allowed(source):
     if source.is_relative_to(INSTALLED):
         return [INSTALLED]
     if top == "ext" and len(source.parts) > 2:
-        return [INSTALLED, f"ext/{source.parts[1]}"]
+        return [INSTALLED, f"ext/{source.parts[1]}", *BORROWED.get(source.parts[1], [])]
     return [INSTALLED, top, *LAYERS[top]] if top in LAYERS else None
 
 

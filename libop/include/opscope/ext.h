@@ -452,9 +452,8 @@ struct opd_host {
 
 	/*
 	 * For addresses that belong to no process here: see OPD_PLACED_FILES. Says that the ELF
-	 * file
-	 * @path was loaded with its lowest page at @address or, if @is_shift, that much above where
-	 * it was linked. Fails if it overlaps another.
+	 * file at @path was loaded with its lowest page at @address or, if @is_shift, that much
+	 * above where it was linked. Fails if it overlaps another.
 	 */
 	int (*place_file)(struct opd_host *host, const char *path, uint64_t address, bool is_shift,
 			  struct op_error *err);
