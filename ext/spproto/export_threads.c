@@ -34,6 +34,7 @@ struct threads {
 	struct op_table threads, processes;
 	OP_VEC(struct swap) swaps;
 	uint64_t start; /* the earliest time but 0 */
+	uint64_t end;
 	uint64_t nr_cut;
 };
 
@@ -71,6 +72,7 @@ static int take_thread(void *arg, const union opd_value *row)
 	process->born = process->name ? OP_MIN(process->born, found.born) : found.born;
 	process->name = found.process;
 	meet_time(threads, found.born ?: row[5].u);
+	threads->end = OP_MAX(threads->end, row[5].u);
 	return 0;
 }
 
@@ -155,6 +157,14 @@ static void send_swaps(struct threads *threads)
 				  &(struct swap){ .end = swap->start, .cpu = swap->cpu });
 		send_swap(threads->writer, swap);
 	}
+
+	/* Waits that are still open last until the last event. */
+	const size_t count = threads->swaps.count;
+
+	if (count && threads->end > threads->swaps.at[count - 1].end)
+		send_swap(threads->writer,
+			  &(struct swap){ .end = threads->end,
+					  .cpu = threads->swaps.at[count - 1].cpu });
 }
 
 int sp_export_threads(struct sp_writer *writer)
