@@ -362,8 +362,13 @@ static const struct opd_ext_sfile_handlers sfile = {
 	sizeof(sfile), probe_create, probe_dup, probe_close, probe_sync, probe_get, probe_event,
 };
 static const struct opd_ext_trans_handlers trans = {
-	sizeof(trans),	  probe_decode,	   probe_sample, probe_observe,
-	probe_task_start, probe_task_exit, probe_tick,
+	.size = sizeof(trans),
+	.decode = probe_decode,
+	.sample = probe_sample,
+	.observe = probe_observe,
+	.task_start = probe_task_start,
+	.task_exit = probe_task_exit,
+	.tick = probe_tick,
 };
 static const struct opd_ext_import_handlers import = { .size = sizeof(import),
 						       .recognise = probe_recognise,
