@@ -36,6 +36,7 @@ OP_REQUIRE_LIB([IBERTY], [libiberty/demangle.h], [iberty], [cplus_demangle], [li
 AS_IF([test -n "$missing"],
 	[AC_MSG_ERROR([libraries are missing; on Debian and Ubuntu they are in:$missing])])
 AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([expm1], [m])
 
 dnl Only its header is needed here: the library is loaded at run time.
 AC_ARG_WITH([debuginfod], [AS_HELP_STRING([--without-debuginfod], [never fetch debug files])])

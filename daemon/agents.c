@@ -33,6 +33,7 @@ struct opd_link {
 	struct opd_agent_keys keys;
 	uint64_t asked_at;	 /* the head when it was last told to send its keys again */
 	uint64_t unreported_gap; /* the feature is told once we have read this far */
+	uint64_t last_gap;	 /* and again here, if more was lost meanwhile */
 	bool has_gap;
 };
 
@@ -63,7 +64,8 @@ static void tell_of_gap(struct opd_link *link)
 {
 	const struct opd_feature *feature = link->feature;
 
-	link->has_gap = false;
+	link->has_gap = link->has_gap && (int64_t)(link->last_gap - link->ring.tail) > 0;
+	link->unreported_gap = link->last_gap;
 	if (feature->code->agent.gap && !feature->has_failed)
 		feature->code->agent.gap(feature->state, &link->agent);
 }
@@ -73,6 +75,8 @@ static void look(struct opd_link *link)
 	const uint64_t dropped = opd_agent_ring_look(&link->ring);
 
 	lose(link, OPDB_LOST_AGENT, dropped);
+	if (dropped)
+		link->last_gap = link->ring.limit;
 	if (dropped && !link->has_gap) {
 		link->has_gap = true;
 		link->unreported_gap = link->ring.limit;

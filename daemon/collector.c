@@ -145,6 +145,7 @@ static int open_live(struct opd_collector *collector, struct op_error *err)
 	collector->target.list_children = list_children;
 	collector->target.arg = collector;
 	op_facts_read(&features->facts);
+	features->is_daemon = collector->config.is_daemon;
 	features->sampling = &collector->sampling;
 	if (opd_tally_facts(&collector->pipeline.tally, &features->facts) < 0)
 		return op_nomem(err);

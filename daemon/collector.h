@@ -20,6 +20,7 @@ struct opd_config {
 	unsigned int default_hz; /* for an event without a count */
 	bool from_exec;		 /* settings->pid waits to exec; sampling begins when it does */
 	bool offline;		 /* open no events: the data will come from files */
+	bool is_daemon;		 /* it outlasts what it profiles */
 
 	/* For imports; all optional. */
 	const char *root, *image_path; /* where else to look for a recording's binaries */

@@ -111,6 +111,7 @@ static uint32_t stored_flags(const struct opd_feature *feature, unsigned int num
 	       (flags & OPD_EVENT_NO_USER ? 0U : OPDB_EVENT_USER) |
 	       (flags & OPD_EVENT_RATE ? OPDB_EVENT_RATE : 0) |
 	       (flags & OPD_EVENT_DETAIL ? OPDB_EVENT_DETAIL : 0) |
+	       (flags & OPD_EVENT_NET ? OPDB_EVENT_NET : 0) |
 	       (flags & OPD_EVENT_MEAN ? OPDB_EVENT_MEAN : 0);
 }
 

@@ -76,6 +76,7 @@ struct opd_features {
 
 	struct opd_sampling *sampling;		 /* NULL if the data comes from files */
 	const struct opd_perf_header *recording; /* while a perf.data is being read */
+	bool is_daemon;
 	struct op_facts facts;
 	OP_VEC(struct opd_feature *) loaded;
 	OP_VEC(struct opd_feature *) observers; /* those running that have an observe handler */

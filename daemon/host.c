@@ -242,7 +242,11 @@ static bool each_thread(struct opd_host *host, void (*visit)(void *arg, uint32_t
 
 static const char *fact(struct opd_host *host, const char *key)
 {
-	return op_facts_get(&opd_feature_of(host)->all->facts, key);
+	const struct opd_features *all = opd_feature_of(host)->all;
+
+	if (strcmp(key, "daemon") == 0)
+		return all->is_daemon ? "yes" : NULL;
+	return op_facts_get(&all->facts, key);
 }
 
 static const struct opd_ext_request *request(struct opd_host *host, size_t index)

@@ -222,14 +222,35 @@ static void look(struct opa_link *link)
 	join(link, own->next_look ? LATER_PATIENCE : FIRST_PATIENCE);
 }
 
-/* False while libc has yet to set up the environment. */
+#if defined(__GLIBC__) && (defined(__x86_64__) || defined(__aarch64__))
+extern void *const first_stack __asm__("__libc_stack_end");
+
+/* For calls that come before libc's constructor. The kernel left argc, argv and envp there. */
+static char *const *first_environment(void)
+{
+	const uintptr_t *argc = first_stack;
+
+	return (char *const *)(argc + 1 + *argc + 1);
+}
+#else
+static char *const *first_environment(void)
+{
+	return NULL;
+}
+#endif
+
+/* False while the environment cannot be had. */
 static bool read_address(struct opa_link *link)
 {
-	const char *address = getauxval(AT_SECURE) ? NULL : getenv(OPA_VARIABLE);
+	char *const *variables = environ ?: first_environment();
+	const char *address = NULL;
 
+	for (char *const *at = getauxval(AT_SECURE) ? NULL : variables; at && *at && !address; at++)
+		if (strncmp(*at, OPA_VARIABLE "=", sizeof(OPA_VARIABLE)) == 0)
+			address = *at + sizeof(OPA_VARIABLE);
 	if (address && strlen(address) < sizeof(link->address))
 		memcpy(link->address, address, strlen(address) + 1);
-	return environ;
+	return variables;
 }
 
 static struct opa_own *make_own(struct opa_link *link)

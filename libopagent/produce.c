@@ -5,10 +5,16 @@
 
 #include "libopagent/link.h"
 
+#if defined(__x86_64__) && __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#define HAS_PLAIN_EXCHANGE
+#endif
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define NAP (OP_MSEC / 5)
+#define PREFETCH_DISTANCE 1024
 #define MAX_STALL (2 * OP_SEC)
 #define MAX_TEXT (OPA_MAX_BODY - sizeof(uint64_t) - 1)
 
@@ -44,8 +50,26 @@ static bool wait_for_room(struct opa_link *link, uint32_t round, uint64_t tail)
 	return __atomic_load_n(&control->tail, __ATOMIC_ACQUIRE) != tail && opa_peek(link) == round;
 }
 
+/* With one thread the only rival is a signal handler, which cannot split an instruction. */
+static inline bool move_head(struct opa_control *control, uint64_t from, uint64_t to)
+{
+#ifdef HAS_PLAIN_EXCHANGE
+	if (__libc_single_threaded) {
+		bool has_moved;
+
+		__asm__ volatile("cmpxchgq %3, %1"
+				 : "=@ccz"(has_moved), "+m"(control->head), "+a"(from)
+				 : "r"(to));
+		return has_moved;
+	}
+#endif
+	return __atomic_compare_exchange_n(&control->head, &from, to, true, __ATOMIC_RELAXED,
+					   __ATOMIC_RELAXED);
+}
+
 /* Gives the position claimed, or UINT64_MAX. */
-static uint64_t claim(struct opa_link *link, uint32_t round, uint64_t size)
+static __attribute__((noinline)) uint64_t claim_slowly(struct opa_link *link, uint32_t round,
+						       uint64_t size)
 {
 	struct opa_control *control = opa_control_of(link);
 
@@ -59,14 +83,27 @@ static uint64_t claim(struct opa_link *link, uint32_t round, uint64_t size)
 		if (used > link->ring_size) {
 			if (!wait_for_room(link, round, tail))
 				return UINT64_MAX;
-		} else if (__atomic_compare_exchange_n(&control->head, &head, head + size, true,
-						       __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+		} else if (move_head(control, head, head + size)) {
 			return head;
 		}
 	}
 }
 
-void *opa_claim(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
+static inline uint64_t claim(struct opa_link *link, uint32_t round, uint64_t size)
+{
+	struct opa_control *control = opa_control_of(link);
+	const uint64_t tail = __atomic_load_n(&control->tail, __ATOMIC_ACQUIRE);
+	const uint64_t head = __atomic_load_n(&control->head, __ATOMIC_RELAXED);
+	const bool may_wake = __atomic_load_n(&control->wants_wakeup, __ATOMIC_RELAXED);
+
+	if (head + size - tail <= (may_wake ? link->ring_size / 8 : link->ring_size) &&
+	    move_head(control, head, head + size))
+		return head;
+	return claim_slowly(link, round, size);
+}
+
+static inline __attribute__((always_inline)) void *
+open_record(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
 {
 	const uint64_t words = 1 + (size + 7) / 8;
 	const uint64_t position = size > OPA_MAX_BODY ? UINT64_MAX : claim(link, round, words * 8);
@@ -81,7 +118,14 @@ void *opa_claim(struct opa_link *link, uint32_t round, uint8_t type, size_t size
 			 (uint32_t)~opa_stamp(position) | words << 32 | (uint64_t)type << 48 |
 				 (uint64_t)round << 56,
 			 __ATOMIC_RELAXED);
+	/* The collector has read those lines since we wrote them, so they are in its cache. */
+	__builtin_prefetch((char *)header + PREFETCH_DISTANCE, 1);
 	return header + 1;
+}
+
+void *opa_claim(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
+{
+	return open_record(link, round, type, size);
 }
 
 void *opa_reserve(struct opa_link *link, uint32_t round, uint8_t type, size_t size)
@@ -89,7 +133,7 @@ void *opa_reserve(struct opa_link *link, uint32_t round, uint8_t type, size_t si
 	if (!round || opa_peek(link) != round)
 		return NULL;
 
-	void *body = opa_claim(link, round, type, size);
+	void *body = open_record(link, round, type, size);
 
 	if (!body)
 		opa_lose(link, 1);

@@ -94,7 +94,7 @@ static union opa_rule rule_at(struct opa_object *object, uintptr_t pc)
 	if (object->build && recall(pc, key, &rule))
 		return rule;
 
-	const uint8_t *fde = opa_fde_find(object->index, call);
+	const uint8_t *fde = opa_fde_find(object->index, call, NULL);
 
 	if (!object->is_permanent && !object->build) {
 		key = opa_mix(fde ? opa_fde_hash(fde) : 0, pc);
@@ -342,7 +342,23 @@ INLINE size_t walk_from(const struct opa_caller *caller, uint64_t *addresses, ui
 	return depth;
 }
 
+uintptr_t opa_function(uintptr_t pc)
+{
+	const uintptr_t call = stripped(pc) - 1;
+	struct opa_object object;
+	uintptr_t start = call;
+	const uint8_t *fde =
+		opa_object_find(&object, call) ? opa_fde_find(object.index, call, &start) : NULL;
+
+	return fde && opa_fde_rule(fde, call).word ? start : call;
+}
+
 #else
+
+uintptr_t opa_function(uintptr_t pc)
+{
+	return pc - 1;
+}
 
 static size_t walk_from(const struct opa_caller *caller, uint64_t *addresses, uint64_t *hash,
 			size_t room, uint64_t *flags)

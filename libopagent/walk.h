@@ -56,7 +56,8 @@ static inline bool opa_span_has(struct opa_span span, uintptr_t address)
 bool opa_object_find(struct opa_object *object, uintptr_t address);
 
 /* walk_cfi.c. The one FDE that may cover @address, or NULL; a hash of it; and its rule there. */
-const uint8_t *opa_fde_find(const uint8_t *index, uintptr_t address);
+const uint8_t *opa_fde_find(const uint8_t *index, uintptr_t address,
+			    uintptr_t *function /* or NULL */);
 uint64_t opa_fde_hash(const uint8_t *fde);
 union opa_rule opa_fde_rule(const uint8_t *fde, uintptr_t address);
 

@@ -139,7 +139,7 @@ static uintptr_t pointer(struct reader *in, uint8_t encoding)
 	return base + (uintptr_t)number(in, encoding);
 }
 
-const uint8_t *opa_fde_find(const uint8_t *index, uintptr_t address)
+const uint8_t *opa_fde_find(const uint8_t *index, uintptr_t address, uintptr_t *function)
 {
 	const struct {
 		uint8_t version, frame_encoding, count_encoding, table_encoding;
@@ -166,6 +166,8 @@ const uint8_t *opa_fde_find(const uint8_t *index, uintptr_t address)
 		else
 			high = middle;
 	}
+	if (low && function)
+		*function = (uintptr_t)(index + header->table[low - 1].function);
 	return low ? index + header->table[low - 1].fde : NULL;
 }
 

@@ -108,7 +108,7 @@ static void put_event(FILE *out, const struct pp_selection *selection, const str
 		fputs(" in user mode", out);
 	if (event->flags == OPDB_EVENT_KERNEL && has_twin(selection, event))
 		fputs(" in kernel mode", out);
-	if (!event->recorded)
+	if (!event->recorded && !event->is_net)
 		fputs(", read with its group's leader: its counts are weights, not samples", out);
 	fputc('\n', out);
 }

@@ -129,6 +129,7 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 		.flags = stored->flags & MODES,
 		.is_detail = true,
 		.has_mean = stored->flags & OPDB_EVENT_MEAN,
+		.is_net = stored->flags & OPDB_EVENT_NET,
 	};
 	uint32_t group = 0;
 	char count[32];
@@ -235,9 +236,34 @@ bool pp_selects_code(const struct pp_selection *selection, const struct opdb_cou
 		       opdb_image(catalog, count->image)->path;
 }
 
-int pp_each_count(struct pp_selection *selection, uint32_t event,
-		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,
-		  struct op_error *err)
+static inline int offer(struct pp_selection *selection, const struct opdb_count *count,
+			int (*visit)(void *arg, const struct opdb_count *count), void *arg,
+			struct op_error *err)
+{
+	int rc = !(selection->contexts[count->context] & OTHER_IDS) &&
+		 pp_selects_code(selection, count);
+
+	if (rc && selection->filter)
+		rc = selection->keeps(selection->filter, count);
+	if (rc < 0)
+		return op_nomem(err);
+	return rc ? visit(arg, count) : 0;
+}
+
+static int add_change(struct op_table *sums, const struct opdb_count *count, struct op_error *err)
+{
+	struct opdb_count *sum = op_table_get(sums, count);
+
+	if (!sum)
+		return op_nomem(err);
+	sum->weight += count->weight;
+	return 0;
+}
+
+/* The counts of net events go into @sums instead. */
+static int read_counts(struct pp_selection *selection, uint32_t event, struct op_table *sums,
+		       int (*visit)(void *arg, const struct opdb_count *count), void *arg,
+		       struct op_error *err)
 {
 	op_vec_each(extent, &selection->reader->extents) {
 		const uint32_t found = event_of_extent(selection, extent);
@@ -252,18 +278,26 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 		if (nr_counts < 0)
 			return (int)nr_counts;
 		for (ssize_t i = 0; i < nr_counts; i++) {
-			int rc = !(selection->contexts[counts[i].context] & OTHER_IDS) &&
-				 pp_selects_code(selection, &counts[i]);
+			const int rc = selection->events.at[found].is_net
+					       ? add_change(sums, &counts[i], err)
+					       : offer(selection, &counts[i], visit, arg, err);
 
-			if (rc && selection->filter)
-				rc = selection->keeps(selection->filter, &counts[i]);
-			if (rc < 0)
-				return op_nomem(err);
-			if (rc)
-				rc = visit(arg, &counts[i]);
 			if (rc)
 				return rc;
 		}
 	}
 	return 0;
+}
+
+int pp_each_count(struct pp_selection *selection, uint32_t event,
+		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,
+		  struct op_error *err)
+{
+	OP_AUTO(op_table_free) struct op_table sums = OP_MAP(struct opdb_count, samples);
+	int rc = read_counts(selection, event, &sums, visit, arg, err);
+
+	op_table_each(struct opdb_count, sum, &sums)
+		if (!rc && (int64_t)sum->weight > 0)
+			rc = offer(selection, sum, visit, arg, err);
+	return rc;
 }

@@ -36,7 +36,7 @@ struct pp_event {
 	uint32_t flags;		  /* OPDB_EVENT_KERNEL and OPDB_EVENT_USER */
 	struct pp_mention counts; /* "1000000", or "1000000, 997hz"; "" if it has no period */
 	uint64_t recorded;	  /* samples in the selected commits, in any image or context */
-	bool is_detail, has_mean;
+	bool is_detail, has_mean, is_net;
 	bool is_hidden; /* see details.h */
 };
 
@@ -85,7 +85,8 @@ void pp_selection_free(struct pp_selection *selection);
 
 /*
  * Visits the selected counts of events[@event], or of all for PP_NONE. Stops at, and returns, the
- * first non-zero result. @visit must not read from the selection itself.
+ * first non-zero result. @visit must not read from the selection itself. The changes of a net event
+ * come added up, and only where the sum is positive.
  */
 int pp_each_count(struct pp_selection *selection, uint32_t event,
 		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,

@@ -197,6 +197,7 @@ static int get_ready(struct oprofiled *daemon, const char *dir)
 		     ?: opd_signals_open(&daemon->signals, &recorder->loop, numbers, on_signal,
 					 &cli->err);
 	recorder->config.default_hz = DEFAULT_HZ;
+	recorder->config.is_daemon = true;
 	rc = rc ?: recorder_open_collector(recorder);
 	rc = rc
 		     ?: recorder_serve(recorder,

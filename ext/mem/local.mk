@@ -12,3 +12,5 @@ ext_libext_a_SOURCES += ext/mem/query.c ext/mem/query.h ext/mem/books.c ext/mem/
 	ext/mem/view_memory.c ext/mem/view_pools.c ext/mem/view_leaks.c
 check_PROGRAMS += tests/unit/test_mem_kmem
 tests_unit_test_mem_kmem_LDADD = $(UNIT_LIBS) ext/libext.a $(OP_LIBS)
+
+include ext/mem/heap.mk

@@ -3,6 +3,7 @@
 
 #include <opscope/base.h>
 
+#include "heap.h"
 #include "kmem.h"
 #include "poller.h"
 #include "tables.h"
@@ -39,6 +40,8 @@ static int mem_init(void **state, struct opd_host *host, const char *args, struc
 	mem->host = host;
 	if (mem_options_parse(&mem->options, args, err) < 0 || declare_tables(mem, err) < 0)
 		return op_failure(err->code);
+	if (mem->options.has_heap && mem_heap_init(mem, err) < 0)
+		return op_failure(err->code);
 	if (mem->options.has_sites && host->is_live(host) &&
 	    mem_kmem_create(&mem->kmem, host, err) < 0)
 		return op_failure(err->code);
@@ -57,8 +60,10 @@ static void mem_detach(void *state)
 {
 	struct mem *mem = state;
 
-	if (mem->heap_ledger)
+	if (mem->heap_ledger) {
+		mem_heap_detach(mem->heap);
 		mem_ledger_snapshot(mem->heap_ledger, op_now());
+	}
 	if (mem->poller)
 		mem_poller_finish(mem->poller);
 	close_books(mem);
@@ -78,7 +83,7 @@ static int mem_attach(void *state, struct op_error *err)
 		return op_failure(err->code);
 	if (mem->options.has_heap) {
 		mem->heap_ledger = mem_ledger_create(mem->host, &mem->tables, every);
-		if (!mem->heap_ledger)
+		if (!mem->heap_ledger || mem_heap_attach(mem) < 0)
 			return op_nomem(err);
 	}
 	return 0;
@@ -89,8 +94,10 @@ static int mem_tick(void *state, uint64_t now, struct op_error *err)
 	struct mem *mem = state;
 
 	(void)err;
-	if (mem->heap_ledger)
+	if (mem->heap_ledger) {
+		mem_heap_tick(mem->heap);
 		mem_ledger_tick(mem->heap_ledger, now);
+	}
 	if (mem->kmem)
 		mem_kmem_tick(mem->kmem, now);
 	if (mem->poller)
@@ -121,8 +128,10 @@ static void mem_print_stats(void *state, FILE *out)
 {
 	const struct mem *mem = state;
 
-	if (mem->heap_ledger)
+	if (mem->heap_ledger) {
+		mem_heap_print_stats(mem->heap, out);
 		mem_ledger_print_stats(mem->heap_ledger, "heap", out);
+	}
 	if (mem->poller)
 		mem_poller_print_stats(mem->poller, out);
 	if (mem->kmem)
@@ -133,10 +142,16 @@ static void mem_deinit(void *state)
 {
 	struct mem *mem = state;
 
+	mem_heap_free(mem->heap);
 	close_books(mem);
 	mem_kmem_free(mem->kmem);
 	free(mem);
 }
+
+static const struct opd_ext_sfile_handlers sfile_handlers = {
+	.size = sizeof(sfile_handlers),
+	.find_counter_event = mem_heap_event,
+};
 
 static const struct opd_ext_trans_handlers trans_handlers = {
 	.size = sizeof(trans_handlers),
@@ -160,8 +175,10 @@ static const struct opd_ext_handlers handlers = {
 	.ext_print_stats = mem_print_stats,
 	.ext_attach = mem_attach,
 	.ext_detach = mem_detach,
+	.ext_sfile = &sfile_handlers,
 	.ext_trans = &trans_handlers,
 	.ext_views = views,
+	.ext_agent = &mem_heap_agent_handlers,
 	.ext_check = mem_check,
 };
 

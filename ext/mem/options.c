@@ -132,7 +132,7 @@ void mem_help(FILE *out)
 	fputs("Arguments: " USAGE "\n"
 	      "  heap       malloc, new and anonymous mmap in programs; the default\n"
 	      "  exact      see every call, where the default is to sample by bytes\n"
-	      "  interval=  mean bytes between samples, such as 64k\n"
+	      "  interval=  mean bytes between samples; 256k by default\n"
 	      "  pid=       watch only these processes' heaps: pid=12+34\n"
 	      "  kernel     slab caches, vmalloc and allocation tags, from /proc\n"
 	      "  sites      also trace the kernel's allocations, by call site; needs root\n"

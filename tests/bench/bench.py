@@ -107,7 +107,8 @@ def set_up(scratch, prefix):
     os.environ.update(PATH=f"{scratch}:{prefix}/bin:{os.environ['PATH']}",
                       HOME=scratch, DEBUGINFOD_URLS="")
     os.chdir(scratch)
-    for source, name in [("bench/meter.c", measure.METER), ("workloads/split.c", "split")]:
+    for source, name in [("bench/meter.c", measure.METER), ("workloads/split.c", "split"),
+                         ("workloads/allocs.c", "allocs")]:
         subprocess.run(["gcc", "-O2", "-g", "-pthread", TESTS / source, "-o", name], check=True)
     subprocess.run(["gcc", "-O2", "-g", TESTS / "bench/gpu_records.c", "-o", "gpu_records",
                     f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib",

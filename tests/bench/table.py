@@ -10,6 +10,8 @@ WORKLOADS = {
     "interp.py": "/usr/bin/python3 {workloads}/interp.py 5",
     "interp.py 10": "/usr/bin/python3 {workloads}/interp.py 10",
     "churn.sh": "sh {workloads}/churn.sh 60",
+    "allocs": "allocs 10 10000",
+    "allocs 64": "allocs 20",
     "clpeak": "clpeak --kernel-latency",
     "2M a s": "gpu_records 5 2000000",
     "2M ops": "/usr/bin/python3 {workloads}/../bench/ibs_data.py /usr/bin/python3 2000000",
@@ -127,4 +129,41 @@ BENCHMARKS = [
             Target("resident"),
             Target("private"),
         ]),
+    Benchmark(
+        "heap", "the heap, sampled by bytes", ["allocs", "allocs 64"],
+        tools={
+            "opscope": Tool("operf -x mem:heap -- {workload}"),
+            "bare": Tool("env {workload}"),
+        },
+        targets=[
+            Target("work_wall", 1.3, of="bare", only=("allocs", "allocs 64")),
+            Target("work_cpu", of="bare"),
+            Target("cpu"),
+        ]),
+    Benchmark(
+        "heap-exact", "every call of malloc and free", ["allocs", "allocs 64"],
+        tools={
+            "opscope": Tool("operf -x mem:heap,exact -- {workload}"),
+            "bare": Tool("env {workload}"),
+        },
+        targets=[
+            Target("work_wall", 4, of="bare"),
+            Target("work_cpu", of="bare"),
+            Target("cpu"),
+        ]),
+    Benchmark(
+        "heaptrack", "the same against heaptrack, which follows no child", ["allocs"],
+        tools={
+            "opscope": Tool("operf -x mem:heap,exact -- allocs 3 10000"),
+            "heaptrack": Tool("heaptrack allocs 3 10000"),
+        },
+        targets=[Target("wall", of="heaptrack"), Target("cpu", of="heaptrack")]),
+    Benchmark(
+        "heap-dormant", "the heap's agent, with no collector", ["allocs", "allocs 64"],
+        tools={
+            "opscope": Tool("sh -c 'exec env $(opcontrol --session-dir=none --print-env=mem) "
+                            "\"$@\"' sh {workload}"),
+            "bare": Tool("env {workload}"),
+        },
+        targets=[Target("work_cpu", of="bare")]),
 ]

@@ -132,6 +132,9 @@ size_t opa_walk(const struct opa_caller *caller, uint64_t *addresses, size_t roo
 /* A key like opa_addresses()'s for the stack of @caller, up to OPA_MAX_DEPTH frames of it. */
 uint64_t opa_stack(struct opa_link *link, uint32_t round, const struct opa_caller *caller);
 
+/* The start of the function that the return address @pc is in. Without rules, the call itself. */
+uintptr_t opa_function(uintptr_t pc);
+
 #ifdef __cplusplus
 }
 #endif

@@ -73,6 +73,11 @@ enum {
 	OPD_EVENT_NO_USER = 8,
 	/* The period that it is declared with is samples a second. */
 	OPD_EVENT_RATE = 16,
+	/*
+	 * Its counts have no samples, and their weights are changes, which may be negative. Reports
+	 * add them up for each stack first, and show the stacks whose sum is positive.
+	 */
+	OPD_EVENT_NET = 32,
 };
 
 /* One of the feature's events, as the user named it with --event. */
@@ -393,7 +398,7 @@ struct opd_host {
 	/*
 	 * About the machine, or the one that the perf.data being read came from: "host", "kernel",
 	 * "arch", "cpu", or "cpuid" (on x86 "VENDOR,FAMILY,MODEL,STEPPING", in decimal). NULL if it
-	 * is not known.
+	 * is not known. "daemon" is "yes" in oprofiled, and else NULL.
 	 */
 	const char *(*fact)(struct opd_host *host, const char *key);
 	/* Opens @source on what is being profiled, and closes it. Fails as attaching it would. */
