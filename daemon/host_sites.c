@@ -232,6 +232,10 @@ uint32_t opd_host_hold_stack(struct opd_host *host, const struct opd_stack *thei
 		return hold_program(feature, opd_images_label(all->tasks->images, stack.app),
 				    (struct opd_place){ 0 });
 	stack.time = stack.time ?: all->time;
+	if (stack.flags & OPD_STACK_KERNEL_CALL && stack.depth)
+		return hold_program(feature, all->tasks->images->fixed[OPD_IMAGE_KERNEL],
+				    opd_images_kernel_place(all->tasks->images,
+							    stack.addresses[0] - 1, stack.time));
 
 	const struct opd_thread *first = opd_tasks_meet(all->tasks, stack.pid, stack.time);
 

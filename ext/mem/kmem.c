@@ -141,7 +141,12 @@ static uint32_t find_tag(struct mem_kmem *kmem, uint64_t address)
 	if (!caller)
 		return mem_ledger_tag(kmem->ledger, kmem->pool, 0, MEM_OVERFLOW);
 
-	const struct opd_stack stack = { .size = sizeof(stack), .addresses = &address, .depth = 1 };
+	const struct opd_stack stack = {
+		.size = sizeof(stack),
+		.addresses = &address,
+		.depth = 1,
+		.flags = OPD_STACK_KERNEL_CALL,
+	};
 	const uint32_t site = host->hold_stack(host, &stack);
 
 	caller->tag = mem_ledger_tag(kmem->ledger, kmem->pool, site, site ? "" : MEM_OVERFLOW);

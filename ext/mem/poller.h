@@ -6,8 +6,8 @@
 
 struct mem_poller;
 
-/* The caller frees *@poller even after a failure. */
-int mem_poller_start(struct mem_poller **poller, struct opd_host *host,
+/* The caller frees *@made even after a failure. */
+int mem_poller_start(struct mem_poller **made, struct opd_host *host,
 		     const struct mem_tables *tables, uint64_t every, struct op_error *err);
 void mem_poller_tick(struct mem_poller *poller);
 /* Books a last reading. */

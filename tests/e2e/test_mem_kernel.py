@@ -109,6 +109,7 @@ class Real(Case):
         report = self.report("--view=memory:pool=kmem")
         rows = [row for row in report["rows"] if row["tag"] in ("alloc_empty_file", "__alloc_file")]
         self.assertTrue(rows, report["rows"][:5])
+        self.assertEqual(rows[0]["app"], "[kernel]")
         # Other programs can flood the buffers. Then what is missing must have been counted.
         lost = sum(loss["count"] for loss in report["losses"])
         self.assertGreaterEqual(sum(row["active_count"] for row in rows) + lost, FILES)

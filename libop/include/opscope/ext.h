@@ -158,6 +158,8 @@ enum {
 	OPD_STACK_TRUNCATED = 1, /* it has more callers than are given */
 	OPD_STACK_FROM_PC =
 		2, /* the first address is that of an instruction, not one after a call */
+	/* It is one call in the kernel, made for no process in particular. */
+	OPD_STACK_KERNEL_CALL = 4,
 };
 
 /* As the pid for hold_stack and hold_data_site: the addresses lie in the files of place_file. */
