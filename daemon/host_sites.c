@@ -196,10 +196,11 @@ static uint32_t hold_placed_stack(struct opd_feature *feature, const struct opd_
 	struct opd_images *images = feature->all->tasks->images;
 	struct opd_owner owner =
 		whole_program(opd_images_label(images, stack->app ?: OPDB_UNKNOWN));
+	struct opd_image *anonymous = opd_images_recorded(images, OPDB_IMAGE_ANON, OPDB_ANON);
 	struct opd_caller frames[OP_MAX_CALLGRAPH + 2];
 	size_t depth = OP_MIN(stack->depth, OP_MAX_CALLGRAPH + 1);
 
-	if (!owner.app || !depth)
+	if (!owner.app || !anonymous || !depth)
 		return hold_program(feature, owner.app, (struct opd_place){ 0 });
 	if (feature->all->tally->settings->separate_cpu)
 		owner.cpu = stack->cpu;
@@ -207,7 +208,7 @@ static uint32_t hold_placed_stack(struct opd_feature *feature, const struct opd_
 		struct opd_place place = opd_placed_code(&feature->placed, stack->addresses[i],
 							 i || !(stack->flags & OPD_STACK_FROM_PC));
 
-		place.image = place.image ?: images->fixed[OPD_IMAGE_UNKNOWN];
+		place.image = place.image ?: anonymous;
 		frames[i] = (struct opd_caller){ place, false };
 	}
 	if (depth < stack->depth || (stack->flags & OPD_STACK_TRUNCATED))

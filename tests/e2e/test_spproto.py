@@ -6,6 +6,7 @@ import pty
 import re
 import struct
 import subprocess
+import sys
 
 from harness import ENV, PROGRAMS, Case, needs
 
@@ -103,8 +104,8 @@ class Streams(Case):
         return (self.dir / "out").read_bytes(), notes
 
     def check_capture(self):
-        self.assertEqual(self.folded(), {"[unknown]+0x2000;[unknown]+0x1000": 3,
-                                         "[unknown]+0x57a6700f;[unknown]+0x1010": 1})
+        self.assertEqual(self.folded(), {"[anon]+0x2000;[anon]+0x1000": 3,
+                                         "[anon]+0x57a6700f;[anon]+0x1010": 1})
         self.check_tables()
 
     def check_tables(self):
@@ -173,7 +174,7 @@ class Reading(Streams):
                             (notification(THREADS, thread(7, b"a")[:-1] + b"b"), 12),
                             (notification(MEMORY, b"Pool" + b"\xff" * 48) + notification(END), 12)):
             self.assertIn(f"at offset {len(good) + offset}:", self.load([good, bad, good]).stderr)
-            self.assertEqual(self.folded(), {"[unknown]+0x1000": 1})
+            self.assertEqual(self.folded(), {"[anon]+0x1000": 1})
         self.assertIn("offset 1500: there is no link",
                       self.load([packet(good), b"noise" * 3]).stderr)
 
@@ -194,7 +195,7 @@ class Reading(Streams):
         told = self.call("opimport", *sizes).stderr
         self.assertEqual({int(size): int(offset) for size, offset in
                           re.findall(r"(\d+) is damaged at offset (\d+)", told)}, expected)
-        self.assertEqual(self.folded(), {"[unknown]+0x1000": len(sizes)})
+        self.assertEqual(self.folded(), {"[anon]+0x1000": len(sizes)})
         self.assertEqual(len(self.rows("table:sched-swaps")), len(whole) + 1 - starts[4])
         for size in range(1, starts[1]):
             self.assertRegex(self.load([whole[:size]], status=1).stderr,
@@ -268,7 +269,7 @@ class Writing(Streams):
                          [1400, 1400, 1400, 1200])
 
     def test_a_live_profile_keeps_its_names(self):
-        self.call("operf", "-g", "python3", "-c", "sum(x * x for x in range(10**6))")
+        self.call("operf", "-g", sys.executable, "-c", "sum(x * x for x in range(10**6))")
 
         def by_symbol():
             counts = collections.Counter()
