@@ -67,7 +67,10 @@ class Corpus(ReplayCase):
             with self.subTest(name):
                 self.assertNotRegex(self.load(CORPUS / name).stderr, "cut off|damaged|skipped")
                 report = self.report()
-                found = self.sums("event", "image", report=report)
+                # Switch records give events of their own, which are not the file's samples.
+                found = {key: count
+                         for key, count in self.sums("event", "image", report=report).items()
+                         if key[0] not in ("blocked-time", "runnable-time", "wall-time")}
                 self.assertEqual(sum(found.values()), int(total))
                 self.assertNotIn("malformed", self.losses(report))
                 expected = (CORPUS / name).with_suffix(".expected.tsv")
