@@ -5,6 +5,8 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libop/access.h"
+
 bool opd_is_log_name(const char *name)
 {
 	const size_t stem = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -48,7 +50,7 @@ static int write_log(const struct opd_log_text *log, const struct opdb_session_d
 {
 	const int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 	OP_AUTO_FD int session = openat(dir->samples_fd, OPDB_CURRENT, O_DIRECTORY | flags);
-	OP_AUTO_FD int fd = openat(session, log->name, O_WRONLY | O_APPEND | O_CREAT | flags, 0600);
+	OP_AUTO_FD int fd = op_create_at(session, log->name, O_WRONLY | O_APPEND | flags);
 	char path[PATH_MAX];
 
 	op_path(path, OPDB_CURRENT "/%s", log->name);

@@ -5,6 +5,8 @@
 
 #include <opscope/file.h>
 
+#include "libop/access.h"
+
 #define MAX_OPEN_FILES 16
 #define APPEND_FLAGS (O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
@@ -37,7 +39,7 @@ static int open_session(struct opdb_appender *appender)
 {
 	int samples = appender->dir->samples_fd;
 
-	if (mkdirat(samples, OPDB_CURRENT, 0700) == 0)
+	if (op_make_dir_at(samples, OPDB_CURRENT) == 0)
 		fsync(samples);
 	else if (errno != EEXIST)
 		return -1;
@@ -61,12 +63,12 @@ int opdb_append(struct opdb_appender *appender, const char *name, const struct o
 	if (!appender->files.count && check_owner(appender, &st, "", err) < 0)
 		return -EPERM;
 
-	OP_AUTO_FD int fd = openat(appender->fd, name, APPEND_FLAGS | O_CREAT, 0600);
+	OP_AUTO_FD int fd = op_create_at(appender->fd, name, APPEND_FLAGS);
 
 	if (fd < 0 && errno == EMFILE) {
 		if (opdb_appender_flush(appender, err) < 0)
 			return op_failure(err->code);
-		fd = openat(appender->fd, name, APPEND_FLAGS | O_CREAT, 0600);
+		fd = op_create_at(appender->fd, name, APPEND_FLAGS);
 	}
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return fail_to_write(appender, name, err);

@@ -8,6 +8,8 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libop/access.h"
+
 /* A session is renamed to this before it is removed, so that nobody sees half of it. */
 #define TRASH ".removing"
 #define DRAFT ".draft"
@@ -210,7 +212,7 @@ int opdb_draft_open(struct opdb_session_dir *draft, const struct opdb_session_di
 	*draft = *dir;
 	draft->samples_fd = -1;
 	if (op_remove_tree(dir->samples_fd, DRAFT) == 0 &&
-	    mkdirat(dir->samples_fd, DRAFT, 0700) == 0)
+	    op_make_dir_at(dir->samples_fd, DRAFT) == 0)
 		draft->samples_fd = openat(dir->samples_fd, DRAFT, DIR_FLAGS | O_NOFOLLOW);
 	return draft->samples_fd < 0 ? fail_to_use(dir->path, "/samples/" DRAFT, err) : 0;
 }
@@ -246,7 +248,7 @@ static int copy_file(int from_dir, int to_dir, const char *name)
 {
 	OP_AUTO_FD int from = op_open_regular(from_dir, name, O_NOFOLLOW);
 	OP_AUTO_FD int to =
-		from < 0 ? -1 : openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+		from < 0 ? -1 : op_create_at(to_dir, name, O_WRONLY | O_EXCL | O_CLOEXEC);
 	ssize_t size = to < 0 ? -1 : 1;
 
 	if (from < 0)
@@ -263,7 +265,7 @@ int opdb_draft_copy(const struct opdb_session_dir *draft, const struct opdb_sess
 		return 0;
 
 	OP_AUTO_DIR DIR *from = op_open_dir(dir->samples_fd, OPDB_CURRENT);
-	OP_AUTO_FD int to = from && mkdirat(draft->samples_fd, OPDB_CURRENT, 0700) == 0
+	OP_AUTO_FD int to = from && op_make_dir_at(draft->samples_fd, OPDB_CURRENT) == 0
 				    ? openat(draft->samples_fd, OPDB_CURRENT, DIR_FLAGS)
 				    : -1;
 

@@ -6,6 +6,8 @@
 
 #include <opscope/buf.h>
 
+#include "libop/access.h"
+
 static int fail(int code)
 {
 	errno = code;
@@ -145,7 +147,7 @@ int op_replace_file(int dirfd, const char *name, const void *bytes, size_t size,
 		return op_fail_errno(err, "cannot write %s", name);
 	unlinkat(dirfd, draft, 0);
 
-	OP_AUTO_FD int fd = openat(dirfd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	OP_AUTO_FD int fd = op_create_at(dirfd, draft, O_WRONLY | O_EXCL | O_CLOEXEC);
 
 	if (fd >= 0 && op_write_all(fd, bytes, size) == 0 && fdatasync(fd) == 0 &&
 	    renameat(dirfd, draft, dirfd, name) == 0) {

@@ -18,6 +18,7 @@ opscopeinclude_HEADERS = \
 # Containers, text and files. It is static, so that a plug-in carries the copy it was built with.
 lib_LIBRARIES = libop/libopscope.a
 libop_libopscope_a_SOURCES = \
+	libop/access.c libop/access.h \
 	libop/buf.c libop/error.c libop/file.c libop/pool.c libop/table.c libop/text.c libop/vec.c
 libop_libopscope_a_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 
