@@ -10,7 +10,7 @@ import sys
 import harness
 from collecting import CollectorCase, total
 
-FLAGS = ("-D_GNU_SOURCE", "-fno-builtin", "-fno-optimize-sibling-calls", "-w",
+FLAGS = ("-fno-builtin", "-fno-optimize-sibling-calls", "-w",
          "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins")
 EXACT = "mem:heap,exact"
 Books = collections.namedtuple("Books", "allocated calls live")

@@ -2,6 +2,7 @@
  * Uses the heap as each line of its input says, and answers with its own books:
  * "allocated-bytes allocations live-bytes". Its standard streams take nothing from the heap.
  */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>

@@ -101,6 +101,9 @@ bool heap_sampled_take(const void *block);
 
 /* ---- heap_report.c ---- */
 
+/* Set before any block of an exact round is sent, which spares free a look at the round. */
+extern bool heap_wants_all_frees;
+
 /* The round, with this thread made ready for it; 0 if nothing is to be sent. */
 uint32_t heap_round(void);
 
@@ -126,7 +129,7 @@ HEAP_INLINE bool heap_passes(size_t size)
 
 HEAP_INLINE bool heap_ignores(const void *block)
 {
-	return HEAP_LIKELY(opa_peek(&heap_link) == heap_thread.calm_round &&
+	return HEAP_LIKELY(!__atomic_load_n(&heap_wants_all_frees, __ATOMIC_RELAXED) &&
 			   !heap_may_be_sampled(block));
 }
 

@@ -10,6 +10,8 @@
 struct opa_link heap_link = OPA_LINK("mem", 4 << 20);
 __thread struct heap_thread heap_thread __attribute__((tls_model("initial-exec")));
 
+bool heap_wants_all_frees;
+
 static uint64_t tagged[1 << TAGGED_BITS]; /* a cache of the stacks whose tags have been sent */
 
 /* ---- Sampling ---- */
@@ -83,6 +85,9 @@ static __attribute__((noinline, cold)) void enter_round(uint32_t round)
 	thread->interval = opa_setting(&heap_link, HEAP_SETTING_INTERVAL);
 	thread->calm_round = round && !thread->interval ? UINT64_MAX : round;
 	thread->left = next_gap();
+	if (opa_peek(&heap_link) == round)
+		__atomic_store_n(&heap_wants_all_frees, thread->calm_round != round,
+				 __ATOMIC_RELAXED);
 }
 
 /* A sanitizer allocates while it starts, when what it has taken over from libc cannot be called. */
@@ -189,6 +194,9 @@ void heap_allocated(const void *block, size_t size, const struct opa_caller *cal
 
 	if (!round)
 		return;
+	/* A thread that was late to enter an earlier round may have cleared it. */
+	if (!heap_thread.interval && !__atomic_load_n(&heap_wants_all_frees, __ATOMIC_RELAXED))
+		__atomic_store_n(&heap_wants_all_frees, true, __ATOMIC_RELAXED);
 	if (request->caller.sp > caller->sp && size - request->size <= request->slack) {
 		caller = &request->caller;
 		/* A sample's weight must come from the size that decided its chance. */
