@@ -120,6 +120,13 @@ static void *keep_reading(void *arg)
 
 /* ---- The collector's side ---- */
 
+static const char *explain(int code)
+{
+	if (code == EACCES)
+		return "it needs root";
+	return code == ENODATA ? "no line of it gives figures" : strerror(code);
+}
+
 static void tell_of_trouble(struct mem_poller *poller, enum mem_proc_pool which,
 			    const struct mem_pool_reading *pool)
 {
@@ -134,8 +141,7 @@ static void tell_of_trouble(struct mem_poller *poller, enum mem_proc_pool which,
 	}
 	if (pool->error && pool->error != poller->errors[which] &&
 	    !(is_optional && (pool->error == ENOENT || pool->error == ENODATA)))
-		host->log(host, "cannot read %s (%s)%s", path,
-			  pool->error == EACCES ? "it needs root" : strerror(pool->error),
+		host->log(host, "cannot read %s (%s)%s", path, explain(pool->error),
 			  is_optional ? "" : ", so only the totals of /proc/meminfo are recorded");
 	poller->errors[which] = pool->error;
 }
