@@ -240,6 +240,11 @@ static bool each_thread(struct opd_host *host, void (*visit)(void *arg, uint32_t
 	return true;
 }
 
+static bool takes_stacks(struct opd_host *host)
+{
+	return is_live(host) && opd_feature_of(host)->all->tally->settings->callgraph;
+}
+
 static const char *fact(struct opd_host *host, const char *key)
 {
 	const struct opd_features *all = opd_feature_of(host)->all;
@@ -519,4 +524,5 @@ const struct opd_host opd_host_functions = {
 	.each_thread = each_thread,
 	.place_file = opd_host_place_file,
 	.pair_clocks = pair_clocks,
+	.takes_stacks = takes_stacks,
 };

@@ -227,6 +227,11 @@ static void pair_clocks(struct opd_host *host, uint64_t time, uint64_t wall)
 {
 }
 
+static bool takes_stacks(struct opd_host *host)
+{
+	return false;
+}
+
 /* Without designators, so that the compiler objects when the host gains a member. */
 static const struct opd_host idle_host = {
 	sizeof(idle_host),
@@ -261,6 +266,7 @@ static const struct opd_host idle_host = {
 	each_thread,
 	place_file,
 	pair_clocks,
+	takes_stacks,
 };
 
 struct opd_ext_request op_event_request(const struct op_event *event)

@@ -466,6 +466,8 @@ struct opd_host {
 			  struct op_error *err);
 	/* For an importer: @time of the file being read was @wall, in nanoseconds since 1970. */
 	void (*pair_clocks)(struct opd_host *host, uint64_t time, uint64_t wall);
+	/* Whether sources get call stacks, because the user gave --callgraph. */
+	bool (*takes_stacks)(struct opd_host *host);
 };
 
 /* ---- Reports, as a view sees them ---- */
