@@ -9,6 +9,8 @@
 
 /* At each sync, since the buffers fill meanwhile. */
 #define MOST_CHECKS 500
+/* One that has lasted so long is unlikely to give way to another while we look. */
+#define LONG_WAIT (20 * OP_MSEC)
 #define KERNEL_IMAGE "[kernel]"
 
 struct census {
@@ -133,6 +135,16 @@ static void check(void *arg, uint32_t pid, uint32_t tid)
 	describe_wait(census->ledger, thread, census->now);
 }
 
+/* Only before a wait is first handed over, since that gives it its row. */
+static bool is_worth_describing(const struct sched_thread *thread, uint64_t now)
+{
+	const struct sched_wait *wait = &thread->wait;
+
+	return thread->state == SCHED_IS_BLOCKED && !thread->is_assumed && wait->is_new &&
+	       thread->began + LONG_WAIT < now && !wait->queue.kind && !wait->place.ticket &&
+	       !wait->place.function;
+}
+
 /* One that is not listed may have ended a moment ago, so its exit gets one more sync to come. */
 void sched_check_census(struct sched_ledger *ledger, struct sched_machine *machine, uint64_t now)
 {
@@ -140,6 +152,8 @@ void sched_check_census(struct sched_ledger *ledger, struct sched_machine *machi
 	bool has_suspects = false;
 
 	op_table_each(struct sched_thread, thread, &machine->threads) {
+		if (is_worth_describing(thread, now) && census.nr_checks++ < MOST_CHECKS / 2)
+			describe_wait(ledger, thread, now);
 		thread->is_listed = false;
 		has_suspects |= is_suspect(thread);
 	}

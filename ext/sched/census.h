@@ -7,7 +7,7 @@
 /* Just before the sources start: meets every thread that is being profiled. */
 void sched_take_census(struct sched_ledger *ledger, struct sched_machine *machine);
 
-/* Before a sync: looks again at the threads whose state is unknown, or hard to believe. */
+/* Before a sync: looks again at the threads whose state or queue is unknown, or in doubt. */
 void sched_check_census(struct sched_ledger *ledger, struct sched_machine *machine, uint64_t now);
 
 #endif

@@ -93,7 +93,7 @@ static int sched_init(void **state, struct opd_host *host, const char *args, str
 	const struct opd_ext_request *clock = find_request(host, SCHED_WALL_TIME) ?: &usual_clock;
 
 	return declare(sched, err)
-		       ?: sched_sources_open(&sched->sources, host, options.level,
+		       ?: sched_sources_open(&sched->sources, host, &options,
 					     is_wanted(host, SCHED_WALL_TIME) ? clock : NULL, err);
 }
 

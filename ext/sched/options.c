@@ -22,10 +22,12 @@ int sched_options_parse(struct sched_options *options, const char *args, struct 
 			options->level = SCHED_NEEDS_TRACEPOINTS;
 		else if (strcasecmp(word, "summary") == 0)
 			options->keeps_swaps = false;
+		else if (strcasecmp(word, "sites") == 0)
+			options->wants_sites = true;
 		else if (*word)
 			return op_fail(err, EINVAL,
 				       "there is no argument '%.40s'; write "
-				       "sched[:switches|tracepoints][,summary]",
+				       "sched[:switches|tracepoints][,sites][,summary]",
 				       word);
 	}
 	return 0;
@@ -33,9 +35,10 @@ int sched_options_parse(struct sched_options *options, const char *args, struct 
 
 void sched_help(FILE *out)
 {
-	fputs("Arguments: sched[:switches|tracepoints][,summary]\n"
+	fputs("Arguments: sched[:switches|tracepoints][,sites][,summary]\n"
 	      "  switches     use switch records alone, as an ordinary user must\n"
 	      "  tracepoints  fail without tracepoints, which add wake-ups, queues and reasons\n"
+	      "  sites        name the kernel function of every wait, as --callgraph does\n"
 	      "  summary      keep no row for each swap, so that a busy machine stores little\n\n"
 	      "Events, which have stacks with --callgraph:\n",
 	      out);

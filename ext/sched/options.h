@@ -13,6 +13,7 @@ enum sched_level {
 struct sched_options {
 	enum sched_level level;
 	bool keeps_swaps;
+	bool wants_sites; /* the kernel function of every wait, even without --callgraph */
 };
 
 int sched_options_parse(struct sched_options *options, const char *args, struct op_error *err);

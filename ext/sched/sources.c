@@ -1,6 +1,8 @@
 #include "sources.h"
 
+#include <inttypes.h>
 #include <linux/perf_event.h>
+#include <sys/stat.h>
 
 #include <opscope/base.h>
 
@@ -10,6 +12,7 @@
 #define CLOCK_PERIOD (OP_SEC / 499)
 /* Enough to get out of the scheduler. Unwinding is most of what a switch costs us. */
 #define WAIT_SITE_DEPTH 7
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode */
 
 struct tracepoint {
 	const char *name;
@@ -25,8 +28,8 @@ struct tracepoint {
 
 /* The first two make the level. A filter only saves work: recordings have none. */
 static const struct tracepoint tracepoints[] = {
-	{ "sched:sched_switch", SCHED_SWITCH, OPD_SOURCE_KERNEL_STACK | OPD_SOURCE_BUSY,
-	  "prev_pid != 0", "prev_pid", "prev_state", NULL },
+	{ "sched:sched_switch", SCHED_SWITCH, OPD_SOURCE_BUSY, "prev_pid != 0", "prev_pid",
+	  "prev_state", NULL },
 	{ "sched:sched_waking", SCHED_WAKING, OPD_SOURCE_WHOLE_MACHINE | OPD_SOURCE_BUSY, NULL,
 	  "pid", NULL, NULL },
 	{ RETURN("futex"), SCHED_RETURN, OPD_SOURCE_BUSY, "ret <= 0", NULL, NULL, NULL },
@@ -109,6 +112,14 @@ static int ask(struct sched_sources *sources, struct opd_host *host, struct sche
 	return rc < 0 ? rc : list(sources, source, err);
 }
 
+/* Elsewhere, it takes a sample of a thread to learn the id that tracepoints know it by. */
+static bool is_in_first_namespace(void)
+{
+	struct stat st;
+
+	return stat("/proc/self/ns/pid", &st) == 0 && st.st_ino == FIRST_PID_NAMESPACE;
+}
+
 /* With @is_trial it is opened and closed. Gives 1 if it is there, 0 if not, or fails. */
 static int ask_for_tracepoint(struct sched_sources *sources, struct opd_host *host,
 			      const struct tracepoint *wanted, bool is_trial, struct op_error *err)
@@ -119,7 +130,7 @@ static int ask_for_tracepoint(struct sched_sources *sources, struct opd_host *ho
 	if (!point || (wanted->end && !host->find_tracepoint(host, wanted->end, err)))
 		return 0;
 
-	const bool has_stack = wanted->flags & OPD_SOURCE_KERNEL_STACK;
+	const bool has_stack = wanted->role == SCHED_SWITCH && sources->wants_stacks;
 	const struct perf_event_attr attr = {
 		.type = PERF_TYPE_TRACEPOINT,
 		.size = sizeof(attr),
@@ -128,18 +139,26 @@ static int ask_for_tracepoint(struct sched_sources *sources, struct opd_host *ho
 		.sample_type = PERF_SAMPLE_RAW,
 		.sample_max_stack = has_stack ? WAIT_SITE_DEPTH : 0,
 	};
-	const struct opd_source request = {
+	struct opd_source request = {
 		.size = sizeof(request),
 		.name = wanted->name,
 		.attr = &attr,
-		.flags = wanted->flags | OPD_SOURCE_EXACT | (has_stack ? 0 : OPD_SOURCE_NO_STACKS),
+		.flags = wanted->flags | OPD_SOURCE_EXACT |
+			 (has_stack ? OPD_SOURCE_KERNEL_STACK : OPD_SOURCE_NO_STACKS),
 		.filter = wanted->filter,
 	};
+	char stopped[64];
 
 	if (is_trial)
 		return host->try_source(host, &request, err) == 0;
 	if (wanted->role == SCHED_SWITCH)
 		sources->states = sched_parse_states(point->print_format);
+	/* Then all that it adds to the switch record is whether the thread was stopped. */
+	if (wanted->role == SCHED_SWITCH && !has_stack && is_in_first_namespace()) {
+		snprintf(stopped, sizeof(stopped), "prev_state & %" PRIu64,
+			 sources->states.stopped);
+		request.filter = stopped;
+	}
 	return ask(sources, host, source, &request, err) < 0 ? op_failure(err->code) : 1;
 }
 
@@ -180,12 +199,13 @@ static int ask_for_stacks(struct sched_sources *sources, struct opd_host *host, 
 		.flags = OPD_SOURCE_EXACT | OPD_SOURCE_KERNEL_STACK | OPD_SOURCE_BUSY,
 	};
 	struct op_error refusal;
-	const bool has_stacks = host->try_source(host, &request, &refusal) == 0;
+	const bool has_stacks =
+		sources->wants_stacks && host->try_source(host, &request, &refusal) == 0;
 
-	host->log(host, "using switch records alone, so there are no %s%s%s",
-		  has_stacks ? "wakers or futexes"
-			     : "wakers or queues, and blocked time has no stacks",
-		  *why ? ": " : "", why);
+	host->log(host,
+		  "using switch records alone: no wakers, and queues for long waits only%s%s%s",
+		  sources->wants_stacks && !has_stacks ? "; blocked time has no stacks" : "",
+		  *why ? "; " : "", why);
 	if (!has_stacks)
 		return 0;
 	return ask(sources, host, (struct sched_source){ .role = SCHED_LEAVING }, &request, err);
@@ -231,13 +251,16 @@ static int ask_for_clock(struct sched_sources *sources, struct opd_host *host,
 	return ask(sources, host, (struct sched_source){ .role = SCHED_CLOCK }, &request, err);
 }
 
-int sched_sources_open(struct sched_sources *sources, struct opd_host *host, enum sched_level level,
-		       const struct opd_ext_request *clock, struct op_error *err)
+int sched_sources_open(struct sched_sources *sources, struct opd_host *host,
+		       const struct sched_options *options, const struct opd_ext_request *clock,
+		       struct op_error *err)
 {
+	const enum sched_level level = options->level;
 	struct op_error why = { 0 };
 	const bool has_tracepoints =
 		level != SCHED_SWITCHES_ONLY && may_use_tracepoints(host, &why);
 
+	sources->wants_stacks = options->wants_sites || host->takes_stacks(host);
 	if (level == SCHED_NEEDS_TRACEPOINTS && !has_tracepoints)
 		return op_fail(err, why.code ?: EACCES, "%s", why.text);
 	if (ask_for_records(sources, host, err) < 0 ||

@@ -43,12 +43,14 @@ struct sched_sources {
 	bool has[SCHED_NR_ROLES];
 	bool has_records; /* else switches come from SCHED_SWITCH, if it sees every thread */
 	bool has_all_switches;
+	bool wants_stacks; /* at each switch, which costs more than all the rest */
 	struct sched_state_bits states;
 };
 
 /* Asks for the best that is allowed, and says what that is. @clock is NULL for no SCHED_CLOCK. */
-int sched_sources_open(struct sched_sources *sources, struct opd_host *host, enum sched_level level,
-		       const struct opd_ext_request *clock, struct op_error *err);
+int sched_sources_open(struct sched_sources *sources, struct opd_host *host,
+		       const struct sched_options *options, const struct opd_ext_request *clock,
+		       struct op_error *err);
 void sched_sources_clear(struct sched_sources *sources);
 
 bool sched_claims(const struct opd_recorded_event *event);
