@@ -64,7 +64,8 @@ class Sched(CollectorCase):
                                unprivileged=True),
             "nested": self.piped("unshare", "--pid", "--fork", "--mount-proc", "operf", "-d",
                                  "nested", "-x", "sched:sites", waits(), "mutex"),
-            "perf": self.piped("perf", "record", "-o", "perf.data", "-BN", "--no-bpf-event", "--switch-events", "-e",
+            "perf": self.piped("perf", "record", "-o", "perf.data", "-BN", "--no-bpf-event", "--switch-events",
+                               "--sample-cpu", "-e",
                                "cpu-clock", waits(), "mutex"),
         }
         outputs = {name: run.communicate(timeout=120) for name, run in runs.items()}
