@@ -163,12 +163,13 @@ static int ask_for_tracepoint(struct sched_sources *sources, struct opd_host *ho
 }
 
 /* Closing a tracepoint is slow, so we try only the one that needs the most privilege. */
-static bool may_use_tracepoints(struct opd_host *host, struct op_error *err)
+static bool may_use_tracepoints(struct sched_sources *sources, struct opd_host *host,
+				struct op_error *err)
 {
 	struct sched_source unused;
 
 	return describe(&unused, host, &tracepoints[0], err) &&
-	       ask_for_tracepoint(NULL, host, &tracepoints[NR_NEEDED - 1], true, err);
+	       ask_for_tracepoint(sources, host, &tracepoints[NR_NEEDED - 1], true, err);
 }
 
 static int ask_for_tracepoints(struct sched_sources *sources, struct opd_host *host,
@@ -258,7 +259,7 @@ int sched_sources_open(struct sched_sources *sources, struct opd_host *host,
 	const enum sched_level level = options->level;
 	struct op_error why = { 0 };
 	const bool has_tracepoints =
-		level != SCHED_SWITCHES_ONLY && may_use_tracepoints(host, &why);
+		level != SCHED_SWITCHES_ONLY && may_use_tracepoints(sources, host, &why);
 
 	sources->wants_stacks = options->wants_sites || host->takes_stacks(host);
 	if (level == SCHED_NEEDS_TRACEPOINTS && !has_tracepoints)

@@ -136,6 +136,10 @@ class Sched(CollectorCase):
         self.assert_open_wait(program, f"--cgroup={cgroup}")
         self.assertEqual({row["pid"] for row in self.rows("threads")}, {program.pid})
 
+    @needs_root
+    def test_a_wait_system_wide(self):
+        self.assert_open_wait(self.piped(waits(), "stuck"), "--separate=none")
+
     def test_waits_across_lost_records_are_dropped(self):
         program = self.piped(waits(), "storm")
         program.stdout.readline()

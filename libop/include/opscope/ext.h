@@ -308,7 +308,7 @@ static inline uint64_t opd_raw_number(const struct transient *trans,
 	const void *bytes = opd_raw_bytes(trans, field);
 	uint64_t value = 0;
 
-	if (!bytes || !field->size || field->size > sizeof(value))
+	if (!field || !bytes || !field->size || field->size > sizeof(value))
 		return 0;
 	if (field->size == sizeof(uint64_t))
 		memcpy(&value, bytes, sizeof(uint64_t));
