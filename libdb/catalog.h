@@ -27,6 +27,7 @@ enum opdb_image_kind {
 
 #define OPDB_ANON "[anon]"
 #define OPDB_UNKNOWN "[unknown]"
+#define OPDB_IDLE "[idle]"
 #define OPDB_TRUNCATED "[truncated]"
 
 struct opdb_image {
@@ -59,7 +60,7 @@ struct opdb_event {
 struct opdb_context {
 	uint32_t app;	 /* string: the program's path, or "[kernel]", "[idle]", "[unknown]" */
 	uint32_t thread; /* string: its name, if separated by thread */
-	uint32_t cgroup; /* string */
+	uint32_t cgroup; /* string: its path, or "" if that is not known */
 	uint32_t tgid, tid, cpu;
 };
 

@@ -24,12 +24,14 @@ libop_libopscope_a_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 
 noinst_LIBRARIES += libop/libop.a
 libop_libop_a_SOURCES = \
+	libop/cgroup_path.c libop/cgroup_path.h \
 	libop/cpuset.c libop/cpuset.h \
 	libop/environment.c libop/environment.h \
 	libop/facts.c libop/facts.h \
 	libop/feature.c libop/feature.h \
 	libop/install.c libop/install.h \
 	libop/log.c libop/log.h \
+	libop/moment.c libop/moment.h \
 	libop/note.c libop/note.h
 
 OP_LIBS = libop/libop.a libop/libopscope.a $(PFM_LIBS)

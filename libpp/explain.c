@@ -4,7 +4,7 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
-#include "libpp/selection.h"
+#include "libpp/groups.h"
 
 /* What the sessions offer to one tag. */
 struct offer {
@@ -159,7 +159,7 @@ int pp_nothing_matches(const struct pp_selection *selection, struct op_error *er
 {
 	const struct pp_options *options = selection->options;
 
-	if (check_events(selection, err) < 0 ||
+	if (check_events(selection, err) < 0 || pp_groups_check(selection, err) < 0 ||
 	    check_ids(selection, PP_TAG_TGID, "process", err) < 0 ||
 	    check_ids(selection, PP_TAG_TID, "thread", err) < 0 ||
 	    check_ids(selection, PP_TAG_CPU, "CPU", err) < 0 ||

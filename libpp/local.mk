@@ -7,6 +7,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/event_names.c libpp/event_names.h \
 	libpp/explain.c \
 	libpp/filter.c libpp/filter.h \
+	libpp/groups.c libpp/groups.h \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \
 	libpp/options.c libpp/options.h \
@@ -28,6 +29,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/view.c libpp/view.h \
 	libpp/view_list.c \
 	libpp/view_rows.c \
+	libpp/window.c libpp/window.h \
 	libpp/write_columns.c \
 	libpp/write_csv.c \
 	libpp/write_figures.c \

@@ -24,6 +24,15 @@ enum pp_sort_key {
 	PP_NR_SORT_KEYS
 };
 
+enum pp_group_key {
+	PP_GROUP_APP,
+	PP_GROUP_CGROUP,
+	PP_GROUP_CONTAINER,
+	PP_GROUP_POD,
+	PP_GROUP_UNIT,
+	PP_NR_GROUP_KEYS
+};
+
 /* A zeroed one asks for the image summary of the current session, as text. */
 struct pp_options {
 	struct pp_spec spec;
@@ -32,6 +41,8 @@ struct pp_options {
 	struct pp_list focus, ignore;
 	struct pp_list ratios; /* "EVENT/EVENT", or "none" */
 	enum pp_demangling demangling;
+	enum pp_group_key group_keys[PP_NR_GROUP_KEYS];
+	size_t nr_group_keys;
 
 	enum pp_sort_key sort_keys[PP_NR_SORT_KEYS];
 	size_t nr_sort_keys;
@@ -68,5 +79,16 @@ bool pp_sorts_by(const struct pp_options *options, enum pp_sort_key key);
 
 /* An application's or image's path as reports show it. */
 const char *pp_shown_path(const struct pp_options *options, const char *path);
+
+/* Whether groups take the place of applications. */
+static inline bool pp_is_grouped(const struct pp_options *options)
+{
+	return options->nr_group_keys > (options->group_keys[0] == PP_GROUP_APP);
+}
+
+static inline const char *pp_shown_app(const struct pp_options *options, const char *app)
+{
+	return pp_is_grouped(options) ? app : pp_shown_path(options, app);
+}
 
 #endif

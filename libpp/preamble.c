@@ -81,6 +81,16 @@ static void put_cpu(FILE *out, const struct opdb_catalog *catalog)
 	fputc('\n', out);
 }
 
+/* Without bounds there is no line about time, since scripts know OProfile's lines. */
+static void put_scope(FILE *out, const struct pp_selection *selection)
+{
+	char text[PP_WINDOW_TEXT];
+
+	put_cpu(out, selection->catalog);
+	if (pp_window_is_bounded(&selection->window))
+		fprintf(out, "Window: %s\n", pp_window_text(text, &selection->window));
+}
+
 /* Whether only kernel and user mode tell @event from another. */
 static bool has_twin(const struct pp_selection *selection, const struct pp_event *event)
 {
@@ -150,7 +160,7 @@ void pp_put_preamble(FILE *out, const struct pp_profile *profile)
 	const struct pp_selection *selection = profile->selection;
 	const struct pp_axes axes = pp_profile_axes(profile);
 
-	put_cpu(out, selection->catalog);
+	put_scope(out, selection);
 	op_vec_each(class, &profile->classes)
 		if (class == profile->classes.at || class->event != class[-1].event)
 			put_event(out, selection, &selection->events.at[class->event]);
@@ -160,13 +170,13 @@ void pp_put_preamble(FILE *out, const struct pp_profile *profile)
 
 void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint32_t event)
 {
-	put_cpu(out, selection->catalog);
+	put_scope(out, selection);
 	put_event(out, selection, &selection->events.at[event]);
 }
 
 void pp_put_view_preamble(FILE *out, const struct pp_view *view)
 {
-	put_cpu(out, view->selection->catalog);
+	put_scope(out, view->selection);
 	put_between(out, "View ", view->name, *view->description ? ": " : "");
 	put_between(out, "", view->description, "\n");
 	op_vec_each(note, &view->notes)

@@ -86,7 +86,7 @@ static int add_count(void *arg, const struct opdb_count *count)
 	const struct pp_options *options = profile->options;
 	const struct opdb_catalog *catalog = profile->selection->catalog;
 	struct pp_cell key = {
-		.app = opdb_context(catalog, count->context)->app,
+		.app = pp_app_of(profile->selection, count->context),
 		.image = opdb_image(catalog, count->image)->path,
 		.symbol = PP_NONE,
 	};

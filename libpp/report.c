@@ -164,6 +164,7 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		{ "--reverse-sort", options->reverse, listed | VIEW },
 		{ "--limit", options->limit, SYMBOLS | STACKS | VIEW },
 		{ "--ratio", asks_for_ratio(options), IMAGES | SYMBOLS },
+		{ "--group-by", options->nr_group_keys, listed | TREE },
 		{ "--threshold", options->threshold > 0, listed | TREE },
 	};
 
@@ -196,6 +197,9 @@ static int check_options(const struct pp_options *options, const struct format *
 	if (shape != TREE && (options->bottom_up || options->has_depth))
 		return op_fail(err, EINVAL, "%s applies to the call tree; add --view=tree",
 			       options->bottom_up ? "--bottom-up" : "--depth");
+	if (pp_is_grouped(options) && (options->merge & PP_MERGE_LIB))
+		return op_fail(err, EINVAL,
+			       "--merge=lib would undo --group-by; merge only cpu, tid or tgid");
 	if (options->callgraph && options->details)
 		return op_fail(err, EINVAL,
 			       "--callgraph and --details are different reports; choose one");
@@ -349,6 +353,23 @@ static int write_out(struct report *report, FILE *out, const struct op_log *log,
 	return pp_output_close(&output, rc, err);
 }
 
+static int select_data(struct report *report, const struct op_log *log, struct op_error *err)
+{
+	const struct pp_options *options = report->options;
+	const struct format *format = report->format;
+	struct pp_selection *selection = &report->selection;
+	const bool reads_rows = shape_of(options, format) & (VIEW | FOREIGN);
+	const bool states_window =
+		format->is_for_people ? !options->no_header : strcmp(format->name, "json") == 0;
+	char text[PP_WINDOW_TEXT];
+
+	if ((reads_rows ? pp_select_with_rows : pp_select)(selection, options, err) < 0)
+		return op_failure(err->code);
+	if (pp_window_is_bounded(&selection->window) && !states_window)
+		op_notice(log, "this covers %s", pp_window_text(text, &selection->window));
+	return 0;
+}
+
 /* It needs no session, but tells of the tables of one that is there. */
 static int list_views(struct report *report, struct op_features *features, FILE *out,
 		      const struct op_log *log, struct op_error *err)
@@ -382,7 +403,7 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 	if (check_options(options, report.format, err) < 0)
 		return op_failure(err->code);
 	pp_sessions_note_hidden(&options->spec, log);
-	if (pp_select(&report.selection, options, err) < 0 ||
+	if (select_data(&report, log, err) < 0 ||
 	    pp_losses_sum(&report.losses, &report.selection, err) < 0)
 		return op_failure(err->code);
 	op_vec_each(path, &report.selection.sessions)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "libpp/event_names.h"
+#include "libpp/groups.h"
 #include "libpp/sessions.h"
 
 #define MODES (OPDB_EVENT_KERNEL | OPDB_EVENT_USER)
@@ -31,6 +32,8 @@ static uint8_t judge_context(const struct pp_selection *selection,
 			     pp_spec_allows_id(spec, PP_TAG_TID, context->tid) &&
 			     pp_spec_allows_id(spec, PP_TAG_CPU, context->cpu);
 
+	if (!pp_spec_allows_cgroup(spec, pp_text(selection, context->cgroup)))
+		return 0;
 	return judge_path(spec, PP_TAG_IMAGE, pp_text(selection, context->app)) |
 	       (allowed ? 0 : OTHER_IDS);
 }
@@ -172,7 +175,6 @@ static int match_catalog(struct pp_selection *selection)
 	    !selection->contexts)
 		return -ENOMEM;
 
-	memset(selection->commits, true, nr_commits);
 	for (uint32_t id = 0; id < nr_images; id++)
 		selection->images[id] =
 			judge_path(&selection->options->spec, PP_TAG_LIB_IMAGE,
@@ -192,16 +194,26 @@ static uint32_t event_of_extent(const struct pp_selection *selection,
 								: PP_NONE;
 }
 
-int pp_select(struct pp_selection *selection, const struct pp_options *options,
-	      struct op_error *err)
+static int open_selection(struct pp_selection *selection, const struct pp_options *options,
+			  bool lists_all, struct op_error *err)
 {
+	struct pp_window *window = &selection->window;
+
 	*selection = (struct pp_selection){ .options = options };
-	if (opdb_reader_new(&selection->reader, err) < 0 ||
-	    pp_sessions_open(selection->reader, &options->spec, &selection->sessions, err) < 0)
+	if (pp_window_ask(window, &options->spec, err) < 0 ||
+	    opdb_reader_new(&selection->reader, err) < 0)
+		return op_failure(err->code);
+	if (!lists_all)
+		selection->reader->choice =
+			(struct opdb_choice){ .since = window->since, .until = window->until };
+	if (pp_sessions_open(selection->reader, &options->spec, &selection->sessions, err) < 0)
 		return op_failure(err->code);
 	selection->catalog = &selection->reader->catalog;
 	if (match_catalog(selection) < 0)
 		return op_nomem(err);
+	if (pp_window_choose(window, selection->reader, selection->commits, err) < 0 ||
+	    pp_groups_name(selection, err) < 0)
+		return op_failure(err->code);
 	op_vec_each(extent, &selection->reader->extents) {
 		uint32_t event = event_of_extent(selection, extent);
 
@@ -209,6 +221,18 @@ int pp_select(struct pp_selection *selection, const struct pp_options *options,
 			selection->events.at[event].recorded += extent->items;
 	}
 	return 0;
+}
+
+int pp_select(struct pp_selection *selection, const struct pp_options *options,
+	      struct op_error *err)
+{
+	return open_selection(selection, options, false, err);
+}
+
+int pp_select_with_rows(struct pp_selection *selection, const struct pp_options *options,
+			struct op_error *err)
+{
+	return open_selection(selection, options, true, err);
 }
 
 void pp_selection_free(struct pp_selection *selection)
@@ -221,6 +245,7 @@ void pp_selection_free(struct pp_selection *selection)
 	free(selection->event_of);
 	free(selection->images);
 	free(selection->contexts);
+	free(selection->groups);
 }
 
 bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count)

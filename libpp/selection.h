@@ -9,6 +9,7 @@
 
 #include "libdb/reader.h"
 #include "libpp/options.h"
+#include "libpp/window.h"
 
 #define PP_NONE UINT32_MAX
 
@@ -66,11 +67,13 @@ struct pp_selection {
 	const struct opdb_catalog *catalog;
 	struct pp_list sessions; /* their paths */
 	OP_VEC(struct pp_event) events;
+	struct pp_window window;
 
 	/* By index in the reader, or by id in its catalog. */
 	bool *commits;
 	uint32_t *event_of; /* index in events, or PP_NONE */
 	uint8_t *images, *contexts;
+	uint32_t *groups; /* strings, by context; NULL without --group-by */
 
 	/* Borrowed, and NULL unless the report has set them. */
 	struct pp_lines *lines;
@@ -81,6 +84,9 @@ struct pp_selection {
 /* @options must outlast it. Free it even after a failure. */
 int pp_select(struct pp_selection *selection, const struct pp_options *options,
 	      struct op_error *err);
+/* For views. The reader also lists the commits outside the window, for their spans and levels. */
+int pp_select_with_rows(struct pp_selection *selection, const struct pp_options *options,
+			struct op_error *err);
 void pp_selection_free(struct pp_selection *selection);
 
 /*
@@ -115,6 +121,13 @@ int pp_nothing_matches(const struct pp_selection *selection, struct op_error *er
 static inline const char *pp_text(const struct pp_selection *selection, uint32_t string)
 {
 	return opdb_text(selection->catalog, string);
+}
+
+/* The string that a context's samples are filed under: its application, or its group. */
+static inline uint32_t pp_app_of(const struct pp_selection *selection, uint32_t context)
+{
+	return selection->groups ? selection->groups[context]
+				 : opdb_context(selection->catalog, context)->app;
 }
 
 static inline bool pp_selects(const struct pp_selection *selection,

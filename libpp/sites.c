@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "libdb/stacks.h"
+#include "libpp/groups.h"
 
 /* Code that the report's grain does not tell apart. */
 struct place {
@@ -78,7 +79,7 @@ static bool wants_nowhere(const struct pp_options *options)
 
 	return !options->focus.count && !options->include_symbols.count &&
 	       !pp_spec_has(spec, PP_TAG_IMAGE) && !pp_spec_has(spec, PP_TAG_LIB_IMAGE) &&
-	       !pp_spec_has(spec, PP_TAG_BARE);
+	       !pp_spec_has(spec, PP_TAG_BARE) && pp_spec_allows_cgroup(spec, "");
 }
 
 int pp_site_is_wanted(struct pp_sites *sites, uint64_t site)

@@ -6,6 +6,7 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libop/moment.h"
 #include "libpp/event_names.h"
 
 static const char *const tag_names[PP_NR_TAGS] = {
@@ -21,6 +22,12 @@ static const char *const tag_names[PP_NR_TAGS] = {
 	[PP_TAG_TGID] = "tgid:",
 	[PP_TAG_TID] = "tid:",
 	[PP_TAG_CPU] = "cpu:",
+	[PP_TAG_SINCE] = "since:",
+	[PP_TAG_UNTIL] = "until:",
+	[PP_TAG_CGROUP] = "cgroup:",
+	[PP_TAG_CONTAINER] = "container:",
+	[PP_TAG_POD] = "pod:",
+	[PP_TAG_UNIT] = "unit:",
 };
 
 /* "1000000" or "997hz". */
@@ -100,6 +107,15 @@ static int add_value(struct pp_spec *spec, enum pp_tag tag, const char *value, s
 	return pp_list_add(&spec->values[tag], value, err);
 }
 
+int pp_spec_add_time(struct pp_spec *spec, enum pp_tag tag, const char *text, struct op_error *err)
+{
+	uint64_t moment;
+
+	if (op_parse_moment(text, op_clock(CLOCK_REALTIME), OP_EARLIER, &moment, err) < 0)
+		return op_fail_within(err, "%s", tag == PP_TAG_SINCE ? "since" : "until");
+	return pp_list_add(&spec->values[tag], text, err);
+}
+
 /* Gives the tag of *word, and moves *word past it. */
 static int take_tag(const char **word, struct op_error *err)
 {
@@ -124,6 +140,8 @@ int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err)
 	if (strcmp(word, "{") == 0 || strcmp(word, "{}") == 0)
 		return op_fail(err, ENOTSUP,
 			       "profiles cannot be compared with { }; report each on its own");
+	if (tag == PP_TAG_SINCE || tag == PP_TAG_UNTIL)
+		return pp_spec_add_time(spec, (enum pp_tag)tag, rest, err);
 	if (tag == PP_TAG_ARCHIVE && pp_spec_has(spec, PP_TAG_ARCHIVE))
 		return op_fail(err, EINVAL, "%s: give one archive at a time", word);
 	if (tag == PP_TAG_ARCHIVE && *rest)

@@ -22,6 +22,12 @@ enum pp_tag {
 	PP_TAG_TGID,
 	PP_TAG_TID,
 	PP_TAG_CPU,
+	PP_TAG_SINCE, /* of several, all hold; likewise until */
+	PP_TAG_UNTIL,
+	PP_TAG_CGROUP,
+	PP_TAG_CONTAINER,
+	PP_TAG_POD,
+	PP_TAG_UNIT,
 	PP_TAG_BARE,
 	PP_NR_TAGS
 };
@@ -38,6 +44,8 @@ struct pp_spec {
 };
 
 int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err);
+/* The argument of --since or --until. */
+int pp_spec_add_time(struct pp_spec *spec, enum pp_tag tag, const char *text, struct op_error *err);
 void pp_spec_free(struct pp_spec *spec);
 
 static inline bool pp_spec_has(const struct pp_spec *spec, enum pp_tag tag)

@@ -15,10 +15,10 @@ static int find_program(struct builder *builder, uint32_t context)
 	if (builder->program_of[context])
 		return (int)builder->program_of[context];
 
-	const char *app = pp_text(selection, opdb_context(selection->catalog, context)->app);
+	const char *app = pp_text(selection, pp_app_of(selection, context));
 	int label =
 		op_pool_add(&stacks->symbols.labels,
-			    stacks->paths.by_label ? pp_shown_path(selection->options, app) : app);
+			    stacks->paths.by_label ? pp_shown_app(selection->options, app) : app);
 
 	if (label >= 0)
 		builder->program_of[context] = (uint32_t)label;

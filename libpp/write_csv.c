@@ -188,7 +188,8 @@ int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile)
 	FILE *out = writer->out;
 
 	if (!options->no_header) {
-		fprintf(out, "event,app,image,%ssamples,weight,unit,percent,tgid,tid,cpu,thread",
+		fprintf(out, "event,%s,image,%ssamples,weight,unit,percent,tgid,tid,cpu,thread",
+			pp_is_grouped(profile->options) ? "group" : "app",
 			options->by_symbol ? "symbol," : "");
 		put_code_titles(out, options);
 		fprintf(out, "%s%s", options->callgraph ? ",relation,other_image,other_symbol" : "",

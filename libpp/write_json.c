@@ -6,7 +6,9 @@
 
 #include <opscope/text.h>
 
+#include "libop/moment.h"
 #include "libpp/filter.h"
+#include "libpp/groups.h"
 #include "libpp/writers.h"
 
 #define JSON_VERSION 1
@@ -131,11 +133,34 @@ static void put_cuts(FILE *out, const struct pp_cuts *cuts)
 	fputc(']', out);
 }
 
+static void put_scope(FILE *out, const struct pp_selection *selection)
+{
+	const struct pp_options *options = selection->options;
+	const struct pp_window *window = &selection->window;
+	char text[OP_MOMENT_TEXT];
+
+	fputs(",\n \"window\": {\"start\": ", out);
+	put_string(out, window->end ? op_format_iso_moment(text, window->start) : NULL);
+	put_text(out, "end", window->end ? op_format_iso_moment(text, window->end) : NULL);
+	put_number(out, "recorded_ns", window->recorded);
+	put_text(out, "since", window->since ? op_format_iso_moment(text, window->since) : NULL);
+	put_text(out, "until", window->until ? op_format_iso_moment(text, window->until) : NULL);
+	fputc('}', out);
+	if (!pp_is_grouped(options))
+		return;
+	for (size_t i = 0; i < options->nr_group_keys; i++) {
+		fputs(i ? ", " : ",\n \"group_by\": [", out);
+		put_string(out, pp_group_key_name(options->group_keys[i]));
+	}
+	fputc(']', out);
+}
+
 static void put_troubles(const struct pp_writer *writer, const struct pp_selection *selection)
 {
 	FILE *out = writer->out;
 	size_t index = 0;
 
+	put_scope(out, selection);
 	fputs(",\n \"losses\": [", out);
 	op_table_each(struct pp_loss, loss, writer->losses) {
 		open_item(out, index++, "event",
@@ -287,7 +312,7 @@ static void put_cell(const struct pp_writer *writer, const struct pp_profile *pr
 	const struct pp_class *class = &profile->classes.at[cell->class];
 
 	open_item(out, index, "event", selection->events.at[class->event].name);
-	put_text(out, "app", row->app);
+	put_text(out, pp_is_grouped(profile->options) ? "group" : "app", row->app);
 	put_text(out, "image", row->image);
 	if (row->symbol)
 		put_symbol(out, profile->options, row->symbol);
@@ -358,7 +383,7 @@ static void put_branch(FILE *out, const struct pp_tree *tree, const struct pp_br
 		put_symbol(out, options, row->symbol);
 	} else {
 		put_text(out, "symbol", NULL);
-		put_text(out, "label", pp_shown_path(options, row->image));
+		put_text(out, "label", pp_shown_app(options, row->image));
 	}
 	put_amount(out, "self_", row->self);
 	put_amount(out, "total_", row->total);

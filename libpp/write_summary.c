@@ -117,7 +117,7 @@ static void put_summary_row(const struct pp_writer *writer, const struct pp_prof
 	op_vec_each(ratio, writer->ratios)
 		fprintf(out, "%*s ", pp_ratio_width(ratio),
 			pp_format_quotient(quotient, pp_ratio_of(profile, ratio, row, NULL)));
-	op_put_printable(out, pp_shown_path(profile->options, row->image));
+	op_put_printable(out, (app ? pp_shown_path : pp_shown_app)(profile->options, row->image));
 	fputc('\n', out);
 }
 

@@ -142,7 +142,8 @@ static void put_symbol_titles(const struct symbol_table *table)
 		put_cell(table->out, ratio->name, (size_t)pp_ratio_width(ratio) + 2);
 	if (options->debug_info)
 		put_cell(table->out, "linenr info", SOURCE_WIDTH);
-	put_names(table, "image name", "app name", "symbol name");
+	put_names(table, "image name",
+		  pp_is_grouped(table->profile->options) ? "group" : "app name", "symbol name");
 	fputc('\n', table->out);
 }
 
@@ -208,7 +209,7 @@ static void put_symbol_row(const struct symbol_table *table, const struct pp_row
 			(size_t)pp_ratio_width(ratio) + 2);
 	if (options->debug_info)
 		put_cell(table->out, format_source(source, options, row->source), SOURCE_WIDTH);
-	put_names(table, pp_shown_path(options, row->image), pp_shown_path(options, row->app),
+	put_names(table, pp_shown_path(options, row->image), pp_shown_app(options, row->app),
 		  row->symbol->label);
 	if (row->symbol->inlined)
 		fputs(PP_INLINED_MARK, table->out);
@@ -278,7 +279,8 @@ static void fit_columns(struct symbol_table *table, const struct pp_rows *rows)
 {
 	op_vec_each(row, rows) {
 		table->with_image |= row->image != row->app;
-		table->with_app |= row->app != table->profile->rows.at[0].app;
+		table->with_app |= row->app != table->profile->rows.at[0].app ||
+				   pp_is_grouped(table->profile->options);
 		if (row->address > UINT32_MAX)
 			table->vma_digits = 16;
 	}

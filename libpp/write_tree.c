@@ -21,7 +21,7 @@
 static void put_name(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
 {
 	const struct pp_options *options = tree->stacks.selection->options;
-	const char *image = pp_shown_path(options, row->image);
+	const char *image = (row->symbol ? pp_shown_path : pp_shown_app)(options, row->image);
 	const struct pp_symbol *symbol = row->symbol;
 
 	op_put_printable(out, symbol ? symbol->label : image);

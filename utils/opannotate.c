@@ -4,6 +4,8 @@
 
 enum {
 	OPT_SESSION_DIR = 256,
+	OPT_SINCE,
+	OPT_UNTIL,
 	OPT_INCLUDE_FILE,
 	OPT_EXCLUDE_FILE,
 	OPT_OBJDUMP_PARAMS,
@@ -12,6 +14,8 @@ enum {
 static const struct poptOption option_table[] = {
 	FLAG("source", 's', "show source files"),
 	FLAG("assembly", 'a', "show instructions; with -s, or with neither, among their source"),
+	LONG("since", OPT_SINCE, "TIME", "from then on: 10m, 03:10, yesterday, 2024-05-17T03:10"),
+	LONG("until", OPT_UNTIL, "TIME", "up to then"),
 	VALUE("threshold", 't', "PERCENT", "hide smaller files, or with -a functions"),
 	VALUE("include-symbols", 'i', "LIST", "only these symbols"),
 	VALUE("exclude-symbols", 'e', "LIST", "all but these symbols"),
@@ -102,6 +106,10 @@ static int take_value(struct request *request, int option, const char *value)
 	switch (option) {
 	case 't':
 		return pp_options_threshold(&options->report, value, err);
+	case OPT_SINCE:
+		return pp_spec_add_time(&options->report.spec, PP_TAG_SINCE, value, err);
+	case OPT_UNTIL:
+		return pp_spec_add_time(&options->report.spec, PP_TAG_UNTIL, value, err);
 	case 'm':
 		return pp_options_merge(&options->report, value, err);
 	case 'D':

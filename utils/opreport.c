@@ -1,9 +1,13 @@
 /* opreport: shows where a session's samples fell. */
+#include "libpp/groups.h"
 #include "libpp/report.h"
 #include "utils/cli.h"
 
 enum {
 	OPT_SESSION_DIR = 256,
+	OPT_SINCE,
+	OPT_UNTIL,
+	OPT_GROUP_BY,
 	OPT_FORMAT,
 	OPT_VIEW,
 	OPT_EXT_PATH,
@@ -28,6 +32,9 @@ static const struct poptOption option_table[] = {
 	LONG("depth", OPT_DEPTH, "LEVELS", "end the tree this far below its roots"),
 	LONG("focus", OPT_FOCUS, "GLOBS", "only stacks with such a symbol or image"),
 	LONG("ignore", OPT_IGNORE, "GLOBS", "no stacks with such a symbol or image"),
+	LONG("since", OPT_SINCE, "TIME", "from then on: 10m, 03:10, yesterday, 2024-05-17T03:10"),
+	LONG("until", OPT_UNTIL, "TIME", "up to then"),
+	LONG("group-by", OPT_GROUP_BY, "LIST", "app, cgroup, container, pod, unit"),
 	LONG("ratio", OPT_RATIO, "A/B", "divide event A by event B; 'none' for no derived ratios"),
 	LONG("format", OPT_FORMAT, "FORMAT",
 	     "text, json, csv, folded or a feature's; 'help' lists them"),
@@ -150,6 +157,12 @@ static int take_value(struct request *request, int option, const char *value)
 		return pp_list_split(&options->sort_columns, value, err);
 	case OPT_LIMIT:
 		return pp_options_limit(options, value, err);
+	case OPT_SINCE:
+		return pp_spec_add_time(&options->spec, PP_TAG_SINCE, value, err);
+	case OPT_UNTIL:
+		return pp_spec_add_time(&options->spec, PP_TAG_UNTIL, value, err);
+	case OPT_GROUP_BY:
+		return pp_options_group_by(options, value, err);
 	case 'm':
 		return pp_options_merge(options, value, err);
 	case 'D':

@@ -1,0 +1,41 @@
+/*
+ * The time that a report is about. Counts have no times of their own, so a stored window that
+ * reaches into the time asked for counts whole, and the report says what that comes to.
+ */
+#ifndef LIBPP_WINDOW_H
+#define LIBPP_WINDOW_H
+
+#include "libdb/reader.h"
+#include "libpp/spec.h"
+
+/* All by CLOCK_REALTIME. */
+struct pp_window {
+	uint64_t since, until; /* as asked; 0 for no bound */
+	uint64_t start, end;   /* of the first and the last stored window that is chosen */
+	uint64_t recorded;     /* the lengths of those, added up */
+};
+
+/* Takes the bounds from since: and until:, and fails if they leave no time. */
+int pp_window_ask(struct pp_window *window, const struct pp_spec *spec, struct op_error *err);
+
+static inline bool pp_window_is_bounded(const struct pp_window *window)
+{
+	return window->since || window->until;
+}
+
+/* Whether the time from @start to @end, which may be an instant, reaches into what was asked. */
+static inline bool pp_window_meets(const struct pp_window *window, uint64_t start, uint64_t end)
+{
+	return (end > window->since || start >= window->since) &&
+	       (!window->until || start < window->until);
+}
+
+/* Sets @chosen for each of the reader's commits. Fails if the bounds leave none. */
+int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader, bool *chosen,
+		     struct op_error *err);
+
+/* "2024-05-17 03:09:58 +0200 to 2024-05-17 03:20:03 +0200 (10m5s)". Gives @text. */
+#define PP_WINDOW_TEXT 256
+const char *pp_window_text(char text[PP_WINDOW_TEXT], const struct pp_window *window);
+
+#endif
