@@ -2,7 +2,12 @@ noinst_LIBRARIES += libfleet/libfleet.a
 libfleet_libfleet_a_SOURCES = \
 	libfleet/client.h \
 	libfleet/credentials.c libfleet/credentials.h \
+	libfleet/ids.c libfleet/ids.h \
+	libfleet/outbox.c libfleet/outbox.h \
+	libfleet/plan.c libfleet/plan.h \
+	libfleet/push.c libfleet/push.h \
 	libfleet/schema.c libfleet/schema.h \
+	libfleet/window.c libfleet/window.h \
 	libfleet/wire.c libfleet/wire.h
 libfleet_libfleet_a_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(ZLIB_CFLAGS)
 
@@ -14,3 +19,6 @@ UNBUILT += libfleet/client.c
 endif
 
 FLEET_LIBS = libfleet/libfleet.a $(ZLIB_LIBS)
+
+check_PROGRAMS += tests/unit/test_fleet
+tests_unit_test_fleet_LDADD = libfleet/libfleet.a $(LDADD)

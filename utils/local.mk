@@ -7,3 +7,4 @@ include utils/collect.mk
 include utils/report.mk
 include utils/annotate.mk
 include utils/count.mk
+include utils/push.mk

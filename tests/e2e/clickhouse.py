@@ -43,7 +43,10 @@ def free_port():
 
 
 class Server:
-    """Running once it is made. After kill(), start() brings it back with its data and port."""
+    """Running once it is made. After kill(), start() brings it back with its data and port.
+
+    It dies with the thread that started it.
+    """
 
     def __init__(self):
         self.dir = pathlib.Path(tempfile.mkdtemp(prefix="opscope-clickhouse-"))
