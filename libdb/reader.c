@@ -167,10 +167,17 @@ static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, s
 			reader->extents.at[reader->extents.count++] = block.extent;
 		}
 	}
-	if (!chosen) {
+
+	const bool is_late = reader->choice.end_sync &&
+			     commit->origin.session == reader->choice.session &&
+			     commit->origin.first_sync >= reader->choice.end_sync;
+
+	if (!chosen || is_late || reader->choice.heads_only) {
+		reader->extents.count = first;
 		reader->losses.count = commit->first_loss;
-		return 0;
 	}
+	if (!chosen || is_late)
+		return 0;
 	state->epochs.at[commit->epoch].is_chosen = true;
 	commit->nr_losses = reader->losses.count - commit->first_loss;
 	return op_vec_push(&reader->commits, *commit);

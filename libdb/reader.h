@@ -35,6 +35,8 @@ struct opdb_choice {
 	uint64_t since,
 		until; /* CLOCK_REALTIME: windows that overlap this. An until of 0 is none */
 	uint64_t session, first_sync; /* of that session, only those that reach this sync */
+	uint64_t end_sync;	      /* and, unless it is 0, that begin before this one */
+	bool heads_only;	      /* list no extents and no losses */
 };
 
 /* What the sessions hold, chosen or not, by CLOCK_REALTIME. Each is 0 if there is none. */
