@@ -29,5 +29,6 @@ include libopagent/local.mk
 include libpp/local.mk
 include ext/local.mk
 include utils/local.mk
+include service/local.mk
 include doc/local.mk
 include tests/local.mk

@@ -1,5 +1,6 @@
 #include "daemon/agents.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -365,8 +366,11 @@ int opd_agents_open(struct opd_agents *agents, const char *dir, struct opd_loop 
 	/* An agent that outlives us must not be given a round that it has had. */
 	agents->last_round = (uint32_t)(op_now() / 1000);
 	agents->loop = loop;
-	agents->listener =
-		(struct opd_watch){ opd_agent_listen(dir, &agents->deafness), on_caller };
+	agents->listener = (struct opd_watch){ -1, on_caller };
+	if (agents->predecessor)
+		agents->listener.fd = fcntl(agents->predecessor->listener.fd, F_DUPFD_CLOEXEC, 0);
+	if (agents->listener.fd < 0)
+		agents->listener.fd = opd_agent_listen(dir, &agents->deafness);
 	if (opd_timer_open(&agents->timer, loop, on_timer, err) < 0)
 		return op_failure(err->code);
 	return agents->listener.fd < 0 ? 0 : opd_loop_watch(loop, &agents->listener, EPOLLIN, err);

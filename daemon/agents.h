@@ -19,6 +19,7 @@ struct opd_agents {
 	void (*catch_up)(struct opd_agents *agents);
 	/* After each reading that was begun here. It may detach features. */
 	void (*drained)(struct opd_agents *agents);
+	const struct opd_agents *predecessor; /* optional: opening shares its socket */
 
 	struct opd_loop *loop; /* NULL until it is open */
 	struct opd_watch listener;

@@ -15,6 +15,8 @@ void opd_collector_drain(struct opd_collector *collector)
 {
 	if (collector->sampling.live)
 		opd_live_drain(collector->sampling.live);
+	if (collector->successor)
+		opd_live_drain(collector->successor->sampling.live);
 }
 
 static void keep_draining(void *collector)
@@ -40,8 +42,10 @@ void opd_collector_scan(struct opd_collector *collector)
 
 static int list_children(void *arg, struct opd_pids *pids)
 {
-	const struct opd_collector *collector = arg;
+	const struct opd_collector *collector = arg, *before = collector->config.predecessor;
 
+	if (before && before->target.pid == collector->target.pid)
+		collector = before;
 	return opd_tasks_list(&collector->pipeline.tasks, collector->target.pid, pids);
 }
 
@@ -152,6 +156,8 @@ static int open_live(struct opd_collector *collector, struct op_error *err)
 	collector->agents = (struct opd_agents){ .features = features,
 						 .catch_up = catch_up,
 						 .drained = on_agents_drained };
+	if (collector->config.predecessor)
+		collector->agents.predecessor = &collector->config.predecessor->agents;
 	if (opd_agents_open(&collector->agents, collector->config.dir->path, collector->loop, err) <
 		    0 ||
 	    opd_sampling_resolve(&collector->sampling, err) < 0 ||
@@ -190,6 +196,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 	made->config = *config;
 	made->loop = loop;
 	made->target.cgroup_fd = made->target.proc_fd = made->tick.watch.fd = -1;
+	made->pace.timer.watch.fd = -1;
 	made->tasks_checked = op_now();
 	made->sampling.config = &made->config;
 	made->sampling.target = &made->target;
@@ -200,7 +207,8 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 	if (opd_pipeline_open(&made->pipeline, config->settings, !config->offline, loop,
 			      config->log, err) < 0 ||
 	    opd_syncer_open(&made->syncer, config, loop, err) < 0 ||
-	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 || open_sources(made, err) < 0) {
+	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 || opd_pace_open(made, err) < 0 ||
+	    open_sources(made, err) < 0) {
 		opd_collector_free(made);
 		return op_failure(err->code);
 	}
@@ -213,6 +221,7 @@ void opd_collector_free(struct opd_collector *collector)
 	if (!collector)
 		return;
 	opd_timer_close(&collector->tick, collector->loop);
+	opd_timer_close(&collector->pace.timer, collector->loop);
 	opd_agents_close(&collector->agents);
 	opd_live_free(collector->sampling.live);
 	opd_syncer_close(&collector->syncer);
@@ -222,7 +231,9 @@ void opd_collector_free(struct opd_collector *collector)
 	free(collector);
 }
 
-int opd_collector_start(struct opd_collector *collector, struct op_error *err)
+/* The events of @relieved, if any, stop as soon as ours have begun. */
+static int start(struct opd_collector *collector, struct opd_collector *relieved,
+		 struct op_error *err)
 {
 	const unsigned int interval_ms = collector->config.settings->sync_interval_ms;
 	const uint64_t interval = (interval_ms ?: OP_DEFAULT_SYNC_MS) * OP_MSEC;
@@ -240,12 +251,19 @@ int opd_collector_start(struct opd_collector *collector, struct op_error *err)
 		opd_ksymbols_doubt(&collector->pipeline.images.ksymbols);
 		opd_live_follow_cpus(live);
 		opd_live_enable(live, NULL, true);
+		if (relieved)
+			opd_live_enable(relieved->sampling.live, NULL, false);
 		opd_timer_set(&collector->tick, interval, interval);
 	}
 	opd_collector_scan(collector);
 	collector->target.awaits_exec = false;
 	collector->is_sampling = collector->syncer.may_write = true;
 	return 0;
+}
+
+int opd_collector_start(struct opd_collector *collector, struct op_error *err)
+{
+	return start(collector, NULL, err);
 }
 
 void opd_collector_stop(struct opd_collector *collector)
@@ -264,7 +282,45 @@ int opd_collector_finish(struct opd_collector *collector, struct op_error *err)
 {
 	opd_collector_stop(collector);
 	opd_timer_set(&collector->tick, 0, 0);
-	return opd_syncer_finish(&collector->syncer, err);
+	return opd_syncer_finish(&collector->syncer, collector->successor ? keep_draining : NULL,
+				 collector, err);
+}
+
+static int relieve(struct opd_collector *from, struct opd_collector *to, struct op_error *err)
+{
+	struct op_error ignored;
+
+	opd_suspend_features(from);
+	if (start(to, from, err) == 0)
+		return 0;
+	opd_resume_features(from, &ignored);
+	return op_failure(err->code);
+}
+
+int opd_collector_hand_over(struct opd_collector *from, struct opd_collector *to,
+			    struct op_error *err)
+{
+	const char *failure = opd_syncer_failure(&from->syncer);
+	const bool was_sampling = from->is_sampling;
+	struct op_error ignored;
+
+	if (failure)
+		return op_fail(err, EAGAIN, "samples are waiting to be stored: %s", failure);
+	if (was_sampling && relieve(from, to, err) < 0)
+		return op_failure(err->code);
+	from->successor = to;
+
+	const int rc = opd_collector_finish(from, err);
+
+	from->successor = NULL;
+	if (rc < 0 && was_sampling)
+		relieve(to, from, &ignored);
+	if (rc < 0)
+		return rc;
+	opd_totals_add(&to->pipeline.tally.totals, &from->pipeline.tally.totals);
+	to->config.predecessor = NULL;
+	opd_pace_restart(to);
+	return 0;
 }
 
 void opd_collector_submit(struct opd_collector *collector, struct opd_request *request)
@@ -278,6 +334,11 @@ void opd_collector_totals(struct opd_collector *collector, struct opd_totals *to
 	*totals = collector->pipeline.tally.totals;
 	totals->sampling = collector->is_sampling;
 	totals->has_kernel = !collector->sampling.lacks_kernel;
+}
+
+const char *opd_collector_store_failure(const struct opd_collector *collector)
+{
+	return opd_syncer_failure(&collector->syncer);
 }
 
 const struct op_event_spec *opd_collector_event(const struct opd_collector *collector, size_t index)

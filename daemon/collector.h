@@ -21,6 +21,7 @@ struct opd_config {
 	bool from_exec;		 /* settings->pid waits to exec; sampling begins when it does */
 	bool offline;		 /* open no events: the data will come from files */
 	bool is_daemon;		 /* it outlasts what it profiles */
+	const struct opd_collector *predecessor; /* one that is to hand over to this, or NULL */
 
 	/* For imports; all optional. */
 	const char *root, *image_path; /* where else to look for a recording's binaries */
@@ -45,6 +46,13 @@ void opd_collector_free(struct opd_collector *collector);
 /* Turn sampling on and off. It is no error if it already is. */
 int opd_collector_start(struct opd_collector *collector, struct op_error *err);
 void opd_collector_stop(struct opd_collector *collector);
+
+/*
+ * Has @to, which was opened with @from as its predecessor, go on where @from is, with no gap in the
+ * samples. Then @from has stored everything and is to be freed. After a failure @from goes on.
+ */
+int opd_collector_hand_over(struct opd_collector *from, struct opd_collector *to,
+			    struct op_error *err);
 
 enum opd_action {
 	OPD_DUMP,
@@ -80,6 +88,13 @@ int opd_collector_import(struct opd_collector *collector, const char *path, stru
 /* After the last file: lets features read what they have put off. */
 int opd_collector_end_import(struct opd_collector *collector, struct op_error *err);
 
+#define OPD_MAX_CAUSES 32
+
+struct opd_cause {
+	char name[48];
+	uint64_t count;
+};
+
 struct opd_totals {
 	bool sampling;
 	bool has_kernel;  /* false if kernel samples had to be given up */
@@ -88,10 +103,23 @@ struct opd_totals {
 	uint64_t lost;	    /* samples and records, for any cause but a filter */
 	uint64_t throttles; /* times that the kernel paused an event */
 	uint64_t unmapped;  /* of the samples, those without an image */
+	struct opd_cause causes[OPD_MAX_CAUSES]; /* of all that is missing, for any reason */
+	size_t nr_causes;
 };
 
 /* Since the collector was opened. Drains the kernel's buffers first. */
 void opd_collector_totals(struct opd_collector *collector, struct opd_totals *totals);
+
+struct opd_health {
+	double sample_rate, span_rate, loss_rate, cpu_share; /* over the last minute or less */
+	uint64_t cpu_ns, resident_bytes;		     /* helpers included */
+	unsigned int slowdown; /* how many times less often the budget has us sample */
+};
+
+void opd_collector_health(struct opd_collector *collector, struct opd_health *health);
+
+/* Why samples are waiting in memory, or NULL. */
+const char *opd_collector_store_failure(const struct opd_collector *collector);
 
 /* The ordinary events as they were really opened, or NULL after the last. */
 const struct op_event_spec *opd_collector_event(const struct opd_collector *collector,

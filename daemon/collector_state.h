@@ -3,9 +3,23 @@
 #define DAEMON_COLLECTOR_STATE_H
 
 #include "daemon/agents.h"
+#include "daemon/budget.h"
 #include "daemon/pipeline.h"
 #include "daemon/sampling.h"
 #include "daemon/syncer.h"
+
+struct opd_reading {
+	uint64_t time, cpu_ns, samples, spans, lost;
+};
+
+struct opd_pace {
+	struct opd_timer timer;
+	struct opd_reading older, newer; /* recent rates are since the older */
+	struct opd_reading last;
+	struct opd_budget budget;
+	unsigned int slowdown;
+	bool was_refused;
+};
 
 struct opd_collector {
 	struct opd_config config;
@@ -21,6 +35,8 @@ struct opd_collector {
 
 	struct opd_timer tick;
 	uint64_t tasks_checked;
+	struct opd_pace pace;
+	struct opd_collector *successor; /* while we finish, its buffers are ours to drain */
 };
 
 void opd_collector_drain(struct opd_collector *collector);
@@ -28,6 +44,10 @@ void opd_collector_drain(struct opd_collector *collector);
 void opd_collector_settle(struct opd_collector *collector);
 /* Reads the target's processes, which may have changed while we were not looking. */
 void opd_collector_scan(struct opd_collector *collector);
+
+int opd_pace_open(struct opd_collector *collector, struct op_error *err);
+/* Measures the recent rates from now. */
+void opd_pace_restart(struct opd_collector *collector);
 
 /* Attaches the features that the settings name, or whose events they name. */
 int opd_attach_configured(struct opd_collector *collector, struct op_error *err);

@@ -451,6 +451,66 @@ void opd_live_remove(struct opd_live *live, const struct opd_feature *feature)
 			remove_tap(live, &live->taps.at[i]);
 }
 
+/* A tracepoint that gives its own weights is sampled every time, whatever its period. */
+static bool can_slow_down(const struct opd_stream *stream)
+{
+	return !stream->feature && stream->event != OPDB_ALL &&
+	       (stream->attr.freq || !(stream->attr.sample_type & PERF_SAMPLE_PERIOD));
+}
+
+/*
+ * PERF_EVENT_IOC_PERIOD would not reach the copies that children have inherited, and a timer would
+ * go on reporting its old period. A new event leaves no doubt about any sample's weight.
+ */
+static int reopen_slower(struct opd_live *live, size_t index, unsigned int slowdown,
+			 struct op_error *err)
+{
+	struct opd_tap *tap = NULL, *old = live->taps.at[index];
+
+	if (op_vec_reserve(&live->taps, 1) < 0 || !(tap = malloc(sizeof(*tap))))
+		return op_nomem(err);
+	*tap = (struct opd_tap){ .stream = old->stream,
+				 .ring_size = old->ring_size,
+				 .full_pace = old->full_pace ?: old->stream.attr.sample_period };
+	op_copy_text(tap->pmu, sizeof(tap->pmu), old->pmu);
+	tap->stream.spared = slowdown - 1;
+	if (tap->stream.attr.freq)
+		tap->stream.attr.sample_freq =
+			OP_MAX((tap->full_pace + slowdown / 2) / slowdown, 1U);
+	else
+		tap->stream.attr.sample_period = tap->full_pace * slowdown;
+	live->taps.at[live->taps.count++] = tap;
+
+	const int rc = open_tap(live, tap, &live->cpus.online, err);
+
+	if (rc == 0) {
+		opd_tap_enable(tap, old->enabled);
+		opd_tap_enable(old, false);
+		opd_live_drain(live);
+		live->taps.at[index] = tap;
+		live->taps.at[live->taps.count - 1] = old;
+	}
+	remove_tap(live, &live->taps.at[live->taps.count - 1]);
+	return rc;
+}
+
+int opd_live_slow_down(struct opd_live *live, unsigned int slowdown, struct op_error *err)
+{
+	int count = 0;
+
+	opd_live_drain(live); /* to know of every child */
+	for (size_t i = 0; i < live->taps.count; i++) {
+		const struct opd_stream *stream = &live->taps.at[i]->stream;
+
+		if (!can_slow_down(stream))
+			continue;
+		if (stream->spared != slowdown - 1 && reopen_slower(live, i, slowdown, err) < 0)
+			return op_failure(err->code);
+		count++;
+	}
+	return count;
+}
+
 void opd_live_follow_cpus(struct opd_live *live)
 {
 	const bool was_pending = live->cpus_pending;

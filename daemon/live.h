@@ -41,6 +41,12 @@ void opd_live_enable(struct opd_live *live, const struct opd_feature *feature, b
 /* What the rings still hold is dropped. */
 void opd_live_remove(struct opd_live *live, const struct opd_feature *feature);
 
+/*
+ * Has the ordinary events sample @slowdown times less often than was asked, with as much more
+ * weight in each sample. Gives how many streams that applies to.
+ */
+int opd_live_slow_down(struct opd_live *live, unsigned int slowdown, struct op_error *err);
+
 void opd_live_drain(struct opd_live *live);
 /* After a drain: admits to the ticks that very fast timers have skipped. */
 void opd_live_check_timers(struct opd_live *live);

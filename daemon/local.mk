@@ -5,6 +5,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/agent_socket.c daemon/agent_socket.h \
 	daemon/agents.c daemon/agents.h \
 	daemon/attach.c \
+	daemon/budget.c daemon/budget.h \
 	daemon/callers.c daemon/callers.h \
 	daemon/collector.c daemon/collector.h \
 	daemon/collector_state.h \
@@ -21,6 +22,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/mapped_file.c daemon/mapped_file.h \
 	daemon/merge.c daemon/merge.h \
 	daemon/multiplex.c daemon/multiplex.h \
+	daemon/pace.c \
 	daemon/pipeline.c daemon/pipeline.h \
 	daemon/placed.c daemon/placed.h \
 	daemon/proc.c daemon/proc.h \
@@ -39,6 +41,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/target.c daemon/target.h \
 	daemon/tasks.c daemon/tasks.h \
 	daemon/unwinder.c daemon/unwinder.h \
+	daemon/usage.c daemon/usage.h \
 	daemon/worker.c daemon/worker.h
 
 # It takes from libimage only the walker, which parses nothing and needs no library.

@@ -88,6 +88,8 @@ static void count_hit(struct opd_pipeline *pipeline, const struct opd_passage *p
 	} else if (opd_features_observe(&pipeline->features, trans, hit) == OPD_KEEP) {
 		opd_tally_hit(&pipeline->tally, hit, stream->event, trans->period);
 		pipeline->tally.totals.samples += hit->has_key;
+		if (stream->spared)
+			lose(pipeline, stream, OPDB_LOST_BUDGET, stream->spared);
 	} else {
 		lose(pipeline, stream, OPDB_LOST_FILTERED, 1);
 	}

@@ -82,12 +82,14 @@ static bool serve(struct opd_client *client)
 	if (rc == -EAGAIN)
 		return false;
 	/* Only now: closing a socket with unread data would reset it, and lose the refusal. */
-	if (rc < 0 || op_control_check_peer(client->watch.fd, &err) < 0) {
+	rc = rc ?: op_control_check_peer(client->watch.fd, server->group, &err);
+	if (rc < 0) {
 		opd_server_answer(&client->call, &err);
 		return true;
 	}
 	opd_loop_unwatch(server->loop, &client->watch);
 	client->has_asked = true;
+	client->call.is_members = rc == OP_PEER_MEMBER;
 	server->log->reply = client->notices;
 	server->handle(&client->call);
 	route_notices(server);
@@ -155,6 +157,7 @@ int opd_server_open(struct opd_server *server, const struct opdb_session_dir *di
 {
 	server->loop = loop;
 	server->log = log;
+	server->group = OP_NO_GROUP;
 	server->dirfd = dir->fd;
 	server->listener.ready = listener_ready;
 	server->listener.fd = op_control_listen(dir->fd, dir->path, err);

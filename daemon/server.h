@@ -13,6 +13,7 @@
 /* One client's request, from its arrival until it is answered. */
 struct opd_call {
 	struct op_control_request request;
+	bool is_members; /* the client is of the group, and neither our user nor root */
 	FILE *output;
 	struct opd_request action; /* for the handler, should it need the collector to act */
 	struct opd_server *server;
@@ -22,6 +23,7 @@ struct opd_server {
 	/* Answers now or later, exactly once. */
 	void (*handle)(struct opd_call *call);
 	unsigned int flags; /* for replies; the owner keeps them true */
+	gid_t group;	    /* whose members are served too; none until the owner sets it */
 
 	struct opd_loop *loop;
 	struct op_log *log;

@@ -20,6 +20,7 @@ struct opd_stream {
 	bool is_whole_machine;	 /* whatever the target is */
 	bool is_busy;		 /* it would like larger rings */
 	bool is_twin;		 /* its records also come, and are followed, in another stream */
+	unsigned int spared;	 /* samples that the CPU budget leaves untaken for each one */
 	const char *filter;	 /* of a tracepoint, or NULL */
 
 	/* Optional, for its source: sets a decoded sample's period and shares. */

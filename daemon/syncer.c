@@ -1,6 +1,7 @@
 #include "daemon/syncer.h"
 
 #define EARLY_SYNC_BYTES ((size_t)4 << 20)
+#define WAIT_SLICE_MS 5
 #define MAX_TALLY_BYTES ((size_t)64 << 20)
 
 static void work(struct opd_worker *worker)
@@ -52,12 +53,16 @@ static void start_job(struct opd_syncer *syncer)
 
 static void tell_of_change(struct opd_syncer *syncer)
 {
-	if (syncer->has_parcel && !syncer->is_failing && !syncer->requests && syncer->store.is_live)
+	const bool is_last = syncer->requests && syncer->requests->is_last;
+
+	if (syncer->has_parcel && !syncer->is_failing && !is_last && syncer->store.is_live)
 		op_log_detail(syncer->log, "%s; samples are kept in memory meanwhile",
 			      syncer->err.text);
 	else if (!syncer->has_parcel && syncer->is_failing)
 		op_log_detail(syncer->log, "samples are being stored again");
 	syncer->is_failing = syncer->has_parcel;
+	if (syncer->is_failing)
+		syncer->failure = syncer->err;
 }
 
 static void done(struct opd_worker *worker)
@@ -164,14 +169,18 @@ static void note_result(struct opd_request *request, const struct op_error *err)
 	last->result = op_failure(err->code);
 }
 
-int opd_syncer_finish(struct opd_syncer *syncer, struct op_error *err)
+int opd_syncer_finish(struct opd_syncer *syncer, void (*meanwhile)(void *arg), void *arg,
+		      struct op_error *err)
 {
 	struct last_sync last = {
 		.request = { .action = OPD_DUMP, .is_last = true, .done = note_result }, .err = err
 	};
 
 	opd_syncer_submit(syncer, &last.request);
-	while (syncer->worker.is_busy)
+	while (syncer->worker.is_busy) {
+		while (meanwhile && !opd_worker_poll(&syncer->worker, WAIT_SLICE_MS))
+			meanwhile(arg);
 		opd_worker_wait(&syncer->worker);
+	}
 	return last.result;
 }

@@ -21,6 +21,7 @@ struct opd_syncer {
 	struct opd_request *requests; /* oldest first */
 	bool is_due;		      /* a sync is wanted, whether or not anyone has asked */
 	bool is_failing;
+	struct op_error failure; /* why */
 
 	/* The job. */
 	struct opd_worker worker;
@@ -48,7 +49,14 @@ void opd_syncer_watch_size(struct opd_syncer *syncer);
 void opd_syncer_hand_over(struct opd_syncer *syncer);
 bool opd_syncer_is_large(const struct opd_syncer *syncer);
 
-/* Syncs, and waits for that and for every request. */
-int opd_syncer_finish(struct opd_syncer *syncer, struct op_error *err);
+/* Why samples are waiting in memory, or NULL. */
+static inline const char *opd_syncer_failure(const struct opd_syncer *syncer)
+{
+	return syncer->is_failing ? syncer->failure.text : NULL;
+}
+
+/* Syncs, and waits for that and for every request, calling @meanwhile (if any) now and then. */
+int opd_syncer_finish(struct opd_syncer *syncer, void (*meanwhile)(void *arg), void *arg,
+		      struct op_error *err);
 
 #endif

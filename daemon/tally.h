@@ -147,6 +147,8 @@ void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fi
 		   const union opd_value *values);
 void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count);
 
+void opd_totals_add(struct opd_totals *totals, const struct opd_totals *more);
+
 /* Closes the files that nothing else needs: deleted ones may be what is filling the disk. */
 void opd_tally_close_files(struct opd_tally *tally);
 

@@ -91,6 +91,7 @@ struct opdb_name {
 #define OPDB_LOST_THROTTLED "throttled"	     /* times that the kernel paused the event */
 #define OPDB_LOST_TICKS "missed ticks"	     /* samples that a timer was too slow to take */
 #define OPDB_LOST_MULTIPLEXED "multiplexed"  /* samples missed, and made up in weight */
+#define OPDB_LOST_BUDGET "cpu budget"	     /* samples not taken, and made up in weight */
 #define OPDB_LOST_MEMORY "out of memory"     /* samples dropped by the collector */
 #define OPDB_LOST_WRITE "write failed"	     /* samples of syncs that could not be stored */
 #define OPDB_LOST_AGENT "agent overflow"     /* records that an agent had no room for */

@@ -36,6 +36,14 @@ int op_control_listen(int dirfd, const char *dir, struct op_error *err)
 	return op_take_fd(&fd);
 }
 
+int op_control_share(int dirfd, const char *dir, gid_t group, struct op_error *err)
+{
+	if (fchownat(dirfd, OP_CONTROL_SOCKET, (uid_t)-1, group, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    fchmodat(dirfd, OP_CONTROL_SOCKET, group == OP_NO_GROUP ? 0600 : 0660, 0) < 0)
+		return op_fail_errno(err, "cannot set the group of %s/%s", dir, OP_CONTROL_SOCKET);
+	return 0;
+}
+
 int op_control_connect(const char *dir, struct op_error *err)
 {
 	OP_AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -70,12 +78,31 @@ static struct ucred peer_of(int fd)
 	return peer;
 }
 
-int op_control_check_peer(int fd, struct op_error *err)
+/* The groups are those that the peer had when it connected. */
+static bool has_supplementary_group(int fd, gid_t group)
 {
-	uid_t uid = peer_of(fd).uid;
+	socklen_t size = 0;
 
-	if (uid == 0 || uid == geteuid())
-		return 0;
+	getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+
+	OP_AUTO_FREE gid_t *groups = size ? malloc(size) : NULL;
+
+	if (!groups || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
+		return false;
+	for (size_t i = 0; i < size / sizeof(*groups); i++)
+		if (groups[i] == group)
+			return true;
+	return false;
+}
+
+int op_control_check_peer(int fd, gid_t group, struct op_error *err)
+{
+	const struct ucred peer = peer_of(fd);
+
+	if (peer.uid == 0 || peer.uid == geteuid())
+		return OP_PEER_OWNER;
+	if (group != OP_NO_GROUP && (peer.gid == group || has_supplementary_group(fd, group)))
+		return OP_PEER_MEMBER;
 	return op_fail(err, EPERM,
 		       "the daemon belongs to user %u; run this as that user or as root",
 		       geteuid());

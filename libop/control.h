@@ -18,6 +18,8 @@
 #include <opscope/base.h>
 #include <opscope/error.h>
 
+#include "libop/access.h"
+
 #define OP_CONTROL_SOCKET "control"
 #define OP_CONTROL_VERSION 1
 
@@ -47,12 +49,19 @@ struct op_control_reply {
 
 /* Gives a non-blocking socket, in place of any that a crash left. Hold the directory's lock. */
 int op_control_listen(int dirfd, const char *dir, struct op_error *err);
+/* Lets @group connect, or only us for OP_NO_GROUP. */
+int op_control_share(int dirfd, const char *dir, gid_t group, struct op_error *err);
 
 /* Fails with EAGAIN if nothing has come yet, and with ECONNRESET if nothing will. */
 int op_control_read_request(int fd, struct op_control_request *request, struct op_error *err);
 
-/* Fails unless the peer is our own user or root. */
-int op_control_check_peer(int fd, struct op_error *err);
+enum op_peer {
+	OP_PEER_OWNER, /* our own user, or root */
+	OP_PEER_MEMBER,
+};
+
+/* Gives an op_peer, or fails if the peer is neither. @group may be OP_NO_GROUP. */
+int op_control_check_peer(int fd, gid_t group, struct op_error *err);
 
 /* Never waits. Notices beyond the limit are cut; output beyond it makes the reply an error. */
 int op_control_write_reply(int fd, const struct op_control_reply *reply);

@@ -12,6 +12,7 @@
 #define MAX_IMAGES 1024
 #define MAX_PID (1U << 22)
 #define MAX_RING_SAMPLES (1U << 24)
+#define PER_CENT 10000U /* millionths */
 #define DAY_MS (24U * 3600 * 1000)
 
 #define QUOTE(text) #text
@@ -50,6 +51,11 @@ const struct op_setting op_setting_table[] = {
 	{ ROW(sync_interval_ms, DURATION, "SYNC_INTERVAL"), .option = "sync-interval",
 	  .argument = "TIME", .help = "store samples this often (default 5s)",
 	  .label = "Sync interval", .least = 10, .most = DAY_MS },
+	{ ROW(cpu_budget, PERCENT, "CPU_BUDGET"), .option = "cpu-budget", .argument = "PERCENT",
+	  .help = "sample less often while the collector uses more than this of one CPU",
+	  .label = "CPU budget", .least = 10, .most = 10000 * PER_CENT },
+	{ ROW(group, TEXT, "GROUP"), .option = "group", .argument = "GROUP",
+	  .help = "let this group read the samples and control the collector", .label = "Group" },
 	{ ROW(pid, NUMBER, "PID"), .option = "pid", .argument = "PID",
 	  .help = "profile a process, its threads and its future children", .most = MAX_PID },
 	{ ROW(pid_started, TEXT, "PID_STARTED") },
@@ -179,6 +185,23 @@ static int set_duration(unsigned int *ms, const struct op_setting *row, const ch
 	return 0;
 }
 
+static int set_percent(unsigned int *millionths, const struct op_setting *row, const char *value,
+		       struct op_error *err)
+{
+	char *end;
+	const double parsed = strtod(value, &end) * PER_CENT + 0.5;
+	const char *unit = end + strspn(end, " ");
+
+	if (end != value + strspn(value, "0123456789.") || (*value && end == value) ||
+	    (*unit && strcmp(unit, "%") != 0) ||
+	    (parsed > 0.5 && (parsed < row->least || parsed >= row->most + 1)))
+		return op_fail(err, EINVAL,
+			       "'%s' is not a percentage from %g to %u, such as 0.5%% or 2%%",
+			       value, (double)row->least / PER_CENT, row->most / PER_CENT);
+	*millionths = (unsigned int)parsed;
+	return 0;
+}
+
 static int set_text(char **text, const char *value, struct op_error *err)
 {
 	char *copy = *value ? strdup(value) : NULL;
@@ -228,6 +251,8 @@ int op_settings_set(struct op_settings *settings, const struct op_setting *row, 
 		return set_choice(member, row, value, err);
 	case OP_SETTING_DURATION:
 		return set_duration(member, row, value, err);
+	case OP_SETTING_PERCENT:
+		return set_percent(member, row, value, err);
 	case OP_SETTING_TEXT:
 		return set_text(member, value, err);
 	default:
@@ -259,6 +284,9 @@ void op_settings_put_value(FILE *out, const struct op_settings *settings,
 		else
 			fprintf(out, "%us", *number / 1000);
 		break;
+	case OP_SETTING_PERCENT:
+		fprintf(out, "%.9g%%", (double)*number / PER_CENT);
+		break;
 	case OP_SETTING_TEXT:
 		fputs(*(char *const *)member ?: "", out);
 		break;
@@ -277,6 +305,7 @@ static size_t size_of(const struct op_setting *row)
 		[OP_SETTING_SIZE] = sizeof(unsigned int),
 		[OP_SETTING_CHOICE] = sizeof(unsigned int),
 		[OP_SETTING_DURATION] = sizeof(unsigned int),
+		[OP_SETTING_PERCENT] = sizeof(unsigned int),
 		[OP_SETTING_TEXT] = sizeof(char *),
 		[OP_SETTING_LIST] = sizeof(struct op_strings),
 	};
@@ -350,6 +379,37 @@ void op_settings_merge(struct op_settings *settings, struct op_settings *changes
 		memset(op_setting_member(row, changes), 0, size_of(row));
 	}
 	settings->given |= moving;
+}
+
+static int copy_row(struct op_settings *to, const struct op_settings *from,
+		    const struct op_setting *row, struct op_error *err)
+{
+	const void *member = op_setting_member(row, from);
+	const struct op_strings *list = member;
+	int rc = 0;
+
+	if (row->kind == OP_SETTING_TEXT)
+		return op_settings_set(to, row, *(char *const *)member ?: "", err);
+	if (row->kind != OP_SETTING_LIST) {
+		memcpy(op_setting_member(row, to), member, size_of(row));
+		return 0;
+	}
+	op_vec_each(item, list)
+		rc = rc ?: op_settings_set(to, row, *item, err);
+	return rc;
+}
+
+int op_settings_overlay(struct op_settings *settings, const struct op_settings *changes,
+			struct op_error *err)
+{
+	OP_AUTO(op_settings_free) struct op_settings copy = { 0 };
+
+	for (const struct op_setting *row = op_setting_table; row->key; row++)
+		if (copy_row(&copy, changes, row, err) < 0)
+			return op_failure(err->code);
+	copy.given = changes->given;
+	op_settings_merge(settings, &copy);
+	return 0;
 }
 
 void op_settings_free(struct op_settings *settings)

@@ -40,6 +40,9 @@ struct op_settings {
 	unsigned int cpu_buffer_size;  /* samples that a ring should hold; 0 to let us choose */
 	unsigned int sync_interval_ms; /* 0 for OP_DEFAULT_SYNC_MS */
 
+	unsigned int cpu_budget; /* millionths of one CPU; 0 for no limit */
+	char *group;		 /* that may read and control */
+
 	uint64_t given; /* a bit for each row that was set, if only to its default */
 };
 
@@ -59,6 +62,7 @@ enum op_setting_kind {
 	OP_SETTING_SIZE,     /* unsigned int of bytes, written "8192", "8k"... */
 	OP_SETTING_CHOICE,   /* unsigned int: an index in choices */
 	OP_SETTING_DURATION, /* unsigned int of milliseconds, written "5", "1.5s", "250ms"... */
+	OP_SETTING_PERCENT,  /* unsigned int of millionths, written "0.5", "2%"... */
 	OP_SETTING_TEXT,     /* char *, NULL if empty */
 	OP_SETTING_LIST,     /* struct op_strings */
 };
@@ -104,6 +108,10 @@ void op_settings_put_value(FILE *out, const struct op_settings *settings,
 /* Moves what was given in @changes over what is in @settings. A new target replaces the old. */
 void op_settings_merge(struct op_settings *settings, struct op_settings *changes);
 
+/* Likewise, leaving @changes as they are. */
+int op_settings_overlay(struct op_settings *settings, const struct op_settings *changes,
+			struct op_error *err);
+
 /* The first row in which two settings differ, or NULL. */
 const struct op_setting *op_settings_differ(const struct op_settings *a,
 					    const struct op_settings *b);
@@ -126,6 +134,13 @@ bool op_settings_pid_exists(const struct op_settings *settings);
 /* Reads daemonrc's format, spoiling @text. @name is for messages. */
 int op_settings_parse(struct op_settings *settings, char *text, const char *name,
 		      const struct op_log *log, struct op_error *err);
+
+/*
+ * Reads a file that a person keeps for the daemon. Its keys may also be the options' names, and a
+ * line that is not understood is an error.
+ */
+int op_settings_read_config(struct op_settings *settings, const char *path,
+			    const struct op_log *log, struct op_error *err);
 
 /* Gives daemonrc's format in *text, to be freed. */
 int op_settings_format(const struct op_settings *settings, char **text, struct op_error *err);

@@ -10,6 +10,9 @@
  * them, ':' or white space for '=', single quotes, comments after '#' or ';', any line ending. A
  * key's last line counts. Saving rewrites the lines of the keys that we know and copies the rest,
  * so comments and a later release's settings survive.
+ *
+ * The daemon's configuration file is the same, but is never written by us. So a key may also be an
+ * option's name, which is repeated to make a list, and an unknown one is an error.
  */
 #include "libop/settings.h"
 
@@ -45,6 +48,7 @@ struct parser {
 	struct op_settings *settings;
 	const char *name;
 	const struct op_log *log;
+	bool is_config;
 	OP_VEC(struct line) items; /* of numbered lists, which may come in any order */
 };
 
@@ -151,6 +155,34 @@ static void note_unknown(const struct parser *parser, const struct line *line)
 			  parser->name, line->number);
 }
 
+static void key_of_option(char *key, size_t size, const char *option)
+{
+	op_copy_text(key, size, option ?: "");
+	for (; *key; key++)
+		*key = (char)(*key == '-' ? '_' : toupper(*key));
+}
+
+static int take_option(struct parser *parser, const struct line *line, struct op_error *err)
+{
+	struct op_nearest nearest = { .word = line->key };
+
+	for (const struct op_setting *row = op_setting_table; row->key; row++) {
+		char key[sizeof(line->key)];
+
+		key_of_option(key, sizeof(key), row->option);
+		if (*key && strcmp(key, line->key) == 0)
+			return unquote(line->value, err)
+				       ?: op_settings_set(parser->settings, row, line->value, err);
+		op_nearest_offer(&nearest, key);
+	}
+	if (strcmp(line->key, "SESSION_DIR") == 0)
+		return op_fail(err, EINVAL, "it cannot be set here; give oprofiled --session-dir");
+	if (nearest.best[0])
+		return op_fail(err, EINVAL, "there is no such setting; did you mean %s?",
+			       nearest.best);
+	return op_fail(err, EINVAL, "this is not a known KEY=VALUE; begin a comment with #");
+}
+
 static int keep_item(struct parser *parser, const struct line *line, struct op_error *err)
 {
 	op_vec_each(item, &parser->items) {
@@ -217,10 +249,8 @@ static int take_items(struct parser *parser, struct op_error *err)
 	return 0;
 }
 
-int op_settings_parse(struct op_settings *settings, char *text, const char *name,
-		      const struct op_log *log, struct op_error *err)
+static int parse(struct parser parser, char *text, struct op_error *err)
 {
-	struct parser parser = { settings, name, log, { 0 } };
 	struct op_lines lines = { .rest = text };
 	int rc = 0;
 
@@ -229,14 +259,20 @@ int op_settings_parse(struct op_settings *settings, char *text, const char *name
 
 		if (!split_line(&line, next))
 			continue;
-		if (!line.row)
+		if (!line.row && !parser.is_config)
 			note_unknown(&parser, &line);
-		else if (take_line(&parser, &line, err) < 0)
+		else if ((line.row ? take_line : take_option)(&parser, &line, err) < 0)
 			rc = fail_at(&parser, &line, err);
 	}
 	rc = rc ?: take_items(&parser, err);
 	op_vec_free(&parser.items);
 	return rc;
+}
+
+int op_settings_parse(struct op_settings *settings, char *text, const char *name,
+		      const struct op_log *log, struct op_error *err)
+{
+	return parse((struct parser){ .settings = settings, .name = name, .log = log }, text, err);
 }
 
 static void put_quoted(FILE *out, const char *value)
@@ -388,6 +424,36 @@ int op_settings_load(struct op_settings *settings, const char *dir, const struct
 			       "as its owner, or choose another --session-dir",
 			       path);
 	return rc;
+}
+
+/* Whoever can change the file, or put another in its place, can have root load a plug-in. */
+static int check_roots_alone(const char *path, struct op_error *err)
+{
+	char real[PATH_MAX];
+	struct stat st;
+
+	if (!realpath(path, real))
+		return op_fail_errno(err, "cannot read %s", path);
+	for (char *slash; (slash = strrchr(real, '/')); *slash = '\0')
+		if (stat(real, &st) < 0 || st.st_uid != 0 ||
+		    ((st.st_mode & 022) && !(S_ISDIR(st.st_mode) && (st.st_mode & S_ISVTX))))
+			return op_fail(err, EPERM,
+				       "%s names plug-ins to run, and not only root can change %s; "
+				       "run chown root and chmod go-w on that",
+				       path, real);
+	return 0;
+}
+
+int op_settings_read_config(struct op_settings *settings, const char *path,
+			    const struct op_log *log, struct op_error *err)
+{
+	const struct parser parser = { settings, path, log, true, { 0 } };
+	OP_AUTO_FREE char *text = NULL;
+
+	if (op_read_text_file(AT_FDCWD, path, MAX_FILE_SIZE, &text, err) < 0 ||
+	    parse(parser, text, err) < 0)
+		return op_failure(err->code);
+	return settings->ext_path && geteuid() == 0 ? check_roots_alone(path, err) : 0;
 }
 
 int op_settings_save(const struct op_settings *settings, const char *dir, struct op_error *err)

@@ -16,6 +16,7 @@ enum effect {
 	SAMPLES_UNWANTED,
 	SAMPLING_PAUSED,
 	SAMPLING_SHARED,
+	SAMPLING_SLOWED,
 	RECORDS_LOST, /* this and the rest are of no one event */
 	RECORDS_SKIPPED,
 	RECORDING_CUT,
@@ -45,6 +46,7 @@ static const struct cause {
 	{ OPDB_LOST_CUT, RECORDING_CUT, "import a complete copy if there is one", NULL },
 	{ OPDB_LOST_MULTIPLEXED, SAMPLING_SHARED, "for exact ones, record fewer events at once",
 	  NULL },
+	{ OPDB_LOST_BUDGET, SAMPLING_SLOWED, "for more detail, raise the budget", NULL },
 	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded", NULL },
 };
 
@@ -233,6 +235,13 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 			  "%s took turns at a counter and was counted %.3g%% of the time, so its "
 			  "weights are estimates, scaled up to the whole; %s",
 			  event, pp_counted_percent(losses, selection, loss->event), remedy);
+		break;
+	case SAMPLING_SLOWED:
+		op_notice(
+			log,
+			"--cpu-budget had %s sampled at %.3g%% of its rate on average; each sample "
+			"weighs that much more, so go by weights and not by samples; %s",
+			event, pp_percent(taken, taken + loss->count), remedy);
 		break;
 	case RECORDS_SKIPPED:
 		op_notice(log,

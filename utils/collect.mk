@@ -7,6 +7,7 @@ libop_libop_a_SOURCES += \
 daemon_libdaemon_a_SOURCES += \
 	daemon/detach.c daemon/detach.h \
 	daemon/launch.c daemon/launch.h \
+	daemon/notify.c daemon/notify.h \
 	daemon/server.c daemon/server.h \
 	daemon/signals.c daemon/signals.h
 
@@ -16,7 +17,7 @@ utils_libcollect_a_SOURCES = \
 	utils/importer.c utils/importer.h \
 	utils/progress.c utils/progress.h \
 	utils/recorder.c utils/recorder.h \
-	utils/status.c utils/status.h
+	utils/status.c utils/status.h utils/status_export.c
 
 COLLECT_LIBS = utils/libcollect.a $(DAEMON_LIBS) $(CLI_LIBS) $(DB_LIBS) $(OP_LIBS)
 
@@ -27,8 +28,9 @@ utils_operf_SOURCES = utils/operf.c
 utils_operf_LDADD = $(COLLECT_LIBS)
 utils_opimport_SOURCES = utils/opimport.c
 utils_opimport_LDADD = $(COLLECT_LIBS)
-utils_oprofiled_SOURCES = utils/oprofiled.c
+utils_oprofiled_SOURCES = utils/oprofiled.c utils/service.c utils/service.h
 utils_oprofiled_LDADD = $(COLLECT_LIBS)
 
-check_PROGRAMS += tests/unit/test_control tests/unit/test_settings
+check_PROGRAMS += tests/unit/test_budget tests/unit/test_control tests/unit/test_settings
+tests_unit_test_budget_LDADD = $(DAEMON_LIBS) $(LDADD)
 tests_unit_test_control_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)

@@ -20,6 +20,8 @@ enum {
 	OPT_LIST_EVENTS,
 	OPT_INIT,
 	OPT_DEINIT,
+	OPT_RELOAD,
+	OPT_FORMAT, /* no action */
 };
 
 static int (*const actions[])(struct opcontrol *control) = {
@@ -38,6 +40,7 @@ static int (*const actions[])(struct opcontrol *control) = {
 	[OPT_LIST_EVENTS] = opcontrol_list_events,
 	[OPT_INIT] = opcontrol_init,
 	[OPT_DEINIT] = opcontrol_shutdown,
+	[OPT_RELOAD] = opcontrol_request,
 };
 
 #define OPTIONAL_STRING (POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL)
@@ -53,6 +56,10 @@ static const struct poptOption own_options[] = {
 	{ "reset", 0, POPT_ARG_NONE, NULL, OPT_RESET, "delete the current session", NULL },
 	{ "save", 0, POPT_ARG_STRING, NULL, OPT_SAVE, "put the current session aside", "NAME" },
 	{ "status", 0, POPT_ARG_NONE, NULL, OPT_STATUS, "show the state, settings and totals",
+	  NULL },
+	{ "format", 0, POPT_ARG_STRING, NULL, OPT_FORMAT, "of --status: text, json or prometheus",
+	  "FORMAT" },
+	{ "reload", 0, POPT_ARG_NONE, NULL, OPT_RELOAD, "have the daemon read its --config again",
 	  NULL },
 	{ "attach", 0, POPT_ARG_STRING, NULL, OPT_ATTACH, "start a feature in the running daemon",
 	  "NAME[:ARGS]" },
@@ -97,6 +104,10 @@ static int handle_option(struct collect_options *options, int val, const char *a
 {
 	struct opcontrol *control = op_container_of(options, struct opcontrol, options);
 
+	if (val == OPT_FORMAT) {
+		free(control->format);
+		return (control->format = strdup(argument)) ? 0 : op_nomem(&options->cli.err);
+	}
 	/* --setup is only a marker beside an action that saves the settings anyway. */
 	if (val == OPT_SETUP && control->action && control->action <= OPT_START_DAEMON)
 		return 0;
@@ -136,6 +147,8 @@ static int run(struct opcontrol *control, char *default_dir)
 	const struct op_setting *needless = needless_setting(control);
 	struct op_error *err = &control->options.cli.err;
 
+	if (control->format && control->action != OPT_STATUS)
+		return op_fail(err, EINVAL, "--format is for --status; give the two together");
 	if (needless)
 		return op_fail(err, EINVAL,
 			       "--%s is a setting, which --%s does not take; give it alone or with "
@@ -169,5 +182,6 @@ int main(int argc, const char **argv)
 	rc = collect_options_close(&control.options, rc);
 	op_settings_free(&control.settings);
 	free(control.argument);
+	free(control.format);
 	return rc;
 }

@@ -12,6 +12,7 @@ struct opcontrol {
 	int action;
 	const char *verb;	     /* the action's option, which is also its request */
 	char *argument;		     /* the action's */
+	char *format;		     /* of the status, or NULL */
 	struct op_settings settings; /* the saved ones, with the command line's over them */
 };
 

@@ -68,6 +68,9 @@ static int find_daemon(struct opcontrol *control, struct daemon *daemon)
 		return rc == NO_DAEMON ? 0 : rc;
 	daemon->is_running = true;
 	daemon->flags = reply.flags;
+	/* A member of its group could end it, but not launch it again. */
+	if (access(control->dir, W_OK) < 0)
+		daemon->flags &= ~(unsigned int)OP_CONTROL_MANAGED;
 	daemon->pid = reply.pid;
 	return op_settings_parse(&daemon->settings, reply.output, DAEMONS_SETTINGS, &quiet,
 				 &control->options.cli.err);
@@ -377,16 +380,19 @@ int opcontrol_status(struct opcontrol *control)
 {
 	AUTO_REPLY reply = { 0 };
 	char real[PATH_MAX];
-	int rc = call(control, "status", "", &reply);
+	const char *format = control->format ?: "";
+	int rc = call(control, "status", format, &reply);
 
 	if (rc == 0) {
 		fputs(reply.output, stdout);
 		fflush(stdout);
-		if (reply.flags & OP_CONTROL_MANAGED)
+		if ((reply.flags & OP_CONTROL_MANAGED) && access(control->dir, W_OK) == 0)
 			compare_with_saved(control);
 	} else if (rc == NO_DAEMON && (rc = load_saved(control)) == 0) {
-		status_print(stdout, realpath(control->dir, real) ?: control->dir,
-			     &control->settings, NULL, 0);
+		const struct status status = { .dir = realpath(control->dir, real) ?: control->dir,
+					       .settings = &control->settings };
+
+		rc = status_print(stdout, &status, format, &control->options.cli.err);
 	}
 	return rc;
 }

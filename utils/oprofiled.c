@@ -8,7 +8,7 @@
 #include "daemon/signals.h"
 #include "utils/collect_options.h"
 #include "utils/importer.h"
-#include "utils/recorder.h"
+#include "utils/service.h"
 #include "utils/status.h"
 
 #define DEFAULT_HZ 99
@@ -21,9 +21,10 @@ struct oprofiled {
 	bool managed; /* opcontrol launched us, and has checked the settings */
 	int launcher;
 	FILE *terminal; /* a copy of standard error, while we are detaching */
-	char *replay;
+	char *replay, *config;
 	struct importer importer;
 	struct recorder recorder;
+	struct service service;
 	struct opd_signals signals;
 };
 
@@ -34,6 +35,7 @@ enum {
 	OPT_SETTINGS_FD,
 	OPT_ALWAYS_ON,
 	OPT_REPLAY,
+	OPT_CONFIG,
 };
 
 #define HIDDEN_STRING (POPT_ARG_STRING | POPT_ARGFLAG_DOC_HIDDEN)
@@ -41,6 +43,8 @@ enum {
 static const struct poptOption own_options[] = {
 	{ "session-dir", 0, POPT_ARG_STRING, NULL, COLLECT_SESSION_DIR,
 	  "keep the samples here (default for root " OPDB_SYSTEM_DIR ")", "DIR" },
+	{ "config", 0, POPT_ARG_STRING, NULL, OPT_CONFIG,
+	  "read settings from this file, and again on SIGHUP", "FILE" },
 	{ "foreground", 0, POPT_ARG_NONE, NULL, OPT_FOREGROUND,
 	  "do not detach, and log to standard error too", NULL },
 	{ "paused", 0, POPT_ARG_NONE, NULL, OPT_PAUSED, "do not sample until opcontrol --start",
@@ -116,6 +120,10 @@ static int handle_option(struct collect_options *options, int val, const char *a
 			       "--replay takes one file; opimport takes several");
 	if (val == OPT_REPLAY)
 		return (daemon->replay = strdup(argument)) ? 0 : op_nomem(&options->cli.err);
+	if (val == OPT_CONFIG) {
+		free(daemon->config);
+		return (daemon->config = strdup(argument)) ? 0 : op_nomem(&options->cli.err);
+	}
 	if (val >= IMPORT_ROOT)
 		return importer_take_option(&daemon->importer, &options->cli, val, argument);
 	if (val == OPT_EVENTS)
@@ -135,9 +143,8 @@ static int open_log(struct oprofiled *daemon, struct op_error *err)
 {
 	const struct opdb_session_dir *dir = &daemon->recorder.dir;
 	struct op_log *log = &daemon->options.cli.log;
-	OP_AUTO_FD int fd =
-		openat(dir->samples_fd, LOG_NAME,
-		       O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	OP_AUTO_FD int fd = op_create_at(dir->samples_fd, LOG_NAME,
+					 O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
 	if (fd < 0 || (log->file && dup3(fd, fileno(log->file), O_CLOEXEC) < 0))
 		return op_fail_errno(err, "cannot open %s/samples/%s", dir->path, LOG_NAME);
@@ -162,6 +169,13 @@ static void on_signal(struct opd_signals *signals, const struct signalfd_siginfo
 		daemon->recorder.loop.quit = true;
 	if (info->ssi_signo == SIGHUP && open_log(daemon, &err) < 0)
 		op_notice(&daemon->options.cli.log, "%s; keeping the old log", err.text);
+	if (info->ssi_signo == SIGHUP && daemon->config)
+		service_reload(&daemon->service, &err); /* it logs its own failure */
+}
+
+static int reload(struct recorder *recorder, struct op_error *err)
+{
+	return service_reload(&op_container_of(recorder, struct oprofiled, recorder)->service, err);
 }
 
 /* Notices reach the launcher through a stream of their own, which leaves standard error free. */
@@ -182,7 +196,7 @@ static int get_ready(struct oprofiled *daemon, const char *dir)
 {
 	/* OProfile's scripts may send the last two, which must not kill us. */
 	static const int numbers[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, 0 };
-	struct op_settings *settings = &daemon->options.settings;
+	struct op_settings *settings = daemon->service.settings;
 	struct recorder *recorder = &daemon->recorder;
 	struct cli *cli = &daemon->options.cli;
 	int rc = daemon->foreground ? 0 : copy_terminal(daemon);
@@ -197,13 +211,19 @@ static int get_ready(struct oprofiled *daemon, const char *dir)
 		     ?: opd_signals_open(&daemon->signals, &recorder->loop, numbers, on_signal,
 					 &cli->err);
 	recorder->config.default_hz = DEFAULT_HZ;
+	recorder->reload = daemon->config ? reload : NULL;
 	recorder->config.is_daemon = true;
 	rc = rc ?: recorder_open_collector(recorder);
 	rc = rc
 		     ?: recorder_serve(recorder,
 				       OP_CONTROL_DAEMON |
 					       (daemon->managed ? OP_CONTROL_MANAGED : 0));
-	return rc < 0 || daemon->paused ? rc : recorder_start(recorder);
+	if (rc == 0 && !daemon->paused)
+		rc = recorder_start(recorder);
+	/* What opcontrol has inherited is meant for whoever ran it. */
+	if (daemon->managed)
+		unsetenv("NOTIFY_SOCKET");
+	return rc ?: service_begin(&daemon->service, &cli->err);
 }
 
 static int run(struct oprofiled *daemon, const char *dir)
@@ -211,7 +231,13 @@ static int run(struct oprofiled *daemon, const char *dir)
 	struct recorder *recorder = &daemon->recorder;
 	struct cli *cli = &daemon->options.cli;
 	char counts[STATUS_TOTALS_SIZE];
-	int rc = get_ready(daemon, dir);
+
+	daemon->service = (struct service){ .recorder = recorder,
+					    .cli = cli,
+					    .options = &daemon->options.settings };
+
+	int rc = service_configure(&daemon->service, daemon->config, &cli->err)
+			 ?: get_ready(daemon, dir);
 
 	if (rc < 0)
 		return rc;
@@ -220,6 +246,7 @@ static int run(struct oprofiled *daemon, const char *dir)
 	op_log_detail(&cli->log, "%s started, pid %d%s", PACKAGE_STRING, getpid(),
 		      daemon->paused ? ", paused" : "");
 	rc = opd_loop_run(&recorder->loop, &cli->err);
+	service_end(&daemon->service);
 	rc = recorder_finish(recorder) ?: rc;
 	op_log_detail(&cli->log, "ended after %s", status_format_totals(counts, &recorder->totals));
 	return rc;
@@ -230,7 +257,7 @@ static int replay(struct oprofiled *daemon, const char *dir)
 {
 	const struct op_settings *settings = &daemon->options.settings;
 
-	if (settings->events.count || settings->pid || settings->cgroup)
+	if (settings->events.count || settings->pid || settings->cgroup || daemon->config)
 		return op_fail(
 			&daemon->options.cli.err, EINVAL,
 			"a recording has its own events and target; give --replay without them");
@@ -267,9 +294,11 @@ int main(int argc, const char **argv)
 	recorder_close(&daemon.recorder);
 	importer_free(&daemon.importer);
 	free(daemon.replay);
+	free(daemon.config);
 
 	int status = collect_options_close(&daemon.options, rc);
 
+	service_free(&daemon.service);
 	op_drop_file(&daemon.options.cli.log.file);
 	op_drop_file(&daemon.terminal);
 	return status;

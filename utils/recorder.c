@@ -1,6 +1,7 @@
 #include "utils/recorder.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "utils/status.h"
 
@@ -48,11 +49,20 @@ static int serve_settings(struct opd_call *call, struct op_error *err)
 static int serve_status(struct opd_call *call, struct op_error *err)
 {
 	struct recorder *recorder = recorder_of(call);
+	struct status status = { .dir = recorder->dir.path, .settings = recorder->config.settings };
 
-	(void)err;
-	status_print(call->output, recorder->dir.path, recorder->config.settings,
-		     recorder->collector, opdb_dir_size(&recorder->dir));
-	return 0;
+	status_measure(&status, recorder->collector, &recorder->dir);
+	return status_print(call->output, &status, call->request.argument, err);
+}
+
+static int serve_reload(struct opd_call *call, struct op_error *err)
+{
+	struct recorder *recorder = recorder_of(call);
+
+	if (!recorder->reload)
+		return op_fail(err, ENOTSUP,
+			       "there is no file to reload; start oprofiled with --config=FILE");
+	return recorder->reload(recorder, err);
 }
 
 static int serve_start(struct opd_call *call, struct op_error *err)
@@ -74,6 +84,10 @@ static int serve_ext_path(struct opd_call *call, struct op_error *err)
 	struct recorder *recorder = recorder_of(call);
 	char *path;
 
+	if (call->is_members)
+		return op_fail(
+			err, EPERM,
+			"only the daemon's owner may give it plug-ins; leave out --ext-path");
 	if (asprintf(&path, "%s:%s", call->request.argument,
 		     recorder->config.settings->ext_path ?: "") < 0)
 		return op_nomem(err);
@@ -82,8 +96,26 @@ static int serve_ext_path(struct opd_call *call, struct op_error *err)
 	return 0;
 }
 
+static bool is_built_in(const struct op_features *features, const char *name)
+{
+	for (size_t i = 0; features->builtins && features->builtins[i]; i++)
+		if (strcmp(features->builtins[i]->name, name) == 0)
+			return true;
+	return false;
+}
+
+/* A plug-in's arguments may name files to write, or code to run. A built-in feature's never do. */
 static int serve_attach(struct opd_call *call, struct op_error *err)
 {
+	char name[OP_FEATURE_NAME_SIZE];
+	const char *args;
+
+	if (op_feature_split(call->request.argument, name, &args, err) < 0)
+		return op_failure(err->code);
+	if (call->is_members && !is_built_in(recorder_of(call)->config.features, name))
+		return op_fail(err, EPERM,
+			       "%s is no built-in feature; ask the daemon's owner to attach it",
+			       name);
 	return opd_collector_attach(recorder_of(call)->collector, call->request.argument, err);
 }
 
@@ -109,7 +141,7 @@ static const struct verb {
 	{ "ext-path", .serve = serve_ext_path }, { "attach", .serve = serve_attach },
 	{ "detach", .serve = serve_detach },	 { "dump", .action = OPD_DUMP },
 	{ "reset", .action = OPD_RESET },	 { "save", .action = OPD_SAVE },
-	{ "shutdown", .serve = serve_shutdown },
+	{ "shutdown", .serve = serve_shutdown }, { "reload", .serve = serve_reload },
 };
 
 static int dispatch(struct opd_call *call, struct op_error *err)
@@ -136,6 +168,39 @@ static void handle(struct opd_call *call)
 		opd_server_answer(call, rc < 0 ? &err : NULL);
 }
 
+/* Whoever can write to the directory can put files of their own in the place of ours. */
+static int find_group(const struct opdb_session_dir *dir, const char *name, gid_t *group,
+		      struct op_error *err)
+{
+	struct stat st;
+
+	*group = OP_NO_GROUP;
+	if (!name)
+		return 0;
+	if (fstat(dir->fd, &st) < 0 || st.st_uid != geteuid() || (st.st_mode & 022))
+		return op_fail(err, EPERM,
+			       "others can change %s, so it cannot be shared with a group; run "
+			       "chmod go-w on it, or choose another --session-dir",
+			       dir->path);
+	return op_join_group(name, group, err);
+}
+
+/* It changes the files that are there. Later ones take after their folders. */
+static int share(struct recorder *recorder, struct op_error *err)
+{
+	const struct opdb_session_dir *dir = &recorder->dir;
+	const gid_t group = recorder->server.group = recorder->group;
+	struct stat st;
+
+	if (group == OP_NO_GROUP && op_shared_with(dir->samples_fd) == OP_NO_GROUP)
+		return 0;
+	/* A directory that anybody may enter stays so. */
+	if (op_share_tree(dir->samples_fd, group) < 0 || fstat(dir->fd, &st) < 0 ||
+	    (!(st.st_mode & S_IXOTH) && op_share(dir->fd, group) < 0))
+		return op_fail_errno(err, "cannot set the group of the files in %s", dir->path);
+	return op_control_share(dir->fd, dir->path, group, err);
+}
+
 int recorder_open(struct recorder *recorder, struct cli *cli, const struct op_settings *settings,
 		  const char *dir)
 {
@@ -154,7 +219,8 @@ int recorder_open(struct recorder *recorder, struct cli *cli, const struct op_se
 	    opdb_dir_lock(&recorder->dir, &cli->err) < 0)
 		return op_failure(cli->err.code);
 	recorder->is_new_dir = is_new;
-	return opd_loop_open(&recorder->loop, &cli->err);
+	return opd_loop_open(&recorder->loop, &cli->err)
+		       ?: find_group(&recorder->dir, settings->group, &recorder->group, &cli->err);
 }
 
 int recorder_open_collector(struct recorder *recorder)
@@ -173,12 +239,40 @@ int recorder_serve(struct recorder *recorder, unsigned int flags)
 {
 	recorder->server.flags |= flags;
 	return opd_server_open(&recorder->server, &recorder->dir, &recorder->loop,
-			       &recorder->cli->log, &recorder->cli->err);
+			       &recorder->cli->log, &recorder->cli->err)
+		       ?: share(recorder, &recorder->cli->err);
 }
 
 int recorder_start(struct recorder *recorder)
 {
 	return start(recorder, &recorder->cli->err);
+}
+
+int recorder_change(struct recorder *recorder, const struct op_settings *settings,
+		    struct op_error *err)
+{
+	struct opd_config config = recorder->config;
+	struct opd_collector *next;
+	struct op_error cause;
+	gid_t group;
+
+	config.settings = settings;
+	config.predecessor = recorder->collector;
+	opd_collector_totals(recorder->collector, &recorder->totals); /* to know of every child */
+	if (find_group(&recorder->dir, settings->group, &group, err) < 0 ||
+	    opd_collector_open(&next, &config, &recorder->loop, err) < 0)
+		return op_failure(err->code);
+	if (opd_collector_hand_over(recorder->collector, next, err) < 0) {
+		opd_collector_free(next);
+		return op_failure(err->code);
+	}
+	opd_collector_free(recorder->collector);
+	recorder->collector = next;
+	recorder->config.settings = settings;
+	recorder->group = group;
+	if (share(recorder, &cause) < 0)
+		op_notice(config.log, "%s", cause.text);
+	return 0;
 }
 
 /* An empty ./oprofile_data would hide the daemon's directory from the report tools. */

@@ -17,6 +17,8 @@ struct recorder {
 	struct opd_server server;
 	char *ext_path;	 /* the search path, once a client has added to it */
 	bool is_new_dir; /* we made the directory, and have not yet had a use for it */
+	gid_t group;	 /* that the settings name, or OP_NO_GROUP */
+	int (*reload)(struct recorder *recorder, struct op_error *err); /* optional */
 
 	/* What recorder_finish() found. */
 	struct opd_totals totals;
@@ -31,6 +33,10 @@ int recorder_open_collector(struct recorder *recorder);
 /* Takes requests whenever the loop runs. "shutdown" ends the loop. @flags are OP_CONTROL_*. */
 int recorder_serve(struct recorder *recorder, unsigned int flags);
 int recorder_start(struct recorder *recorder);
+
+/* Goes on with other @settings, which are prepared. After a failure the old ones are in force. */
+int recorder_change(struct recorder *recorder, const struct op_settings *settings,
+		    struct op_error *err);
 
 /* Stores everything and gives up the directory; only then does "shutdown" get its answer. */
 int recorder_finish(struct recorder *recorder);
