@@ -133,12 +133,15 @@ static void on_tick(struct opd_timer *timer)
 static int open_live(struct opd_collector *collector, struct op_error *err)
 {
 	struct opd_features *features = &collector->pipeline.features;
+	const struct op_settings *settings = collector->config.settings;
 	const struct opd_live_config live = {
 		.target = &collector->target,
 		.loop = collector->loop,
 		.log = collector->config.log,
 		.sink = &collector->pipeline.sink,
-		.ring_samples = collector->config.settings->cpu_buffer_size,
+		.ring_samples = settings->cpu_buffer_size,
+		.is_unhurried = !settings->events.count && !settings->features.count &&
+				collector->config.default_hz <= OPD_SLOW_HZ,
 		.drained = on_drained,
 		.arg = collector,
 	};

@@ -4,6 +4,9 @@
 
 #include "daemon/record.h"
 
+/* At this rate or less, waking up costs more than the samples do. */
+#define OPD_SLOW_HZ 20
+
 struct opd_feature;
 
 struct opd_stream {

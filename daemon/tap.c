@@ -94,6 +94,16 @@ static int explain(const struct opd_tap *tap, const struct op_perf_request *requ
 	return op_fail_within(err, "cannot profile");
 }
 
+static uint32_t watermark_of(const struct opd_tap *tap)
+{
+	const struct perf_event_attr *attr = &tap->stream.attr;
+
+	/* A program's files are best opened while it still runs, so tracking wakes us at once. */
+	if (tap->stream.tracks_tasks)
+		return 1;
+	return (uint32_t)tap->ring_size / (attr->freq && attr->sample_freq <= OPD_SLOW_HZ ? 2 : 4);
+}
+
 static int open_event(struct opd_port *port, const struct opd_target *target, pid_t subject,
 		      struct op_error *err)
 {
@@ -111,8 +121,7 @@ static int open_event(struct opd_port *port, const struct opd_target *target, pi
 	request.attr.enable_on_exec = target->awaits_exec;
 	request.attr.inherit = target->pid != 0;
 	request.attr.watermark = 1;
-	/* A program's files are best opened while it still runs, so tracking wakes us at once. */
-	request.attr.wakeup_watermark = tap->stream.tracks_tasks ? 1 : (uint32_t)tap->ring_size / 4;
+	request.attr.wakeup_watermark = watermark_of(tap);
 
 	int fd = is_first ? negotiate(&request, &tap->stream) : op_perf_open(&request);
 

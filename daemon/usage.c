@@ -56,7 +56,10 @@ static uint64_t resident_of(pid_t pid)
 	snprintf(path, sizeof(path), "/proc/%d/statm", pid);
 	if (op_read_line(path, line, sizeof(line)) < 0)
 		return 0;
-	return strtoull(line + strcspn(line, " "), NULL, 10) * (uint64_t)getpagesize();
+
+	const uint64_t pages = strtoull(line + strcspn(line, " "), NULL, 10);
+
+	return pages * (uint64_t)getpagesize();
 }
 
 uint64_t opd_own_resident_bytes(pid_t command)

@@ -44,6 +44,13 @@ dist-hook:
 .PHONY: bench
 bench: check-stage
 	@$(PYTHON) -B $(srcdir)/tests/bench/bench.py --prefix "$(STAGE)$(prefix)" $(B)
+	@$(if $(B),:,$(BENCH_SERVICE))
+
+# make bench-service [B="ARGUMENTS of tests/bench/service.py"]
+BENCH_SERVICE = PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/service.py
+.PHONY: bench-service
+bench-service: check-stage
+	@$(BENCH_SERVICE) $(B)
 
 # make bench-whole [B="PROGRAM..."]
 .PHONY: bench-whole

@@ -11,7 +11,8 @@
 #include "utils/service.h"
 #include "utils/status.h"
 
-#define DEFAULT_HZ 99
+/* A prime, so as not to keep step with timers; and cheap enough with stacks to be left on. */
+#define DEFAULT_HZ 19
 #define LOG_NAME "oprofiled.log"
 #define MAX_SETTINGS_SIZE (1 << 20)
 
