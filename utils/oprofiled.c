@@ -11,8 +11,6 @@
 #include "utils/service.h"
 #include "utils/status.h"
 
-/* A prime, so as not to keep step with timers; and cheap enough with stacks to be left on. */
-#define DEFAULT_HZ 19
 #define LOG_NAME "oprofiled.log"
 #define MAX_SETTINGS_SIZE (1 << 20)
 
@@ -211,7 +209,7 @@ static int get_ready(struct oprofiled *daemon, const char *dir)
 	rc = rc
 		     ?: opd_signals_open(&daemon->signals, &recorder->loop, numbers, on_signal,
 					 &cli->err);
-	recorder->config.default_hz = DEFAULT_HZ;
+	recorder->config.default_hz = OP_DAEMON_HZ;
 	recorder->reload = daemon->config ? reload : NULL;
 	recorder->config.is_daemon = true;
 	rc = rc ?: recorder_open_collector(recorder);

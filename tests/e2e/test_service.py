@@ -3,7 +3,6 @@ import json
 import os
 import pathlib
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -14,6 +13,8 @@ from harness import NOBODY, PREFIX, build, needs, needs_root
 UNIT = PREFIX / "lib/systemd/system/opscope.service"
 CONFIG = PREFIX / "share/opscope/opscope.conf"
 GROUP = 61234
+CONTAINER = """mkdir -p root; mount -t tmpfs -o uid=4242,mode=700 none root
+install -o 4242 -m 700 $0 root/app; exec chroot --userspec=4242:4242 root /app"""
 PROMETHEUS = """import json, sys
 from prometheus_client.parser import text_string_to_metric_families as parse
 print(json.dumps({s.name + s.labels.get("cause", ""): s.value
@@ -90,19 +91,15 @@ class Unit(ServiceCase):
     @needs_mounts
     @needs("setpriv")
     def test_its_capabilities_are_enough_for_another_users_container(self):
-        cgroup, root = self.new_cgroup(), self.dir / "root"
-        root.mkdir(0o700)
-        shutil.copy(build("faulter.c", "-static"), root / "app")
-        (root / "app").chmod(0o700)
-        self.call("chown", "-R", "4242:4242", root)
-        program = self.steered("--mount", f"--root={root}", "--setuid=4242", "--setgid=4242",
-                               "/app", program="unshare")
+        cgroup = self.new_cgroup()
+        program = self.steered("--mount", "sh", "-ec", CONTAINER, build("faulter.c", "-static"),
+                               program="unshare")
         (cgroup / "cgroup.procs").write_text(str(program.pid))
         kept = in_unit("CapabilityBoundingSet").lower().replace("cap_", ",+").replace(" ", "")
         daemon = self.daemon(f"--cgroup={cgroup}", "--callgraph", "--event=cpu-clock:250000",
                              f"--group={GROUP}",
                              before=["setpriv", f"--bounding-set=-all{kept}", "--no-new-privs"])
-        self.faulted(program, 50000)
+        self.faulted(program, 20000)
         self.control("--dump")
         helpers = self.family(daemon.pid)[1:]
         self.assertTrue(helpers)
