@@ -264,7 +264,7 @@ static int compress_body(struct op_buf *packed, const struct op_buf *body)
 }
 
 /* The server is to hold its answer back until it is whole, or a late error would pass for rows. */
-static int post(struct fleet_client *client, const char *database, const struct op_buf *body,
+static int post(struct fleet_client *client, bool in_database, const struct op_buf *body,
 		struct op_buf *reply, struct op_error *err)
 {
 	struct curl_slist expect = { "Expect:", NULL };
@@ -278,7 +278,7 @@ static int post(struct fleet_client *client, const char *database, const struct 
 	reply = reply ?: &unwanted;
 	op_buf_clear(reply);
 	snprintf(url, sizeof(url), "%s?wait_end_of_query=1%s%s", client->url,
-		 database ? "&database=" : "", database ?: "");
+		 in_database ? "&database=" : "", in_database ? client->database : "");
 	if (compress_body(&packed, body) < 0 || SET(client, URL, url) ||
 	    SET(client, HTTPHEADER, &headers) || SET(client, WRITEDATA, reply) ||
 	    SET(client, POSTFIELDSIZE_LARGE, (curl_off_t)packed.size) ||
@@ -297,7 +297,7 @@ static int post(struct fleet_client *client, const char *database, const struct 
 int fleet_query(struct fleet_client *client, const struct op_buf *sql, struct op_buf *reply,
 		struct op_error *err)
 {
-	return post(client, client->database, sql, reply, err);
+	return post(client, true, sql, reply, err);
 }
 
 int fleet_insert(struct fleet_client *client, const char *into, const struct op_buf *rows,
@@ -307,7 +307,7 @@ int fleet_insert(struct fleet_client *client, const char *into, const struct op_
 
 	fleet_sql(&body, "INSERT INTO %s FORMAT RowBinary\n", into);
 	op_put_bytes(&body, rows->bytes, rows->size);
-	return post(client, client->database, &body, NULL, err);
+	return post(client, true, &body, NULL, err);
 }
 
 int fleet_create_database(struct fleet_client *client, struct op_error *err)
@@ -315,5 +315,5 @@ int fleet_create_database(struct fleet_client *client, struct op_error *err)
 	OP_AUTO(op_buf_free) struct op_buf sql = { 0 };
 
 	fleet_sql(&sql, "CREATE DATABASE IF NOT EXISTS `%s`", client->database);
-	return post(client, NULL, &sql, NULL, err);
+	return post(client, false, &sql, NULL, err);
 }

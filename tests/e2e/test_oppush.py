@@ -4,6 +4,7 @@ import gzip
 import http.client
 import http.server
 import itertools
+import re
 import ssl
 import subprocess
 import threading
@@ -12,7 +13,7 @@ import unittest
 
 import clickhouse
 import made_session
-from harness import Case, build, needs
+from harness import PREFIX, Case, build, needs
 from made_session import CUT, Commit, merged
 
 HOUR = 1_767_225_600
@@ -61,6 +62,16 @@ class Proxy(http.server.HTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
         case.addCleanup(self.server_close)
         case.addCleanup(self.shutdown)
+
+
+class Unit(Case):
+    @needs("systemd-analyze")
+    def test_systemd_accepts_it(self):
+        unit = (PREFIX / "lib/systemd/system/oppush.service").read_text()
+        (self.dir / "oppush.service").write_text(
+            re.sub(r"ExecStart=\S*", f"ExecStart={PREFIX}/bin/oppush", unit))
+        self.assertNotIn("oppush",
+                         self.call("systemd-analyze", "verify", "./oppush.service").stderr)
 
 
 @clickhouse.needs_clickhouse
