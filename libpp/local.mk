@@ -1,6 +1,10 @@
 noinst_LIBRARIES += libpp/libpp.a
 libpp_libpp_a_SOURCES = \
 	libpp/callgraph.c libpp/callgraph.h \
+	libpp/compare.c libpp/compare.h \
+	libpp/compare_codes.c \
+	libpp/compare_order.c \
+	libpp/compare_side.c \
 	libpp/cuts.c libpp/cuts.h \
 	libpp/demangle.c libpp/demangle.h \
 	libpp/details.c libpp/details.h \
@@ -10,9 +14,11 @@ libpp_libpp_a_SOURCES = \
 	libpp/groups.c libpp/groups.h \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \
+	libpp/noise.c libpp/noise.h \
 	libpp/options.c libpp/options.h \
 	libpp/order.c \
 	libpp/output.c libpp/output.h \
+	libpp/pairing.c libpp/pairing.h \
 	libpp/paths.c libpp/paths.h \
 	libpp/preamble.c libpp/preamble.h \
 	libpp/profile.c libpp/profile.h \
@@ -20,6 +26,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/report.c libpp/report.h \
 	libpp/selection.c libpp/selection.h \
 	libpp/sessions.c libpp/sessions.h \
+	libpp/sides.c libpp/sides.h \
 	libpp/sites.c libpp/sites.h \
 	libpp/spec.c libpp/spec.h \
 	libpp/stacks.c libpp/stacks.h \
@@ -31,6 +38,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/view_rows.c \
 	libpp/window.c libpp/window.h \
 	libpp/write_columns.c \
+	libpp/write_compare.h libpp/write_compare_data.c libpp/write_compare_text.c \
 	libpp/write_csv.c \
 	libpp/write_figures.c \
 	libpp/write_folded.c \

@@ -115,6 +115,8 @@ void pp_options_free(struct pp_options *options)
 	pp_list_free(&options->ignore);
 	pp_list_free(&options->ratios);
 	pp_list_free(&options->sort_columns);
+	pp_list_free(&options->sides[PP_OLD]);
+	pp_list_free(&options->sides[PP_NEW]);
 }
 
 const char *pp_shown_path(const struct pp_options *options, const char *path)

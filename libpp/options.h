@@ -33,6 +33,13 @@ enum pp_group_key {
 	PP_NR_GROUP_KEYS
 };
 
+/* Of a comparison. */
+enum pp_side {
+	PP_OLD,
+	PP_NEW,
+	PP_NR_SIDES
+};
+
 /* A zeroed one asks for the image summary of the current session, as text. */
 struct pp_options {
 	struct pp_spec spec;
@@ -57,7 +64,12 @@ struct pp_options {
 	bool callgraph, details; /* each needs by_symbol */
 	bool debug_info, inlines, bottom_up;
 
+	struct pp_list sides[PP_NR_SIDES]; /* the words between braces; see sides.h */
+	unsigned int nr_braces;
+	bool changes;
+
 	/* Borrowed, and NULL unless given. */
+	const char *per;
 	const char *format, *view, *output;
 };
 

@@ -174,6 +174,12 @@ void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint
 	put_event(out, selection, &selection->events.at[event]);
 }
 
+void pp_put_counted(FILE *out, const struct pp_selection *selection, uint32_t event)
+{
+	put_cpu(out, selection->catalog);
+	put_event(out, selection, &selection->events.at[event]);
+}
+
 void pp_put_view_preamble(FILE *out, const struct pp_view *view)
 {
 	put_scope(out, view->selection);

@@ -32,6 +32,9 @@ void pp_put_preamble(FILE *out, const struct pp_profile *profile);
 /* For a report on one event, without classes. */
 void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint32_t event);
 
+/* The same without its window. */
+void pp_put_counted(FILE *out, const struct pp_selection *selection, uint32_t event);
+
 /* With what the view is, and its notes. */
 void pp_put_view_preamble(FILE *out, const struct pp_view *view);
 

@@ -5,7 +5,7 @@
 #include "libpp/lines.h"
 #include "libpp/output.h"
 #include "libpp/sessions.h"
-#include "libpp/writers.h"
+#include "libpp/write_compare.h"
 
 #define TEXT_TREE_THRESHOLD 0.5 /* percent */
 
@@ -16,18 +16,21 @@ static const struct format {
 	int (*stacks)(const struct pp_writer *writer, const struct pp_stacks *stacks);
 	int (*view)(const struct pp_writer *writer, struct pp_view *view);
 	int (*tree)(const struct pp_writer *writer, const struct pp_tree *tree);
+	int (*comparison)(const struct pp_writer *writers, const struct pp_comparison *comparison);
 	double tree_threshold; /* unless one is given */
 	bool is_for_people;
 	const struct opd_ext_format *foreign; /* a feature's, which reads for itself */
 	const char *args;
 } formats[] = {
 	{ "text", "Tables for people", .profile = pp_text_profile, .view = pp_text_view,
-	  .tree = pp_text_tree, .tree_threshold = TEXT_TREE_THRESHOLD, .is_for_people = true },
+	  .tree = pp_text_tree, .comparison = pp_text_comparison,
+	  .tree_threshold = TEXT_TREE_THRESHOLD, .is_for_people = true },
 	{ "json", "For programs", .profile = pp_json_profile, .view = pp_json_view,
-	  .tree = pp_json_tree },
+	  .tree = pp_json_tree, .comparison = pp_json_comparison },
 	{ "csv", "For spreadsheets", .profile = pp_csv_profile, .view = pp_csv_view,
-	  .tree = pp_csv_tree },
-	{ "folded", "Stacks for a flame graph", .stacks = pp_folded_stacks },
+	  .tree = pp_csv_tree, .comparison = pp_csv_comparison },
+	{ "folded", "Stacks for a flame graph", .stacks = pp_folded_stacks,
+	  .comparison = pp_folded_comparison },
 };
 
 struct report {
@@ -145,6 +148,7 @@ enum shape {
 static const char *idle_option(const struct pp_options *options, enum shape shape)
 {
 	const unsigned int named = SYMBOLS | STACKS | TREE, listed = IMAGES | SYMBOLS | STACKS;
+	const unsigned int sorted = listed | VIEW | (pp_compares(options) ? TREE : 0);
 	const struct {
 		const char *name;
 		bool given;
@@ -160,8 +164,8 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		{ "--exclude-symbols", options->exclude_symbols.count, named | VIEW },
 		{ "--sort=vma", pp_sorts_by(options, PP_SORT_VMA), SYMBOLS | STACKS },
 		{ "--sort=debug", pp_sorts_by(options, PP_SORT_DEBUG), SYMBOLS },
-		{ "--sort", options->nr_sort_keys || options->sort_columns.count, listed | VIEW },
-		{ "--reverse-sort", options->reverse, listed | VIEW },
+		{ "--sort", options->nr_sort_keys || options->sort_columns.count, sorted },
+		{ "--reverse-sort", options->reverse, sorted },
 		{ "--limit", options->limit, SYMBOLS | STACKS | VIEW },
 		{ "--ratio", asks_for_ratio(options), IMAGES | SYMBOLS },
 		{ "--group-by", options->nr_group_keys, listed | TREE },
@@ -191,6 +195,16 @@ static int check_options(const struct pp_options *options, const struct format *
 	const enum shape shape = shape_of(options, format);
 	const char *idle = idle_option(options, shape);
 
+	if (pp_compares(options) && pp_check_comparison(options, err) < 0)
+		return op_failure(err->code);
+	if (pp_compares(options) && !format->comparison)
+		return op_fail(
+			err, ENOTSUP,
+			"the %s format holds one profile; compare in text, json, csv or folded",
+			format->name);
+	if (!pp_compares(options) && (options->changes || options->per))
+		return op_fail(err, EINVAL, "%s applies to a comparison; add { OLD } { NEW }",
+			       options->per ? "--per" : "--changes");
 	if (options->view && !format->view)
 		return op_fail(err, EINVAL, "a view has no %s format; use text, json or csv",
 			       format->name);
@@ -370,6 +384,116 @@ static int select_data(struct report *report, const struct op_log *log, struct o
 	return 0;
 }
 
+/* Each side is a report of its own, as far as its selection. */
+struct pair {
+	struct pp_options options[PP_NR_SIDES];
+	struct report reports[PP_NR_SIDES];
+	struct op_log logs[PP_NR_SIDES];
+	char names[PP_NR_SIDES][64];
+	struct pp_comparison comparison;
+};
+
+static void drop_pair(struct pair *pair)
+{
+	pp_comparison_free(&pair->comparison);
+	for (size_t side = 0; side < PP_NR_SIDES; side++) {
+		drop_report(&pair->reports[side]);
+		pp_spec_free(&pair->options[side].spec);
+	}
+}
+
+static int open_side(struct pair *pair, enum pp_side side, const struct report *whole,
+		     const struct op_log *log, struct op_error *err)
+{
+	struct report *report = &pair->reports[side];
+	struct op_log *own = &pair->logs[side];
+
+	snprintf(pair->names[side], sizeof(pair->names[side]), "%s: %s", log->program,
+		 pp_side_name(side));
+	*own = *log;
+	own->program = pair->names[side];
+	*report = (struct report){ .options = &pair->options[side], .format = whole->format };
+	if (pp_side_options(&pair->options[side], whole->options, side, err) < 0 ||
+	    select_data(report, own, err) < 0 ||
+	    pp_losses_sum(&report->losses, &report->selection, err) < 0 ||
+	    refine_selection(report, own, err) < 0)
+		return op_fail_within(err, "the %s side", pp_side_name(side));
+	return 0;
+}
+
+static enum pp_compared compared_of(const struct report *whole)
+{
+	switch (shape_of(whole->options, whole->format)) {
+	case TREE:
+		return PP_COMPARE_TREE;
+	case STACKS:
+		return PP_COMPARE_STACKS;
+	case IMAGES:
+		return PP_COMPARE_IMAGES;
+	default:
+		return whole->options->callgraph ? PP_COMPARE_CALLS : PP_COMPARE_SYMBOLS;
+	}
+}
+
+static int build_comparison(struct pair *pair, const struct report *whole, const struct op_log *log,
+			    struct op_error *err)
+{
+	const struct pp_options *options = whole->options;
+	struct pp_comparison *comparison = &pair->comparison;
+	struct pp_selection *const selections[] = { &pair->reports[PP_OLD].selection,
+						    &pair->reports[PP_NEW].selection };
+	const int rc = pp_compare(comparison, options, compared_of(whole), selections, err);
+
+	for (size_t side = 0; side < PP_NR_SIDES; side++) {
+		const struct pp_window *window = &selections[side]->window;
+		char text[PP_WINDOW_TEXT];
+
+		/* OProfile's preamble has no place for it. */
+		if (whole->format->is_for_people && !options->no_header &&
+		    pp_is_plain_diff(comparison) && pp_window_is_bounded(window))
+			op_notice(&pair->logs[side], "this covers %s",
+				  pp_window_text(text, window));
+		pp_losses_warn(&pair->reports[side].losses, selections[side], &pair->logs[side]);
+		if (rc == 0 && pp_compares_stacks(comparison))
+			pp_cuts_warn(&comparison->sides[side].paths.cuts, &pair->logs[side]);
+	}
+	if (rc < 0)
+		return rc;
+
+	const bool is_plain = whole->format->is_for_people && pp_is_plain_diff(comparison);
+	const double threshold = is_tree(options) && !options->has_threshold
+					 ? whole->format->tree_threshold
+					 : options->threshold;
+
+	if (pp_comparison_order(comparison, is_plain ? PP_BY_SAMPLE : PP_BY_CHANGE, threshold,
+				err) < 0)
+		return op_failure(err->code);
+	pp_tell_of_comparison(comparison, is_plain, log);
+	if (comparison->pruned && !options->has_threshold)
+		op_notice(log, "branches under %g%% are hidden; -t 0 shows them all", threshold);
+	return 0;
+}
+
+static int compare_sides(const struct report *whole, FILE *out, const struct op_log *log,
+			 struct op_error *err)
+{
+	OP_AUTO(drop_pair) struct pair pair = { 0 };
+	struct pp_output output;
+
+	if (open_side(&pair, PP_OLD, whole, log, err) < 0 ||
+	    open_side(&pair, PP_NEW, whole, log, err) < 0 ||
+	    build_comparison(&pair, whole, log, err) < 0 ||
+	    pp_output_open(&output, whole->options->output, out, err) < 0)
+		return op_failure(err->code);
+
+	const struct pp_writer writers[] = {
+		{ output.stream, &pair.reports[PP_OLD].losses, &whole->ratios, log, err },
+		{ output.stream, &pair.reports[PP_NEW].losses, &whole->ratios, log, err },
+	};
+
+	return pp_output_close(&output, whole->format->comparison(writers, &pair.comparison), err);
+}
+
 /* It needs no session, but tells of the tables of one that is there. */
 static int list_views(struct report *report, struct op_features *features, FILE *out,
 		      const struct op_log *log, struct op_error *err)
@@ -403,6 +527,8 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 	if (check_options(options, report.format, err) < 0)
 		return op_failure(err->code);
 	pp_sessions_note_hidden(&options->spec, log);
+	if (pp_compares(options))
+		return compare_sides(&report, out, log, err);
 	if (select_data(&report, log, err) < 0 ||
 	    pp_losses_sum(&report.losses, &report.selection, err) < 0)
 		return op_failure(err->code);

@@ -139,7 +139,8 @@ int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err)
 		return op_fail_within(err, "%s", word);
 	if (strcmp(word, "{") == 0 || strcmp(word, "{}") == 0)
 		return op_fail(err, ENOTSUP,
-			       "profiles cannot be compared with { }; report each on its own");
+			       "profiles cannot be compared here, since lines and addresses move "
+			       "between builds; use 'opreport -l { OLD } { NEW }'");
 	if (tag == PP_TAG_SINCE || tag == PP_TAG_UNTIL)
 		return pp_spec_add_time(spec, (enum pp_tag)tag, rest, err);
 	if (tag == PP_TAG_ARCHIVE && pp_spec_has(spec, PP_TAG_ARCHIVE))

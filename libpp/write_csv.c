@@ -47,14 +47,13 @@ static void put_id(FILE *out, uint32_t id)
 	fputc(',', out);
 }
 
-/* A field that is not the first. */
-static int add_text(FILE *out, const char *text)
+int pp_csv_field(FILE *out, const char *text)
 {
 	fputc(',', out);
 	return put_text(out, text ?: "");
 }
 
-static void put_code_titles(FILE *out, const struct pp_options *options)
+void pp_csv_code_titles(FILE *out, const struct pp_options *options)
 {
 	fprintf(out, "%s%s", options->inlines ? ",inlined" : "",
 		options->debug_info ? ",file,line" : "");
@@ -67,12 +66,18 @@ static int put_code(FILE *out, const struct pp_options *options, bool inlined,
 		fprintf(out, ",%d", inlined);
 	if (!options->debug_info)
 		return 0;
-	if (add_text(out, source.file) < 0)
+	if (pp_csv_field(out, source.file) < 0)
 		return -ENOMEM;
 	fputc(',', out);
 	if (source.file)
 		fprintf(out, "%" PRIu32, source.line);
 	return 0;
+}
+
+int pp_csv_code(FILE *out, const struct pp_options *options, const struct pp_symbol *symbol)
+{
+	return put_code(out, options, symbol && symbol->inlined,
+			symbol ? symbol->source : (struct pp_source){ 0 });
 }
 
 static int put_relation(FILE *out, const struct pp_row *part)
@@ -86,8 +91,8 @@ static int put_relation(FILE *out, const struct pp_row *part)
 	const bool is_arc = part->cells->relation >= PP_CALLER;
 
 	fprintf(out, ",%s", relations[part->cells->relation]);
-	return add_text(out, is_arc ? part->image : NULL)
-		       ?: add_text(out, is_arc ? part->symbol->label : NULL);
+	return pp_csv_field(out, is_arc ? part->image : NULL)
+		       ?: pp_csv_field(out, is_arc ? part->symbol->label : NULL);
 }
 
 /* The columns that every profile has. */
@@ -122,7 +127,7 @@ static int put_ratio_titles(FILE *out, const struct pp_ratios *ratios)
 		char title[sizeof(ratio->name) + sizeof("_samples")];
 
 		snprintf(title, sizeof(title), "%s_samples", ratio->name);
-		if (add_text(out, ratio->name) < 0 || add_text(out, title) < 0)
+		if (pp_csv_field(out, ratio->name) < 0 || pp_csv_field(out, title) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -191,7 +196,7 @@ int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile)
 		fprintf(out, "event,%s,image,%ssamples,weight,unit,percent,tgid,tid,cpu,thread",
 			pp_is_grouped(profile->options) ? "group" : "app",
 			options->by_symbol ? "symbol," : "");
-		put_code_titles(out, options);
+		pp_csv_code_titles(out, options);
 		fprintf(out, "%s%s", options->callgraph ? ",relation,other_image,other_symbol" : "",
 			options->details ? ",offset,vma" : "");
 		if (put_ratio_titles(out, writer->ratios) < 0)
@@ -220,12 +225,12 @@ static int put_branch(FILE *out, const struct pp_tree *tree, const struct pp_bra
 	fprintf(out, "%td,", row - tree->rows.at);
 	put_id(out, row->parent);
 	fprintf(out, "%" PRIu32, row->depth);
-	if (add_text(out, event->name) < 0 || add_text(out, row->image) < 0 ||
-	    add_text(out, symbol ? symbol->label : NULL) < 0)
+	if (pp_csv_field(out, event->name) < 0 || pp_csv_field(out, row->image) < 0 ||
+	    pp_csv_field(out, symbol ? symbol->label : NULL) < 0)
 		return -ENOMEM;
 	add_share(out, row->self, tree->stacks.total);
 	add_share(out, row->total, tree->stacks.total);
-	if (add_text(out, event->unit) < 0)
+	if (pp_csv_field(out, event->unit) < 0)
 		return -ENOMEM;
 	fprintf(out, ",%d", row->guessed);
 	if (put_code(out, selection->options, symbol && symbol->inlined,
@@ -243,7 +248,7 @@ int pp_csv_tree(const struct pp_writer *writer, const struct pp_tree *tree)
 		fputs("id,parent,depth,event,image,symbol,self_samples,self_weight,self_percent,"
 		      "total_samples,total_weight,total_percent,unit,guessed",
 		      writer->out);
-		put_code_titles(writer->out, options);
+		pp_csv_code_titles(writer->out, options);
 		fputs("\r\n", writer->out);
 	}
 	op_vec_each(row, &tree->rows)

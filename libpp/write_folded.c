@@ -5,19 +5,13 @@
 
 #include "libpp/writers.h"
 
-/* Every label, made safe once: it may be in thousands of lines. */
-struct safe_labels {
-	char *text;
-	size_t *starts; /* by label, and one more for the end */
-};
-
-static void drop_labels(struct safe_labels *labels)
+void pp_safe_labels_free(struct pp_safe_labels *labels)
 {
 	free(labels->text);
 	free(labels->starts);
 }
 
-static int make_safe(struct safe_labels *safe, const struct op_pool *labels)
+int pp_safe_labels_make(struct pp_safe_labels *safe, const struct op_pool *labels)
 {
 	const uint32_t count = op_pool_count(labels);
 	size_t size = 0;
@@ -42,7 +36,7 @@ static int make_safe(struct safe_labels *safe, const struct op_pool *labels)
 	return 0;
 }
 
-static void put_label(FILE *out, const struct safe_labels *labels, uint32_t id)
+void pp_put_safe_label(FILE *out, const struct pp_safe_labels *labels, uint32_t id)
 {
 	fwrite_unlocked(labels->text + labels->starts[id], 1,
 			labels->starts[id + 1] - labels->starts[id], out);
@@ -50,16 +44,16 @@ static void put_label(FILE *out, const struct safe_labels *labels, uint32_t id)
 
 /* @path has room for a label for each node. */
 static void put_stack(FILE *out, const struct pp_stacks *stacks, const struct pp_stack *stack,
-		      const struct safe_labels *labels, uint32_t *path)
+		      const struct pp_safe_labels *labels, uint32_t *path)
 {
 	size_t depth = 0;
 
 	for (uint32_t node = stack->leaf; node; node = pp_node(&stacks->paths, node)->parent)
 		path[depth++] = pp_node(&stacks->paths, node)->function;
-	put_label(out, labels, stack->program);
+	pp_put_safe_label(out, labels, stack->program);
 	while (depth--) {
 		putc_unlocked(';', out);
-		put_label(out, labels, path[depth]);
+		pp_put_safe_label(out, labels, path[depth]);
 	}
 	fprintf(out, " %" PRIu64 "\n", stack->amount.weight);
 }
@@ -76,10 +70,10 @@ int pp_folded_stacks(const struct pp_writer *writer, const struct pp_stacks *sta
 {
 	const struct pp_options *options = stacks->selection->options;
 	OP_AUTO_FREE uint32_t *path = calloc(stacks->paths.nodes.count, sizeof(*path));
-	OP_AUTO(drop_labels) struct safe_labels labels = { 0 };
+	OP_AUTO(pp_safe_labels_free) struct pp_safe_labels labels = { 0 };
 	OP_AUTO_FREE OP_VEC(struct pp_stack) shown = { 0 };
 
-	if (!path || make_safe(&labels, &stacks->symbols.labels) < 0)
+	if (!path || pp_safe_labels_make(&labels, &stacks->symbols.labels) < 0)
 		return op_nomem(writer->err);
 	op_table_each(struct pp_stack, stack, &stacks->stacks)
 		if (pp_percent(stack->amount.weight, stacks->total.weight) >= options->threshold &&

@@ -11,10 +11,8 @@
 #include "libpp/groups.h"
 #include "libpp/writers.h"
 
-#define JSON_VERSION 1
-
 /* A byte that is not UTF-8 becomes the four characters \xNN, as in text reports. */
-static void put_string(FILE *out, const char *text)
+void pp_json_string(FILE *out, const char *text)
 {
 	if (!text) {
 		fputs("null", out);
@@ -45,13 +43,13 @@ static void put_string(FILE *out, const char *text)
 static void open_item(FILE *out, size_t index, const char *key, const char *text)
 {
 	fprintf(out, "%s\n  {\"%s\": ", index ? "," : "", key);
-	put_string(out, text);
+	pp_json_string(out, text);
 }
 
 static void put_text(FILE *out, const char *key, const char *text)
 {
 	fprintf(out, ", \"%s\": ", key);
-	put_string(out, text);
+	pp_json_string(out, text);
 }
 
 static void put_number(FILE *out, const char *key, uint64_t number)
@@ -140,7 +138,7 @@ static void put_scope(FILE *out, const struct pp_selection *selection)
 	char text[OP_MOMENT_TEXT];
 
 	fputs(",\n \"window\": {\"start\": ", out);
-	put_string(out, window->end ? op_format_iso_moment(text, window->start) : NULL);
+	pp_json_string(out, window->end ? op_format_iso_moment(text, window->start) : NULL);
 	put_text(out, "end", window->end ? op_format_iso_moment(text, window->end) : NULL);
 	put_number(out, "recorded_ns", window->recorded);
 	put_text(out, "since", window->since ? op_format_iso_moment(text, window->since) : NULL);
@@ -150,7 +148,7 @@ static void put_scope(FILE *out, const struct pp_selection *selection)
 		return;
 	for (size_t i = 0; i < options->nr_group_keys; i++) {
 		fputs(i ? ", " : ",\n \"group_by\": [", out);
-		put_string(out, pp_group_key_name(options->group_keys[i]));
+		pp_json_string(out, pp_group_key_name(options->group_keys[i]));
 	}
 	fputc(']', out);
 }
@@ -182,13 +180,12 @@ static void put_troubles(const struct pp_writer *writer, const struct pp_selecti
 		put_filter(out, selection);
 }
 
-static void put_event(const struct pp_writer *writer, const struct pp_selection *selection,
-		      uint32_t index, struct pp_amount total)
+static void describe_event(const struct pp_writer *writer, const struct pp_selection *selection,
+			   uint32_t index, struct pp_amount total)
 {
 	const struct pp_event *event = &selection->events.at[index];
 	FILE *out = writer->out;
 
-	open_item(out, index, "name", event->name);
 	put_text(out, "unit", event->unit);
 	put_amount(out, "", total);
 	put_number(out, "lost", pp_lost_samples(writer->losses, selection, index));
@@ -202,6 +199,24 @@ static void put_event(const struct pp_writer *writer, const struct pp_selection 
 	fprintf(out, ", \"counted_percent\": %.4f",
 		pp_counted_percent(writer->losses, selection, index));
 	fputc('}', out);
+}
+
+static void put_event(const struct pp_writer *writer, const struct pp_selection *selection,
+		      uint32_t index, struct pp_amount total)
+{
+	open_item(writer->out, index, "name", selection->events.at[index].name);
+	describe_event(writer, selection, index, total);
+}
+
+void pp_json_side(const struct pp_writer *writer, const struct pp_selection *selection,
+		  uint32_t event, struct pp_amount total, const struct pp_cuts *cuts)
+{
+	fputs(", \"event\":", writer->out);
+	open_item(writer->out, 0, "name", selection->events.at[event].name);
+	describe_event(writer, selection, event, total);
+	put_troubles(writer, selection);
+	if (cuts)
+		put_cuts(writer->out, cuts);
 }
 
 static void put_line(FILE *out, struct pp_source source)
@@ -252,7 +267,7 @@ static void put_parts(FILE *out, const char *key, const struct pp_profile *profi
 			put_source(out, options, part->source);
 		} else {
 			fputs("\"image\": ", out);
-			put_string(out, part->image);
+			pp_json_string(out, part->image);
 			put_symbol(out, options, part->symbol);
 		}
 		put_amount(out, "", amount);
@@ -297,7 +312,7 @@ static void put_row_ratios(const struct pp_writer *writer, const struct pp_profi
 {
 	op_vec_each(ratio, writer->ratios) {
 		fputs(ratio == writer->ratios->at ? ", \"ratios\": {" : ", ", writer->out);
-		put_string(writer->out, ratio->name);
+		pp_json_string(writer->out, ratio->name);
 		fputs(": {", writer->out);
 		put_quotient(writer->out, pp_ratio_of(profile, ratio, row, class));
 	}
@@ -347,7 +362,7 @@ int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile)
 	FILE *out = writer->out;
 	size_t index = 0;
 
-	fprintf(out, "{\"version\": %d,\n \"events\": [", JSON_VERSION);
+	fprintf(out, "{\"version\": %d,\n \"events\": [", PP_JSON_VERSION);
 	for (uint32_t event = 0; event < profile->selection->events.count; event++)
 		put_event(writer, profile->selection, event, pp_event_total(profile, event));
 	fputc(']', out);
@@ -397,7 +412,7 @@ int pp_json_tree(const struct pp_writer *writer, const struct pp_tree *tree)
 	const struct pp_selection *selection = stacks->selection;
 	FILE *out = writer->out;
 
-	fprintf(out, "{\"version\": %d", JSON_VERSION);
+	fprintf(out, "{\"version\": %d", PP_JSON_VERSION);
 	put_text(out, "view", PP_TREE_VIEW);
 	put_text(out, "direction", selection->options->bottom_up ? "bottom-up" : "top-down");
 	put_text(out, "event", selection->events.at[stacks->event].name);
@@ -432,7 +447,7 @@ static int put_site(const struct pp_writer *writer, struct pp_view *view, uint64
 		if (pp_site_describe(&view->sites, site, &frame, writer->err) < 0)
 			return op_failure(writer->err->code);
 		fputs("{\"app\": ", out);
-		put_string(out, frame.shown.app);
+		pp_json_string(out, frame.shown.app);
 		put_text(out, "image", frame.shown.image);
 		put_text(out, "symbol", frame.shown.symbol);
 		put_text(out, "label", frame.label);
@@ -453,9 +468,9 @@ static void put_value(FILE *out, const struct opd_field *column, union opd_value
 	if (!pp_has_value(column->type, value))
 		fputs("null", out);
 	else if (column->type == OPD_TEXT)
-		put_string(out, value.text);
+		pp_json_string(out, value.text);
 	else if (pp_is_address(column))
-		put_string(out, pp_format_number(number, column, value));
+		pp_json_string(out, pp_format_number(number, column, value));
 	else
 		fputs(pp_format_number(number, column, value), out);
 }
@@ -469,7 +484,7 @@ static int put_view_row(void *arg, const union opd_value *values)
 	fputs(rows->nr_rows++ ? "," : "", out);
 	for (size_t i = 0; i < view->nr_columns; i++) {
 		fputs(i ? ", " : "\n  {", out);
-		put_string(out, view->columns[i].name);
+		pp_json_string(out, view->columns[i].name);
 		fputs(": ", out);
 		if (view->columns[i].type != OPD_SITE)
 			put_value(out, &view->columns[i], values[i]);
@@ -488,7 +503,7 @@ int pp_json_view(const struct pp_writer *writer, struct pp_view *view)
 	};
 	FILE *out = writer->out;
 
-	fprintf(out, "{\"version\": %d", JSON_VERSION);
+	fprintf(out, "{\"version\": %d", PP_JSON_VERSION);
 	put_text(out, "view", view->name);
 	put_text(out, "description", view->description);
 	fputs(",\n \"columns\": [", out);
@@ -501,7 +516,7 @@ int pp_json_view(const struct pp_writer *writer, struct pp_view *view)
 	fputs("],\n \"notes\": [", out);
 	op_vec_each(note, &view->notes) {
 		fputs(note == view->notes.at ? "" : ", ", out);
-		put_string(out, *note);
+		pp_json_string(out, *note);
 	}
 	fputc(']', out);
 	put_troubles(writer, view->selection);

@@ -42,7 +42,7 @@ struct symbol_table {
 	bool names_events;
 };
 
-static void put_cell(FILE *out, const char *text, size_t width)
+void pp_put_cell(FILE *out, const char *text, size_t width)
 {
 	size_t written = op_put_printable(out, text);
 
@@ -60,9 +60,9 @@ static void put_names(const struct symbol_table *table, const char *image, const
 		      const char *symbol)
 {
 	if (table->with_image)
-		put_cell(table->out, image, NAME_WIDTH);
+		pp_put_cell(table->out, image, NAME_WIDTH);
 	if (table->with_app)
-		put_cell(table->out, app, NAME_WIDTH);
+		pp_put_cell(table->out, app, NAME_WIDTH);
 	op_put_printable(table->out, symbol);
 }
 
@@ -106,7 +106,7 @@ static void put_axis(const struct symbol_table *table, enum pp_axis axis)
 
 		pp_class_title(title, profile, &profile->classes.at[i], axis);
 		if (i + 1 < profile->classes.count)
-			put_cell(table->out, text, (size_t)width);
+			pp_put_cell(table->out, text, (size_t)width);
 		else
 			op_put_printable(table->out, text);
 	}
@@ -122,26 +122,26 @@ static void put_symbol_titles(const struct symbol_table *table)
 	for (size_t i = 0; table->names_events && i < axes.count; i++)
 		put_axis(table, axes.at[i]);
 	if (options->show_address)
-		put_cell(table->out, "vma", (size_t)table->vma_digits + 1);
+		pp_put_cell(table->out, "vma", (size_t)table->vma_digits + 1);
 	for (size_t class = 0; class < profile->classes.count; class ++) {
 		const bool by_weight =
 			!pp_class_event(profile, class)->recorded && !is_parsed(options);
 
-		put_cell(table->out, by_weight ? "weight" : "samples",
-			 (size_t)count_width(table, class));
+		pp_put_cell(table->out, by_weight ? "weight" : "samples",
+			    (size_t)count_width(table, class));
 		if (options->accumulated)
-			put_cell(table->out, by_weight ? "cum. weight" : "cum. samples",
-				 CUM_SAMPLES_WIDTH);
-		put_cell(table->out, "%", PERCENT_WIDTH);
+			pp_put_cell(table->out, by_weight ? "cum. weight" : "cum. samples",
+				    CUM_SAMPLES_WIDTH);
+		pp_put_cell(table->out, "%", PERCENT_WIDTH);
 		if (options->accumulated)
-			put_cell(table->out, "cum. %", CUM_PERCENT_WIDTH);
+			pp_put_cell(table->out, "cum. %", CUM_PERCENT_WIDTH);
 		if (mean_width(profile, class))
-			put_cell(table->out, "mean", (size_t)mean_width(profile, class));
+			pp_put_cell(table->out, "mean", (size_t)mean_width(profile, class));
 	}
 	op_vec_each(ratio, table->ratios)
-		put_cell(table->out, ratio->name, (size_t)pp_ratio_width(ratio) + 2);
+		pp_put_cell(table->out, ratio->name, (size_t)pp_ratio_width(ratio) + 2);
 	if (options->debug_info)
-		put_cell(table->out, "linenr info", SOURCE_WIDTH);
+		pp_put_cell(table->out, "linenr info", SOURCE_WIDTH);
 	put_names(table, "image name",
 		  pp_is_grouped(table->profile->options) ? "group" : "app name", "symbol name");
 	fputc('\n', table->out);
@@ -168,28 +168,27 @@ static void put_figures(const struct symbol_table *table, const struct pp_row *r
 		put_count(out, pp_shown_count(event, amount), count_width(table, i));
 		if (options->accumulated) {
 			put_count(out, pp_shown_count(event, tally->running), CUM_SAMPLES_WIDTH);
-			put_cell(out, last, PERCENT_WIDTH);
+			pp_put_cell(out, last, PERCENT_WIDTH);
 			last = pp_format_percent(percent, tally->running.weight, tally->base);
 		}
 		if (ends && i + 1 == profile->classes.count)
 			fputs(last, out);
 		else
-			put_cell(out, last,
-				 options->accumulated ? CUM_PERCENT_WIDTH : PERCENT_WIDTH);
+			pp_put_cell(out, last,
+				    options->accumulated ? CUM_PERCENT_WIDTH : PERCENT_WIDTH);
 		if (mean_width(profile, i))
-			put_cell(out, pp_format_mean(mean, amount), (size_t)mean_width(profile, i));
+			pp_put_cell(out, pp_format_mean(mean, amount),
+				    (size_t)mean_width(profile, i));
 	}
 }
 
-#define SOURCE_SIZE (PATH_MAX + sizeof(":4294967295"))
-
-static const char *format_source(char text[SOURCE_SIZE], const struct pp_options *options,
-				 struct pp_source source)
+const char *pp_format_source(char text[PP_SOURCE_SIZE], const struct pp_options *options,
+			     struct pp_source source)
 {
 	if (!source.file)
 		return "(no location information)";
-	snprintf(text, SOURCE_SIZE, "%.*s:%" PRIu32, PATH_MAX, pp_shown_path(options, source.file),
-		 source.line);
+	snprintf(text, PP_SOURCE_SIZE, "%.*s:%" PRIu32, PATH_MAX,
+		 pp_shown_path(options, source.file), source.line);
 	return text;
 }
 
@@ -197,18 +196,19 @@ static void put_symbol_row(const struct symbol_table *table, const struct pp_row
 			   struct tally *tallies, const char *end)
 {
 	const struct pp_options *options = table->profile->options;
-	char source[SOURCE_SIZE], quotient[PP_QUOTIENT_SIZE];
+	char source[PP_SOURCE_SIZE], quotient[PP_QUOTIENT_SIZE];
 
 	if (tallies == table->parts)
 		fputs(INDENT, table->out);
 	put_figures(table, row, tallies, false);
 	op_vec_each(ratio, table->ratios)
-		put_cell(
+		pp_put_cell(
 			table->out,
 			pp_format_quotient(quotient, pp_ratio_of(table->profile, ratio, row, NULL)),
 			(size_t)pp_ratio_width(ratio) + 2);
 	if (options->debug_info)
-		put_cell(table->out, format_source(source, options, row->source), SOURCE_WIDTH);
+		pp_put_cell(table->out, pp_format_source(source, options, row->source),
+			    SOURCE_WIDTH);
 	put_names(table, pp_shown_path(options, row->image), pp_shown_app(options, row->app),
 		  row->symbol->label);
 	if (row->symbol->inlined)
@@ -237,7 +237,7 @@ static void put_addresses(const struct symbol_table *table, const struct pp_row 
 {
 	const struct pp_options *options = table->profile->options;
 	const struct pp_span addresses = pp_row_parts(table->profile, row, PP_ADDRESS);
-	char source[SOURCE_SIZE];
+	char source[PP_SOURCE_SIZE];
 
 	start_list(table, addresses, NULL);
 	op_vec_each(address, &addresses) {
@@ -245,7 +245,7 @@ static void put_addresses(const struct symbol_table *table, const struct pp_row 
 		put_figures(table, address, table->parts, !options->debug_info);
 		if (options->debug_info)
 			op_put_printable(table->out,
-					 format_source(source, options, address->source));
+					 pp_format_source(source, options, address->source));
 		fputc('\n', table->out);
 	}
 }

@@ -1,6 +1,7 @@
 /* opreport: shows where a session's samples fell. */
 #include "libpp/groups.h"
 #include "libpp/report.h"
+#include "libpp/sides.h"
 #include "utils/cli.h"
 
 enum {
@@ -18,6 +19,8 @@ enum {
 	OPT_INLINES,
 	OPT_RATIO,
 	OPT_LIMIT,
+	OPT_CHANGES,
+	OPT_PER,
 };
 
 static const struct poptOption option_table[] = {
@@ -36,6 +39,8 @@ static const struct poptOption option_table[] = {
 	LONG("until", OPT_UNTIL, "TIME", "up to then"),
 	LONG("group-by", OPT_GROUP_BY, "LIST", "app, cgroup, container, pod, unit"),
 	LONG("ratio", OPT_RATIO, "A/B", "divide event A by event B; 'none' for no derived ratios"),
+	LONG_FLAG("changes", OPT_CHANGES, "with { OLD } { NEW }: mark changes, and sort by them"),
+	LONG("per", OPT_PER, "UNIT", "with { OLD } { NEW }: compare weights per run or second"),
 	LONG("format", OPT_FORMAT, "FORMAT",
 	     "text, json, csv, folded or a feature's; 'help' lists them"),
 	VALUE("output-file", 'o', "FILE", "write here, not to standard output"),
@@ -94,6 +99,8 @@ static bool *flag_of(struct request *request, int option)
 		return &options->inlines;
 	case OPT_BOTTOM_UP:
 		return &options->bottom_up;
+	case OPT_CHANGES:
+		return &options->changes;
 	case 'r':
 		return &options->reverse;
 	case 'x':
@@ -118,6 +125,8 @@ static const char **text_of(struct request *request, int option)
 	switch (option) {
 	case OPT_VIEW:
 		return &request->options.view;
+	case OPT_PER:
+		return &request->options.per;
 	case OPT_FORMAT:
 		return &request->options.format;
 	case OPT_SESSION_DIR:
@@ -197,7 +206,7 @@ static int take_value(struct request *request, int option, const char *value)
 /* Only the whole command line tells whether --sort names keys or a view's columns. */
 static int settle_sort(struct pp_options *options, struct op_error *err)
 {
-	if (options->view)
+	if (options->view || pp_compares(options))
 		return 0;
 	op_vec_each(word, &options->sort_columns)
 		if (pp_options_sort(options, *word, err) < 0)
@@ -225,7 +234,7 @@ static int parse(struct request *request)
 	request->options.by_symbol |= request->options.callgraph || request->options.details;
 	request->options.show_address |= request->options.details;
 	for (const char *word; (word = poptGetArg(cli->popt));)
-		if (pp_spec_add(&request->options.spec, word, &cli->err) < 0)
+		if (pp_options_word(&request->options, word, &cli->err) < 0)
 			return op_failure(cli->err.code);
 	return settle_sort(&request->options, &cli->err);
 }

@@ -140,7 +140,7 @@ class Mistakes(Case):
             (["--focus=,"], "empty"),
             (["-X"], "use --format=json"),
             (["-label"], "unknown option"),
-            (["-l", "{", "a", "}", "{", "b", "}"], "cannot be compared"),
+            (["-d", "{", "a", "}", "{", "b", "}"], "cannot be compared"),
             (["--format=jsno"], "did you mean 'json'"),
             (["-m", "thread-id"], "unknown --merge"),
             (["-D", "x"], "choose from normal, none, smart"),

@@ -1,5 +1,7 @@
 #include "tests/unit/pp_session.h"
 
+#include "libpp/sides.h"
+
 struct opdb_batch batch;
 struct pp_options options;
 struct op_features features;
@@ -106,7 +108,7 @@ static int add_words(const char *spec)
 	OP_AUTO_FREE char *words = strdup(spec);
 
 	for (char *rest = words, *word; (word = strtok_r(rest, " ", &rest));)
-		if (pp_spec_add(&options.spec, word, &err) < 0)
+		if (pp_options_word(&options, word, &err) < 0)
 			return -1;
 	return 0;
 }
