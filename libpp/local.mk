@@ -73,3 +73,11 @@ tests_unit_test_pp_lookups_SOURCES = tests/unit/test_pp_lookups.c $(PP_TEST_FIXT
 tests_unit_test_pp_lookups_LDADD = $(PP_TEST_LIBS)
 tests_unit_test_pp_lookups_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=opimg_line_at,--wrap=opimg_line_opening,--wrap=opimg_inlines_at
+
+check_PROGRAMS += tests/unit/test_pp_compare
+tests_unit_test_pp_compare_SOURCES = tests/unit/test_pp_compare.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_compare_LDADD = $(PP_TEST_LIBS)
+
+.PHONY: bench-compare
+bench-compare: check-stage
+	@$(PYTHON) -B $(srcdir)/tests/bench/false_alarms.py "$(STAGE)$(prefix)"

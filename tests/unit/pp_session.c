@@ -1,7 +1,5 @@
 #include "tests/unit/pp_session.h"
 
-#include "libpp/sides.h"
-
 struct opdb_batch batch;
 struct pp_options options;
 struct op_features features;

@@ -4,6 +4,7 @@
 
 #include "libdb/writer.h"
 #include "libpp/report.h"
+#include "libpp/sides.h"
 #include "tests/unit/unit.h"
 
 /* Samples to record. What is left out is the first event, unseparated, and a weight of 10 each. */

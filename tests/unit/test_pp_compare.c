@@ -41,14 +41,15 @@ START_TEST(symbols_have_oprofiles_layout)
 {
 	two_builds();
 	options.by_symbol = true;
-	assert_report(SIDES,
-		      "CPU: Abacus, speed 12.5 MHz (estimated)\n"
-		      "Counted clock events (Time) with a unit mask of 0x00 (No unit mask) count 10\n"
-		      "samples  %        diff %    image name               symbol name\n"
-		      "300      50.0000  -33.3333  a                        f\n"
-		      "297      49.5000  +100.000  a                        g\n"
-		      "3         0.5000  +++       libz.so.1.3              fresh\n"
-		      "1        ---      ---       libz.so.1.3              gone\n");
+	assert_report(
+		SIDES,
+		"CPU: Abacus, speed 12.5 MHz (estimated)\n"
+		"Counted clock events (Time) with a unit mask of 0x00 (No unit mask) count 10\n"
+		"samples  %        diff %    image name               symbol name\n"
+		"300      50.0000  -33.3333  a                        f\n"
+		"297      49.5000  +100.000  a                        g\n"
+		"3         0.5000  +++       libz.so.1.3              fresh\n"
+		"1        ---      ---       libz.so.1.3              gone\n");
 	assert_has(notices, "total weight +50.0%, beyond sampling noise; 2 of 4 rows");
 }
 
@@ -57,9 +58,10 @@ START_TEST(changes_are_marked_and_come_first)
 	two_builds();
 	show_symbols(true);
 	options.threshold = 1;
-	assert_report(SIDES, "297      49.5000  +100.000  +200.000  SW    a                        "
-			     "g (was g.isra.0)\n"
-			     "300      50.0000  -33.3333        0   S     a                        f\n");
+	assert_report(SIDES,
+		      "297      49.5000  +100.000  +200.000  SW    a                        "
+		      "g (was g.isra.0)\n"
+		      "300      50.0000  -33.3333        0   S     a                        f\n");
 	options.no_header = true;
 	assert_report("lib-image:libz* " SIDES, "3        100.000        0   +200.000        "
 						"libz.so.1.3 (was libz.so.1.2)\n");
@@ -182,7 +184,8 @@ static const char *partners(int (*pair)(struct pp_candidates *), const char *con
 	for (uint32_t i = 0; i < count; i++)
 		if (names[i])
 			all[candidates.count++] =
-				(struct pp_candidate){ names[i], .side = nr_old != 0, .offset = i + 1 };
+				(struct pp_candidate){ names[i], .side = nr_old != 0,
+						       .offset = i + 1 };
 		else
 			nr_old = i;
 	assert_ok(pair(&candidates));
@@ -192,9 +195,9 @@ static const char *partners(int (*pair)(struct pp_candidates *), const char *con
 	return text;
 }
 
-#define assert_pairs(pair, expected, ...)                                    \
-	do {                                                                 \
-		const char *const names[] = { __VA_ARGS__ };                 \
+#define assert_pairs(pair, expected, ...)                                              \
+	do {                                                                           \
+		const char *const names[] = { __VA_ARGS__ };                           \
 		ck_assert_str_eq(partners(pair, names, OP_COUNT_OF(names)), expected); \
 	} while (0)
 
@@ -215,7 +218,8 @@ START_TEST(functions_pair_across_suffixes_and_hashes)
 START_TEST(paths_pair_across_folders_and_versions)
 {
 	assert_pairs(pp_pair_paths, "10", "/a/x", "/b/x", NULL, "/c/x", "/a/x");
-	assert_pairs(pp_pair_paths, "-0", "/libssl.so.1.1", "/libssl.so.3.0", NULL, "/libssl.so.3.2");
+	assert_pairs(pp_pair_paths, "-0", "/libssl.so.1.1", "/libssl.so.3.0", NULL,
+		     "/libssl.so.3.2");
 	assert_pairs(pp_pair_paths, "01", "/libc-2.31.so", "/python3.11", NULL, "/libc.so.6",
 		     "/python3.12");
 	assert_pairs(pp_pair_paths, "--", "/sha1sum", "/ext3", NULL, "/sha256sum", "/ext4");
@@ -245,7 +249,8 @@ START_TEST(chances_go_by_samples_and_not_by_their_weight)
 		pp_chances((struct pp_tally[]){ tally(50, 100), tally(500, 10) }, wholes, 1).share,
 		0.99);
 	ck_assert_double_gt(
-		pp_chances((struct pp_tally[]){ tally(0, 0), tally(1, 5000) }, wholes, 1).weight, 0.01);
+		pp_chances((struct pp_tally[]){ tally(0, 0), tally(1, 5000) }, wholes, 1).weight,
+		0.01);
 }
 
 START_TEST(more_rows_need_more_evidence)
