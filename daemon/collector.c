@@ -100,6 +100,7 @@ static void gather(struct opd_syncer *syncer)
 
 	const uint64_t now = op_now();
 
+	pipeline->tally.parcel.batch.is_paused = !collector->is_sampling;
 	opd_features_sync(&pipeline->features);
 	opd_detach_failed(collector);
 	tell_of_brief_threads(collector);
@@ -209,7 +210,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 	/* Whatever else needs a descriptor goes first: it is the events that can explain a lack. */
 	if (opd_pipeline_open(&made->pipeline, config->settings, !config->offline, loop,
 			      config->log, err) < 0 ||
-	    opd_syncer_open(&made->syncer, config, loop, err) < 0 ||
+	    opd_syncer_open(&made->syncer, &made->config, loop, err) < 0 ||
 	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 || opd_pace_open(made, err) < 0 ||
 	    open_sources(made, err) < 0) {
 		opd_collector_free(made);

@@ -33,6 +33,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/sfile.c daemon/sfile.h \
 	daemon/sites.c daemon/sites.h \
 	daemon/space.c daemon/space.h \
+	daemon/compactor.c daemon/compactor.h \
 	daemon/store.c daemon/store.h \
 	daemon/stream.h \
 	daemon/syncer.c daemon/syncer.h \

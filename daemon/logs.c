@@ -1,6 +1,7 @@
 #include "daemon/logs.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <opscope/file.h>
 #include <opscope/text.h>
@@ -45,11 +46,24 @@ void opd_logs_free(struct opd_logs *logs)
 	logs->bytes = 0;
 }
 
+static void rotate_if_large(int session, const char *name, uint64_t limit)
+{
+	char older[PATH_MAX];
+	struct stat st;
+
+	if (limit && fstatat(session, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    (uint64_t)st.st_size >= limit && op_path(older, "%s.1", name) == 0)
+		renameat(session, name, session, older);
+}
+
 static int write_log(const struct opd_log_text *log, const struct opdb_session_dir *dir,
-		     struct op_error *err)
+		     uint64_t limit, struct op_error *err)
 {
 	const int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
 	OP_AUTO_FD int session = openat(dir->samples_fd, OPDB_CURRENT, O_DIRECTORY | flags);
+
+	rotate_if_large(session, log->name, limit);
+
 	OP_AUTO_FD int fd = op_create_at(session, log->name, O_WRONLY | O_APPEND | flags);
 	char path[PATH_MAX];
 
@@ -60,11 +74,11 @@ static int write_log(const struct opd_log_text *log, const struct opdb_session_d
 	return 0;
 }
 
-int opd_logs_write(const struct opd_logs *logs, const struct opdb_session_dir *dir,
+int opd_logs_write(const struct opd_logs *logs, const struct opdb_session_dir *dir, uint64_t limit,
 		   struct op_error *err)
 {
 	op_vec_each(log, &logs->texts)
-		if (write_log(log, dir, err) < 0)
+		if (write_log(log, dir, limit, err) < 0)
 			return op_failure(err->code);
 	return 0;
 }

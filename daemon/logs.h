@@ -24,8 +24,11 @@ bool opd_is_log_name(const char *name);
 int opd_logs_add(struct opd_logs *logs, const char *name, const void *bytes, size_t size);
 void opd_logs_free(struct opd_logs *logs);
 
-/* Appends each to its file in the current session, to which a link in the samples folder leads. */
-int opd_logs_write(const struct opd_logs *logs, const struct opdb_session_dir *dir,
+/*
+ * Appends each to its file in the current session, to which a link in the samples folder leads.
+ * A log that has reached @limit, unless that is 0, first becomes NAME.1 in place of the last.
+ */
+int opd_logs_write(const struct opd_logs *logs, const struct opdb_session_dir *dir, uint64_t limit,
 		   struct op_error *err);
 
 #endif

@@ -6,6 +6,9 @@
 #define MAX_IMAGE_NAME_BYTES ((size_t)4 << 20)
 #define MAX_NAME_BYTES ((size_t)32 << 20)
 
+/* Of the budget, for each of a log's two files. */
+#define LOG_SHARE 32
+
 struct found_names {
 	struct opd_parcel *parcel;
 	uint32_t image;
@@ -18,6 +21,7 @@ int opd_store_open(struct opd_store *store, const struct opd_config *config, str
 		.dir = config->dir,
 		.log = *config->log,
 		.is_live = !config->offline,
+		.compactor = { .log = &store->log, .compaction.dir = config->dir },
 	};
 	store->log.reply = NULL;
 	if (opdb_writer_new(&store->writer, config->dir, err) < 0)
@@ -30,6 +34,7 @@ int opd_store_open(struct opd_store *store, const struct opd_config *config, str
 
 void opd_store_close(struct opd_store *store)
 {
+	opd_compactor_stop(&store->compactor);
 	opd_late_names_free(&store->late);
 	opd_namer_free(op_take(&store->namer));
 	opdb_writer_free(op_take(&store->writer));
@@ -169,6 +174,7 @@ static void find_names(void *arg, struct opdb_batch *batch, uint32_t image, cons
 int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct op_error *err)
 {
 	const struct opdb_name_source names = { find_names, store };
+	const uint64_t now = parcel->batch.window.wall_end;
 
 	store->parcel = parcel;
 	opd_jit_name_parcel(parcel, &store->log);
@@ -176,6 +182,9 @@ int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct 
 		return op_nomem(err);
 	op_debug(&store->log, OP_TOPIC_SFILE, "storing %u counts in %zu images, and %u frames",
 		 parcel->batch.counts.count, parcel->images.count, parcel->batch.frames.count);
+	/* Names that are on their way belong in the part that has their samples. */
+	opd_compactor_before_commit(&store->compactor, store->writer, now,
+				    store->late.waiters.count);
 
 	int rc = opdb_writer_commit(store->writer, &parcel->batch, &names, err);
 
@@ -183,10 +192,12 @@ int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct 
 	 */
 	if (rc < 0)
 		rc = opdb_writer_commit(store->writer, &parcel->batch, &names, err);
+	opd_compactor_after_commit(&store->compactor, store->writer, now);
 	if (rc < 0)
 		return rc;
 	/* The counts are stored, so a failure now must not have them offered again. */
-	if (opd_logs_write(&parcel->logs, store->dir, err) < 0)
+	if (opd_logs_write(&parcel->logs, store->dir, store->compactor.budget.bytes / LOG_SHARE,
+			   err) < 0)
 		op_notice(&store->log, "%s", err->text);
 	store->window = parcel->batch.window;
 	opd_late_names_commit(&store->late, store->writer, &store->window);
@@ -200,8 +211,12 @@ int opd_store_serve(struct opd_store *store, const struct opd_request *request,
 		opd_late_names_wait(&store->late, request->is_last);
 		opd_late_names_commit(&store->late, store->writer, &store->window);
 	}
+	/* No samples depend on it, so its failure is not the request's. */
+	if (request->is_last && store->compactor.budget.bytes)
+		opdb_writer_commit_idle(store->writer, err);
 	if (request->action == OPD_DUMP)
 		return 0;
+	opd_compactor_stop(&store->compactor);
 	opd_late_names_forget(&store->late);
 	opdb_writer_end_epoch(store->writer);
 	if (request->action == OPD_SAVE)

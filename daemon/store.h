@@ -2,6 +2,7 @@
 #ifndef DAEMON_STORE_H
 #define DAEMON_STORE_H
 
+#include "daemon/compactor.h"
 #include "daemon/late_names.h"
 #include "daemon/tally.h"
 #include "libdb/writer.h"
@@ -11,6 +12,7 @@ struct opd_store {
 	struct op_log log;
 	bool is_live;
 	struct opdb_writer *writer;
+	struct opd_compactor compactor;
 	struct opd_namer *namer;
 	struct opd_late_names late;
 	struct opdb_window window; /* of the last commit */

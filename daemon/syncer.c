@@ -26,12 +26,26 @@ static void take_parcel(struct opd_syncer *syncer)
 	syncer->tally->no_room = NULL;
 }
 
+/* The settings can change while we run, so each job is told afresh. */
+static void pass_on_budget(struct opd_syncer *syncer)
+{
+	const struct op_settings *settings = syncer->config->settings;
+	const struct opdb_budget budget = {
+		.bytes = (uint64_t)(settings->max_size_kb ?: OP_DEFAULT_MAX_SIZE_KB) << 10,
+		.age = (settings->max_age_s ?: OP_DEFAULT_MAX_AGE_S) * OP_SEC,
+	};
+
+	if (syncer->config->is_daemon)
+		opd_compactor_set_budget(&syncer->store.compactor, &budget);
+}
+
 static void start_job(struct opd_syncer *syncer)
 {
 	struct opd_request *request = syncer->requests;
 
 	if (syncer->worker.is_busy || (!request && !syncer->is_due))
 		return;
+	pass_on_budget(syncer);
 	syncer->serving = NULL;
 	if (request && request->action == OPD_RESET) {
 		take_parcel(syncer);
@@ -93,6 +107,7 @@ int opd_syncer_open(struct opd_syncer *syncer, const struct opd_config *config,
 		    struct opd_loop *loop, struct op_error *err)
 {
 	syncer->log = config->log;
+	syncer->config = config;
 	syncer->worker = (struct opd_worker){ .work = work, .done = done };
 	opd_parcel_init(&syncer->parcel);
 	if (opd_store_open(&syncer->store, config, err) < 0)

@@ -18,6 +18,7 @@ struct opd_syncer {
 	bool may_write;				   /* set it once there is a session to write */
 
 	const struct op_log *log;
+	const struct opd_config *config;
 	struct opd_request *requests; /* oldest first */
 	bool is_due;		      /* a sync is wanted, whether or not anyone has asked */
 	bool is_failing;

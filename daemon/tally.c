@@ -112,6 +112,8 @@ void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)
 	*parcel = tally->parcel;
 	tally->parcel = empty;
 	begin_window(tally);
+	/* Windows abut, so that any time between two of them is time in which we did not run. */
+	tally->parcel.batch.window.start = parcel->batch.window.end;
 }
 
 /* Sets @ids to those of @count texts, NULL being "". False when out of memory. */

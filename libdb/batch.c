@@ -15,6 +15,7 @@ void opdb_batch_init(struct opdb_batch *batch)
 
 void opdb_batch_clear(struct opdb_batch *batch)
 {
+	batch->is_paused = false;
 	opdb_catalog_clear(&batch->catalog);
 	op_table_clear(&batch->frames);
 	op_table_clear(&batch->counts);

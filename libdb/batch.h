@@ -11,6 +11,7 @@
 
 struct opdb_batch {
 	struct opdb_window window;
+	bool is_paused; /* sampling was off, so if it is empty that is not idleness */
 	struct opdb_catalog catalog;
 	struct op_table frames; /* see opdb_stack_push() */
 	struct op_table counts, losses;

@@ -70,6 +70,11 @@ int opdb_block_pack(struct opdb_codec *codec, enum opdb_block_type type,
 
 	uint8_t *stored = bytes + OPDB_HEADER_SIZE;
 	size_t packed_size = compress(codec, stored, payload);
+
+	/* Damage to a commit that ended in a zero would pass for a crash. */
+	if (type == OPDB_BLOCK_COMMIT && packed_size && !stored[packed_size - 1])
+		packed_size = 0;
+
 	size_t stored_size = packed_size ? packed_size : payload->size;
 	struct header header = {
 		.magic = { 'o', 'p', 'd', 'b' },
@@ -136,6 +141,18 @@ int opdb_block_unpack(struct opdb_codec *codec, const uint8_t *bytes, size_t siz
 	if (header.version > OPDB_VERSION || header.codec > CODEC_ZSTD)
 		return -ENOTSUP;
 	return header.codec == CODEC_ZSTD ? decompress(codec, &block->payload, full_size) : 0;
+}
+
+bool opdb_block_is_missized(const uint8_t *bytes, size_t size)
+{
+	struct header header;
+
+	if (size < sizeof(header))
+		return false;
+	memcpy(&header, bytes, sizeof(header));
+	size -= sizeof(header);
+	header.stored_size = htole32((uint32_t)size);
+	return le64toh(header.checksum) == checksum(&header, bytes + sizeof(header), size);
 }
 
 size_t opdb_block_seek(const uint8_t *bytes, size_t size)

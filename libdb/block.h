@@ -35,6 +35,7 @@ enum opdb_block_type {
 	OPDB_BLOCK_STACKS = 3,
 	OPDB_BLOCK_NAMES = 4,
 	OPDB_BLOCK_ROWS = 5,
+	OPDB_BLOCK_INDEX = 6,
 };
 
 /* Compression state and scratch space, kept from block to block. A zeroed one is ready. */
@@ -67,6 +68,9 @@ struct opdb_block {
  */
 int opdb_block_unpack(struct opdb_codec *codec, const uint8_t *bytes, size_t size,
 		      struct opdb_block *block);
+
+/* Whether @bytes are one whole block whose header has the wrong size. */
+bool opdb_block_is_missized(const uint8_t *bytes, size_t size);
 
 /* The offset of the next magic after the first byte of @bytes, or @size. */
 size_t opdb_block_seek(const uint8_t *bytes, size_t size);

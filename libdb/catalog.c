@@ -58,8 +58,9 @@ static size_t unpack_entry(enum opdb_part part, const char *entry, uint64_t valu
 	return count;
 }
 
-/* Adds an entry of another catalog to @to, and its id there to @translation. */
-static int adopt_entry(struct opdb_catalog *to, struct opdb_translation *translation,
+/* Adds an entry of another catalog to @to. Gives its id, -ENOMEM, or -ENOENT if a string is lost.
+ */
+static int add_foreign(struct opdb_catalog *to, const struct opdb_translation *translation,
 		       enum opdb_part part, const uint64_t values[MAX_MEMBERS])
 {
 	union entry entry;
@@ -75,13 +76,20 @@ static int adopt_entry(struct opdb_catalog *to, struct opdb_translation *transla
 		if (*member == 's') {
 			word = opdb_translate(&translation->strings, *values);
 			if (word == OPDB_MISSING)
-				return op_vec_push(&translation->parts[part], OPDB_MISSING);
+				return -ENOENT;
 		}
 		at = mempcpy(at, &word, sizeof(word));
 	}
+	return opdb_catalog_add(to, part, &entry);
+}
 
-	int id = opdb_catalog_add(to, part, &entry);
+static int adopt_entry(struct opdb_catalog *to, struct opdb_translation *translation,
+		       enum opdb_part part, const uint64_t values[MAX_MEMBERS])
+{
+	int id = add_foreign(to, translation, part, values);
 
+	if (id == -ENOENT)
+		return op_vec_push(&translation->parts[part], OPDB_MISSING);
 	return id < 0 ? id : op_vec_push(&translation->parts[part], (uint32_t)id);
 }
 
@@ -149,6 +157,12 @@ int opdb_ids_fill(struct opdb_ids *ids, uint64_t count, uint32_t id)
 	return 0;
 }
 
+uint32_t *opdb_ids_slot(struct opdb_ids *ids, size_t id)
+{
+	return id < ids->count || opdb_ids_fill(ids, id + 1, OPDB_MISSING) == 0 ? &ids->at[id]
+										: NULL;
+}
+
 void opdb_translation_clear(struct opdb_translation *translation)
 {
 	translation->strings.count = 0;
@@ -184,6 +198,44 @@ int opdb_catalog_import(struct opdb_catalog *to, const struct opdb_catalog *from
 		}
 	}
 	return 0;
+}
+
+int opdb_catalog_copy_string(struct opdb_catalog *to, const struct opdb_catalog *from,
+			     struct opdb_translation *translation, uint32_t id)
+{
+	uint32_t *slot = opdb_ids_slot(&translation->strings, id);
+
+	if (!slot || *slot != OPDB_MISSING)
+		return slot ? (int)*slot : -ENOMEM;
+
+	const int added = op_pool_add(&to->strings, opdb_text(from, id));
+
+	if (added >= 0)
+		*slot = (uint32_t)added;
+	return added;
+}
+
+int opdb_catalog_copy(struct opdb_catalog *to, const struct opdb_catalog *from,
+		      struct opdb_translation *translation, enum opdb_part part, uint32_t id)
+{
+	uint32_t *slot = opdb_ids_slot(&translation->parts[part], id);
+
+	if (!slot || *slot != OPDB_MISSING)
+		return slot ? (int)*slot : -ENOMEM;
+
+	uint64_t values[MAX_MEMBERS] = { 0 };
+	const size_t width = unpack_entry(part, op_table_at(&from->parts[part], id), values);
+
+	for (size_t i = 0; i < width; i++)
+		if (layouts[part].members[i] == 's' &&
+		    opdb_catalog_copy_string(to, from, translation, (uint32_t)values[i]) < 0)
+			return -ENOMEM;
+
+	const int added = add_foreign(to, translation, part, values);
+
+	if (added >= 0)
+		*slot = (uint32_t)added;
+	return added;
 }
 
 void opdb_catalog_encode(const struct opdb_catalog *catalog, struct opdb_mark *mark,

@@ -147,6 +147,9 @@ static inline uint32_t opdb_translate(const struct opdb_ids *ids, uint64_t id)
 /* Maps every id from the last known up to @count to @id. Returns 0, -ENOMEM or -EBADMSG. */
 int opdb_ids_fill(struct opdb_ids *ids, uint64_t count, uint32_t id);
 
+/* Where @id's translation goes, which is OPDB_MISSING at first. NULL when out of memory. */
+uint32_t *opdb_ids_slot(struct opdb_ids *ids, size_t id);
+
 /* For each id in one catalog, the id of the same thing in another. A zeroed one is empty. */
 struct opdb_translation {
 	struct opdb_ids strings;
@@ -159,6 +162,12 @@ void opdb_translation_free(struct opdb_translation *translation);
 /* Adds to @to what @from has beyond the ids that @translation covers. Returns 0 or -ENOMEM. */
 int opdb_catalog_import(struct opdb_catalog *to, const struct opdb_catalog *from,
 			struct opdb_translation *translation);
+
+/* These add one thing alone, unless @translation has it. They give its id in @to, or -ENOMEM. */
+int opdb_catalog_copy_string(struct opdb_catalog *to, const struct opdb_catalog *from,
+			     struct opdb_translation *translation, uint32_t id);
+int opdb_catalog_copy(struct opdb_catalog *to, const struct opdb_catalog *from,
+		      struct opdb_translation *translation, enum opdb_part part, uint32_t id);
 
 /* How much of a catalog has been written out. */
 struct opdb_mark {

@@ -100,6 +100,7 @@ struct opdb_name {
 #define OPDB_LOST_UNKNOWN "unknown type"     /* records of a recording, from a newer perf */
 #define OPDB_LOST_CUT "cut off"		     /* recordings that could not be read to their end */
 #define OPDB_LOST_UNMAPPED "no mapping"	     /* samples kept, but under "[unknown]" */
+#define OPDB_LOST_DAMAGED "damaged"	     /* samples that could not be read for merging */
 #define OPDB_LOST_FILTERED "filtered"	     /* samples left out on request */
 
 struct opdb_loss {

@@ -9,14 +9,14 @@
 
 #define MAX_OPEN_FILES 128
 
-int opdb_reader_open_file(const struct opdb_read_session *session, const char *name)
+int opdb_open_session_file(int dir_fd, const char *name)
 {
 	struct stat st;
 
 	if (strchr(name, '/'))
 		return -EBADMSG;
 
-	OP_AUTO_FD int fd = openat(session->fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	OP_AUTO_FD int fd = openat(dir_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return op_failure(errno);
@@ -37,23 +37,23 @@ static struct opdb_read_epoch *epoch_of(const struct opdb_reader *reader,
 }
 
 /* Gives a descriptor that stays the reader's, or a negative errno. */
-static int file_of(struct opdb_reader *reader, uint32_t session_id, uint32_t name_id)
+static int file_of(struct opdb_reader *reader, uint32_t part, uint32_t name_id)
 {
 	struct opdb_reader_state *state = reader->state;
-	const struct opdb_open_file key = { session_id, name_id, -1 };
-	const struct opdb_read_session *session = &state->sessions.at[key.session];
+	const struct opdb_open_file key = { part, name_id, -1 };
+	const int dir_fd = state->parts.at[part].dir_fd;
 	const char *name = opdb_text(&reader->catalog, key.name);
 	struct opdb_open_file *file = op_table_find(&state->open_files, &key);
 
 	if (file)
 		return file->fd;
 
-	int fd = state->open_files.count < MAX_OPEN_FILES ? opdb_reader_open_file(session, name)
+	int fd = state->open_files.count < MAX_OPEN_FILES ? opdb_open_session_file(dir_fd, name)
 							  : -EMFILE;
 
 	if (fd == -EMFILE) {
 		opdb_reader_close_files(state);
-		fd = opdb_reader_open_file(session, name);
+		fd = opdb_open_session_file(dir_fd, name);
 	}
 	file = op_table_get(&state->open_files, &key);
 	if (!file) {
@@ -63,21 +63,31 @@ static int file_of(struct opdb_reader *reader, uint32_t session_id, uint32_t nam
 	return file->fd = fd;
 }
 
+static ssize_t read_extent(struct opdb_reader *reader, uint32_t part,
+			   const struct opdb_extent *extent, void *bytes)
+{
+	const struct opdb_held *held = &reader->state->parts.at[part].held;
+
+	if (held->is_pack)
+		return opdb_held_read(held, bytes, extent->size, extent->offset);
+
+	const int fd = file_of(reader, part, extent->file);
+
+	return fd < 0 ? fd : op_read_at(fd, bytes, extent->size, extent->offset);
+}
+
 static int read_block(struct opdb_reader *reader, const struct opdb_extent *extent,
-		      const struct opdb_window *window, uint32_t session, struct op_cursor *payload)
+		      const struct opdb_window *window, uint32_t part, struct op_cursor *payload)
 {
 	struct opdb_reader_state *state = reader->state;
 	struct opdb_block block;
-	int fd = file_of(reader, session, extent->file);
 
-	if (fd < 0)
-		return fd;
 	if (extent->size > OPDB_HEADER_SIZE + OPDB_MAX_PAYLOAD || extent->offset > INT64_MAX / 2)
 		return -EBADMSG;
 	op_buf_clear(&state->block);
 
 	uint8_t *bytes = op_buf_extend(&state->block, extent->size);
-	ssize_t size = bytes ? op_read_at(fd, bytes, extent->size, extent->offset) : -ENOMEM;
+	ssize_t size = bytes ? read_extent(reader, part, extent, bytes) : -ENOMEM;
 	int rc = size < 0 ? (int)size
 			  : opdb_block_unpack(&state->codec, bytes, (size_t)size, &block);
 
@@ -95,15 +105,15 @@ static int read_payload(struct opdb_reader *reader, const struct opdb_extent *ex
 			struct op_cursor *payload)
 {
 	return read_block(reader, extent, &reader->commits.at[extent->commit].window,
-			  epoch_of(reader, extent)->session, payload);
+			  epoch_of(reader, extent)->part, payload);
 }
 
 /* Turns any failure but want of memory into a note of damage. */
-static int survive(struct opdb_reader *reader, uint32_t session, const struct opdb_extent *extent,
+static int survive(struct opdb_reader *reader, uint32_t part, const struct opdb_extent *extent,
 		   int rc, struct op_error *err)
 {
 	if (rc < 0 && rc != -ENOMEM)
-		rc = opdb_reader_damaged(reader, session, opdb_text(&reader->catalog, extent->file),
+		rc = opdb_reader_damaged(reader, part, opdb_text(&reader->catalog, extent->file),
 					 -rc,
 					 extent->type == OPDB_BLOCK_COUNTS ? extent->items : 0);
 	return rc < 0 ? op_nomem(err) : 0;
@@ -135,17 +145,30 @@ int opdb_reader_load_stacks(struct opdb_reader *reader, struct op_error *err)
 			continue;
 
 		struct op_cursor payload;
-		int rc = read_block(reader, extent, &shared->window, epoch->session, &payload);
+		int rc = read_block(reader, extent, &shared->window, epoch->part, &payload);
 
 		if (rc == 0)
 			rc = opdb_stacks_decode(&reader->frames, &epoch->stacks,
 						&epoch->ids.parts[OPDB_IMAGES],
 						reader->state->lost_stack, &payload);
-		if (survive(reader, epoch->session, extent, rc, err) < 0)
+		if (survive(reader, epoch->part, extent, rc, err) < 0)
 			return -ENOMEM;
 	}
 	reader->state->has_stacks = true;
 	return 0;
+}
+
+int opdb_reader_load_epoch(struct opdb_reader *reader, uint32_t epoch, struct op_error *err)
+{
+	struct opdb_reader_state *state = reader->state;
+
+	op_vec_each(each, &state->epochs) {
+		op_vec_free(&each->stacks);
+		each->is_chosen = each == &state->epochs.at[epoch];
+	}
+	op_table_clear(&reader->frames);
+	state->has_stacks = false;
+	return opdb_reader_load_stacks(reader, err);
 }
 
 int opdb_reader_load_names(struct opdb_reader *reader, struct op_error *err)
@@ -156,16 +179,18 @@ int opdb_reader_load_names(struct opdb_reader *reader, struct op_error *err)
 		const struct opdb_extent *extent = &shared->extent;
 		struct opdb_read_epoch *epoch = &reader->state->epochs.at[shared->epoch];
 
-		if (extent->type != OPDB_BLOCK_NAMES)
+		/* Names that came late may lie in a later epoch than their samples. */
+		if (extent->type != OPDB_BLOCK_NAMES ||
+		    !reader->state->parts.at[epoch->part].is_chosen)
 			continue;
 
 		const struct opdb_ids *images = &epoch->ids.parts[OPDB_IMAGES];
 		struct op_cursor payload;
-		int rc = read_block(reader, extent, &shared->window, epoch->session, &payload);
+		int rc = read_block(reader, extent, &shared->window, epoch->part, &payload);
 
 		if (rc == 0)
 			rc = opdb_names_decode(&reader->state->names, images, &payload);
-		if (survive(reader, epoch->session, extent, rc, err) < 0)
+		if (survive(reader, epoch->part, extent, rc, err) < 0)
 			return -ENOMEM;
 	}
 	opdb_names_sort(&reader->state->names);
@@ -212,12 +237,12 @@ ssize_t opdb_read_counts(struct opdb_reader *reader, const struct opdb_extent *e
 	/* The file is sound then: what it refers to went with a commit. */
 	if (rc == 0 && translate_counts(reader, extent) < 0) {
 		read->count = 0;
-		if (opdb_reader_damaged(reader, epoch_of(reader, extent)->session, OPDB_JOURNAL,
-					EBADMSG, extent->items) < 0)
+		if (opdb_reader_damaged(reader, epoch_of(reader, extent)->part, "", EBADMSG,
+					extent->items) < 0)
 			return op_nomem(err);
 	}
 	*counts = read->at;
-	return rc < 0 ? survive(reader, epoch_of(reader, extent)->session, extent, rc, err)
+	return rc < 0 ? survive(reader, epoch_of(reader, extent)->part, extent, rc, err)
 		      : (ssize_t)read->count;
 }
 
@@ -237,6 +262,6 @@ ssize_t opdb_read_rows(struct opdb_reader *reader, const struct opdb_extent *ext
 	if (rc == 0)
 		rc = opdb_rows_decode(read, &fields, &ids, &payload);
 	*cells = read->at;
-	return rc < 0 ? survive(reader, epoch_of(reader, extent)->session, extent, rc, err)
+	return rc < 0 ? survive(reader, epoch_of(reader, extent)->part, extent, rc, err)
 		      : (ssize_t)(read->count / fields.count);
 }

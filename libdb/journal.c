@@ -34,22 +34,23 @@ void opdb_head_decode(struct opdb_commit_head *head, struct op_cursor *in)
 
 void opdb_origin_encode(const struct opdb_origin *origin, struct op_buf *out)
 {
-	op_put_uint(out, origin->session);
 	op_put_uint(out, origin->first_sync);
 	op_put_uint(out, origin->last_sync - origin->first_sync);
 	op_put_uint(out, origin->idle);
 	op_put_uint(out, origin->dropped_spans);
+	/* Last, as it is never 0: damage to a commit that ended in zeros would pass for a crash. */
+	op_put_uint(out, origin->session);
 }
 
 void opdb_origin_decode(struct opdb_origin *origin, struct op_cursor *in)
 {
 	if (!in->left)
 		return;
-	origin->session = op_get_uint(in);
 	origin->first_sync = op_get_uint(in);
 	origin->last_sync = origin->first_sync + op_get_uint(in);
 	origin->idle = op_get_uint(in);
 	origin->dropped_spans = op_get_uint(in);
+	origin->session = op_get_uint(in);
 }
 
 void opdb_extents_encode(const struct opdb_extents *extents, struct op_buf *out)

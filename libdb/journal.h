@@ -10,10 +10,10 @@
  *			block type, file (a string), image or table, event, offset, size, items
  *	uint	count, uint width, and that many losses:
  *			event + 1 or 0 for none, cause (a string), count
- *	uint	the session's id
  *	uint	first sync, and uint the last less the first
  *	uint	idle time before the window
  *	uint	spans dropped
+ *	uint	the session's id
  */
 #ifndef LIBDB_JOURNAL_H
 #define LIBDB_JOURNAL_H

@@ -1,19 +1,20 @@
 #include "libdb/reader.h"
 
+#include <endian.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <opscope/file.h>
 
+#include "libdb/pack.h"
 #include "libdb/reader_state.h"
 
 /* Searching past damage checks a block at each magic. This bounds the work that can be forced. */
 #define MAX_FALSE_STARTS 4096
 
-/* One pass over one journal. */
+/* One pass over the commits of one part. */
 struct scan {
 	struct opdb_reader *reader;
-	uint32_t session;
+	uint32_t part;
 	bool in_epoch;
 	struct opdb_commit_head last;
 	unsigned int false_starts;
@@ -34,11 +35,12 @@ int opdb_reader_new(struct opdb_reader **reader, struct op_error *err)
 
 static void free_state(struct opdb_reader_state *state)
 {
-	op_vec_each(session, &state->sessions) {
-		free(session->path);
-		op_close(&session->fd);
+	op_vec_each(part, &state->parts) {
+		opdb_let_go(&part->held);
+		free(part->dir);
+		op_close(&part->dir_fd);
 	}
-	op_vec_free(&state->sessions);
+	op_vec_free(&state->parts);
 	op_vec_each(epoch, &state->epochs) {
 		opdb_translation_free(&epoch->ids);
 		op_vec_free(&epoch->stacks);
@@ -89,28 +91,33 @@ static const char *describe_problem(int code)
 	}
 }
 
-int opdb_reader_damaged(struct opdb_reader *reader, uint32_t session, const char *name, int code,
+int opdb_reader_damaged(struct opdb_reader *reader, uint32_t part, const char *name, int code,
 			uint64_t samples)
 {
+	const struct opdb_read_part *in = &reader->state->parts.at[part];
 	OP_AUTO_FREE char *path = NULL;
 
-	if (asprintf(&path, "%s/%s", reader->state->sessions.at[session].path, name) < 0) {
+	if (asprintf(&path, "%s/%s", in->dir, *name ? name : in->held.name) < 0) {
 		path = NULL;
 		return -ENOMEM;
 	}
 	op_vec_each(damage, &reader->damage) {
 		if (strcmp(damage->path, path) == 0) {
 			damage->samples += samples;
+			/* A fault that may pass must not hide behind one that will not. */
+			if (code != EBADMSG && code != ENODATA)
+				damage->code = code;
 			return 0;
 		}
 	}
-	return op_vec_push(&reader->damage,
-			   (struct opdb_damage){ op_take(&path), describe_problem(code), samples });
+	return op_vec_push(
+		&reader->damage,
+		(struct opdb_damage){ op_take(&path), describe_problem(code), code, samples });
 }
 
 static int journal_damaged(const struct scan *scan, int code, uint64_t samples)
 {
-	return opdb_reader_damaged(scan->reader, scan->session, OPDB_JOURNAL, code, samples);
+	return opdb_reader_damaged(scan->reader, scan->part, "", code, samples);
 }
 
 /* Begins an epoch if @head does, and notices commits that are missing before it. */
@@ -121,20 +128,11 @@ static int follow_epoch(struct scan *scan, const struct opdb_commit_head *head)
 	uint64_t expected = continues ? scan->last.sequence + 1 : 0;
 
 	if (!continues && op_vec_push(&scan->reader->state->epochs,
-				      (struct opdb_read_epoch){ .session = scan->session }) < 0)
+				      (struct opdb_read_epoch){ .part = scan->part }) < 0)
 		return -ENOMEM;
 	scan->in_epoch = true;
 	scan->last = *head;
 	return head->sequence == expected ? 0 : journal_damaged(scan, EBADMSG, 0);
-}
-
-static bool is_chosen(const struct opdb_choice *choice, const struct opdb_origin *origin,
-		      uint64_t from, uint64_t to)
-{
-	if (origin->session == choice->session && origin->last_sync < choice->first_sync)
-		return false;
-	return (to > choice->since || from >= choice->since) &&
-	       (!choice->until || from < choice->until);
 }
 
 static void extend_reach(struct opdb_reach *reach, uint64_t from, uint64_t to)
@@ -148,7 +146,11 @@ static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, s
 {
 	struct opdb_reader_state *state = reader->state;
 	const uint64_t from = opdb_wall_start(&commit->window), to = commit->window.wall_end;
-	const bool chosen = is_chosen(&reader->choice, &commit->origin, from, to);
+	const struct opdb_history_part stretch = { .session = commit->origin.session,
+						   .last_sync = commit->origin.last_sync,
+						   .from = from,
+						   .to = to };
+	const bool chosen = opdb_is_chosen(&reader->choice, &stretch);
 	const size_t end = reader->extents.count;
 
 	extend_reach(&reader->reach, from, to);
@@ -179,6 +181,7 @@ static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, s
 	if (!chosen || is_late)
 		return 0;
 	state->epochs.at[commit->epoch].is_chosen = true;
+	state->parts.at[state->epochs.at[commit->epoch].part].is_chosen = true;
 	commit->nr_losses = reader->losses.count - commit->first_loss;
 	return op_vec_push(&reader->commits, *commit);
 }
@@ -225,6 +228,8 @@ static bool is_torn(struct opdb_codec *codec, const uint8_t *bytes, size_t size)
 {
 	struct opdb_block block;
 
+	if (opdb_block_is_missized(bytes, size))
+		return false;
 	while (size && !bytes[size - 1])
 		size--;
 	return !size || opdb_block_unpack(codec, bytes, size, &block) == -ENODATA;
@@ -289,33 +294,100 @@ int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error
 	return fd < 0 ? fail_to_read(dir, errno, err) : opdb_reader_add_at(reader, fd, dir, err);
 }
 
-int opdb_reader_add_at(struct opdb_reader *reader, int at, const char *dir, struct op_error *err)
+/* If the index is damaged, the commits are looked for from the start. */
+static uint64_t find_commits(struct opdb_reader *reader, const struct opdb_held *pack)
+{
+	uint8_t bytes[OPDB_INDEX_SIZE];
+	struct opdb_block index;
+	uint64_t offset;
+
+	if (pack->size < sizeof(bytes) ||
+	    opdb_held_read(pack, bytes, sizeof(bytes), pack->size - sizeof(bytes)) !=
+		    sizeof(bytes) ||
+	    opdb_block_unpack(&reader->state->codec, bytes, sizeof(bytes), &index) < 0 ||
+	    index.type != OPDB_BLOCK_INDEX || index.payload.left != sizeof(offset))
+		return UINT64_MAX;
+	memcpy(&offset, index.payload.at, sizeof(offset));
+	return le64toh(offset);
+}
+
+static int read_commits(struct scan *scan, const struct opdb_held *held)
+{
+	uint64_t start = held->is_pack ? find_commits(scan->reader, held) : 0;
+
+	if (start > held->size) {
+		start = 0;
+		if (journal_damaged(scan, EBADMSG, 0) < 0)
+			return -ENOMEM;
+	}
+
+	OP_AUTO_FREE uint8_t *bytes = malloc(held->size - start + 1);
+	const ssize_t size =
+		bytes ? opdb_held_read(held, bytes, held->size - start, start) : -ENOMEM;
+
+	return size < 0 ? (int)size : read_journal(scan, bytes, (size_t)size);
+}
+
+/* Takes over what is @held. */
+static int add_held(struct opdb_reader *reader, int dir_fd, const char *dir, struct opdb_held *held)
 {
 	struct opdb_reader_state *state = reader->state;
-	OP_AUTO_FD int dir_fd = fcntl(at, F_DUPFD_CLOEXEC, 0);
-	struct stat st;
+	struct scan scan = { .reader = reader, .part = (uint32_t)state->parts.count };
 
-	if (dir_fd < 0)
-		return fail_to_read(dir, errno, err);
+	if (op_vec_push(&state->parts, (struct opdb_read_part){ .held = *held, .dir_fd = -1 }) < 0)
+		return -ENOMEM;
+	held->fd = -1;
+	held->map = NULL;
 
-	struct opdb_read_session session = { .fd = dir_fd };
-	OP_AUTO_FD int fd = opdb_reader_open_file(&session, OPDB_JOURNAL);
+	struct opdb_read_part *part = &state->parts.at[scan.part];
 
-	if (fd < 0 || fstat(fd, &st) < 0)
-		return fail_to_read(dir, fd < 0 ? -fd : errno, err);
+	part->dir = strdup(dir);
+	if (!part->dir)
+		return -ENOMEM;
+	if (!held->is_pack && (part->dir_fd = fcntl(dir_fd, F_DUPFD_CLOEXEC, 0)) < 0)
+		return op_failure(errno);
+	return held->error ?: read_commits(&scan, &part->held);
+}
 
-	OP_AUTO_FREE uint8_t *bytes = malloc((size_t)st.st_size + 1);
-	ssize_t size = bytes ? op_read_at(fd, bytes, (size_t)st.st_size, 0) : -ENOMEM;
+int opdb_reader_add_part(struct opdb_reader *reader, int dir_fd, const char *dir,
+			 const struct opdb_history_part *part)
+{
+	OP_AUTO(opdb_let_go) struct opdb_held held;
 
-	if (size < 0)
-		return fail_to_read(dir, (int)-size, err);
-	if (op_vec_reserve(&state->sessions, 1) < 0 || !(session.path = strdup(dir)))
-		return op_nomem(err);
+	opdb_hold(&held, dir_fd, part);
+	return add_held(reader, dir_fd, dir, &held);
+}
 
-	struct scan scan = { .reader = reader, .session = (uint32_t)state->sessions.count };
+static void note_unread_parts(struct opdb_reader *reader, const struct opdb_parts *parts)
+{
+	op_vec_each(part, parts) {
+		if (part->is_superseded)
+			continue;
+		if (part->kind == OPDB_DROPPED)
+			reader->reach.dropped_until = OP_MAX(reader->reach.dropped_until, part->to);
+		else if (!opdb_is_chosen(&reader->choice, part))
+			extend_reach(&reader->reach, part->from, part->to);
+	}
+}
 
-	state->sessions.at[state->sessions.count++] = session;
-	op_take_fd(&dir_fd);
+int opdb_reader_add_at(struct opdb_reader *reader, int dir_fd, const char *dir,
+		       struct op_error *err)
+{
+	OP_AUTO(opdb_snapshot_free) struct opdb_snapshot snapshot = { 0 };
+	struct opdb_reader_state *state = reader->state;
+	int rc = opdb_snapshot_take(&snapshot, dir_fd, &reader->choice);
+
 	state->session_id = state->next_sync = 0;
-	return read_journal(&scan, bytes, (size_t)size) < 0 ? op_nomem(err) : 0;
+	for (size_t i = 0; rc == 0 && i < snapshot.held.count; i++) {
+		struct opdb_held *held = &snapshot.held.at[i];
+
+		rc = add_held(reader, dir_fd, dir, held);
+		if (rc < 0 && rc != -ENOMEM && snapshot.parts.count)
+			rc = opdb_reader_damaged(reader, (uint32_t)state->parts.count - 1, "", -rc,
+						 0);
+	}
+	if (rc < 0)
+		return rc == -ENOMEM ? op_nomem(err) : fail_to_read(dir, -rc, err);
+	note_unread_parts(reader, &snapshot.parts);
+	return 0;
 }

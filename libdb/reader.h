@@ -1,6 +1,7 @@
 /*
- * Reading sessions. A reader takes no lock and sees the syncs that were complete when each session
- * was added. All sessions and epochs share its one catalog, so equal things have equal ids.
+ * Reading sessions. A reader holds up no writer, and sees the syncs that were complete when each
+ * session was added, however it is compacted afterwards. All sessions and epochs share its one
+ * catalog, so equal things have equal ids.
  *
  * Damage is not an error: what cannot be read is left out and described in @damage. Functions fail
  * only for want of memory or a readable journal.
@@ -23,6 +24,7 @@ struct opdb_commit {
 struct opdb_damage {
 	char *path;
 	const char *problem; /* "is missing", "has a wrong checksum"... */
+	int code;	     /* the same as an errno value */
 	uint64_t samples;    /* left out because of it, where that is known */
 };
 
@@ -62,7 +64,7 @@ struct opdb_reader {
 int opdb_reader_new(struct opdb_reader **reader, struct op_error *err);
 void opdb_reader_free(struct opdb_reader *reader);
 
-/* @dir is one session, such as samples/current. Fails with ENOENT if it has no journal. */
+/* @dir is one session, such as samples/current. Fails with ENOENT if it is none. */
 int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error *err);
 
 /* As that, for the folder that is open at @dir_fd, which stays the caller's. */

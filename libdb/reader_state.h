@@ -4,15 +4,18 @@
 
 #include "libdb/counts.h"
 #include "libdb/names.h"
-#include "libdb/reader.h"
+#include "libdb/snapshot.h"
 
-struct opdb_read_session {
-	char *path;
-	int fd;
+/* A journal or a pack of one of the sessions. */
+struct opdb_read_part {
+	struct opdb_held held;
+	char *dir;
+	int dir_fd;	/* for a journal */
+	bool is_chosen; /* any of its commits */
 };
 
 struct opdb_read_epoch {
-	uint32_t session;
+	uint32_t part;
 	struct opdb_translation ids;
 	struct opdb_ids stacks;
 	bool is_chosen; /* any of its commits */
@@ -26,13 +29,13 @@ struct opdb_shared {
 };
 
 struct opdb_open_file {
-	uint32_t session, name;
+	uint32_t part, name;
 
 	int fd; /* or a negative errno */
 };
 
 struct opdb_reader_state {
-	OP_VEC(struct opdb_read_session) sessions;
+	OP_VEC(struct opdb_read_part) parts;
 	OP_VEC(struct opdb_read_epoch) epochs;
 	OP_VEC(struct opdb_shared) shared;
 	uint64_t session_id, next_sync; /* of the last session added */
@@ -48,11 +51,19 @@ struct opdb_reader_state {
 };
 
 /* Gives a descriptor or a negative errno. Only a regular file directly in the session will do. */
-int opdb_reader_open_file(const struct opdb_read_session *session, const char *name);
+int opdb_open_session_file(int dir_fd, const char *name);
 void opdb_reader_close_files(struct opdb_reader_state *state);
 
-/* Notes that a file could not be read, for the reason @code. Returns 0 or -ENOMEM. */
-int opdb_reader_damaged(struct opdb_reader *reader, uint32_t session, const char *name, int code,
+/* Adds one part of a session, or its journal if @part is NULL. Returns 0 or a negative errno. */
+int opdb_reader_add_part(struct opdb_reader *reader, int dir_fd, const char *dir,
+			 const struct opdb_history_part *part);
+
+/* Forgets the stacks that are loaded, and loads those of one epoch. */
+int opdb_reader_load_epoch(struct opdb_reader *reader, uint32_t epoch, struct op_error *err);
+
+/* Notes that a file ("" for the part's own) could not be read, for the reason @code. Returns 0 or
+ * -ENOMEM. */
+int opdb_reader_damaged(struct opdb_reader *reader, uint32_t part, const char *name, int code,
 			uint64_t samples);
 
 #endif

@@ -23,6 +23,7 @@ int opdb_fields_parse(struct opdb_fields *fields, const char *description)
 		if (!unit || fields->count == OPDB_MAX_FIELDS || *type < '0' + OPD_UINT ||
 		    *type > '0' + OPD_SITE)
 			return -EBADMSG;
+		fields->roles[fields->count] = line ? (enum opdb_role) * line : OPDB_LEVEL;
 		fields->at[fields->count++] =
 			(struct opd_field){ name, (enum opd_type)(*type - '0'), unit };
 	}

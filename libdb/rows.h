@@ -24,6 +24,7 @@ enum opdb_role {
 
 struct opdb_fields {
 	struct opd_field at[OPDB_MAX_FIELDS];
+	enum opdb_role roles[OPDB_MAX_FIELDS];
 	size_t count;
 	char *text; /* holds the names and units */
 };

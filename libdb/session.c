@@ -301,6 +301,13 @@ void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_
 	op_remove_tree(dir->samples_fd, DRAFT);
 }
 
+int opdb_dir_open_current(const struct opdb_session_dir *dir)
+{
+	const int fd = openat(dir->samples_fd, OPDB_CURRENT, DIR_FLAGS | O_NOFOLLOW);
+
+	return fd < 0 ? op_failure(errno) : fd;
+}
+
 uint64_t opdb_dir_size(const struct opdb_session_dir *dir)
 {
 	OP_AUTO_DIR DIR *files = op_open_dir(dir->samples_fd, OPDB_CURRENT);

@@ -63,6 +63,9 @@ int opdb_draft_exchange(const struct opdb_session_dir *draft, const struct opdb_
 			struct op_error *err);
 void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_dir *dir);
 
+/* Gives a descriptor of the current session's folder, or a negative errno. */
+int opdb_dir_open_current(const struct opdb_session_dir *dir);
+
 /* The bytes in the current session's files. */
 uint64_t opdb_dir_size(const struct opdb_session_dir *dir);
 

@@ -1,34 +1,58 @@
 #include "libdb/writer.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-#include "libdb/appender.h"
-#include "libdb/epoch.h"
-#include "libdb/reader_state.h"
 #include <opscope/file.h>
 
-/* Two of these and their trimmings fit in a file name. */
-#define LABEL_SIZE 96
+#include "libdb/appender.h"
+#include "libdb/encoder.h"
+#include "libdb/reader_state.h"
+
+/* An idle collector leaves the disk alone for this long, and then says that it is still there. */
+#define MAX_SILENCE (10 * OPDB_MINUTE)
+/* A journal that began just before the hour runs on to the next. */
+#define SHORTEST_JOURNAL (5 * OPDB_MINUTE)
 
 struct opdb_writer {
+	struct opdb_encoder encoder;
 	struct opdb_appender appender;
-	struct opdb_epoch epoch;
-	struct opdb_codec codec;
-	struct op_buf payload;
-	struct stat journal;	   /* as it should be; zeroed if there is none */
-	bool may_have_debris;	   /* the last commit failed while the journal was being written */
-	struct opdb_origin origin; /* of the next commit; its session is 0 until that is known */
+	struct stat journal;  /* as it should be; zeroed if there is none */
+	bool may_have_debris; /* the last commit failed while the journal was being written */
 
-	/* Of the commit being written. */
-	const struct opdb_window *window;
-	struct opdb_extents extents;
+	/* What the journal would be if it were sealed. Its session is 0 until it has been read. */
+	struct opdb_history_part unsealed;
+	uint64_t next_sync;
+	struct opdb_window
+		idle; /* of the batches since the last commit; zeroed if there are none */
 };
+
+static int put_block(struct opdb_encoder *encoder, const char *file, const struct op_buf *block,
+		     struct opdb_extent *extent, struct op_error *err)
+{
+	struct opdb_writer *writer = op_container_of(encoder, struct opdb_writer, encoder);
+	struct opdb_appender *appender = &writer->appender;
+	struct op_pool *strings = &encoder->epoch.catalog.strings;
+	char name[NAME_MAX + 1];
+
+	writer->unsealed.bytes += block->size;
+	if (extent->type == OPDB_BLOCK_COMMIT) {
+		if (opdb_appender_flush(appender, err) < 0 ||
+		    opdb_append(appender, OPDB_JOURNAL, block, &extent->offset, err) < 0)
+			return op_failure(err->code);
+		return opdb_appender_flush(appender, err);
+	}
+
+	const int id =
+		op_pool_add(strings, opdb_data_file_name(name, file, writer->unsealed.first_sync));
+
+	if (id < 0)
+		return op_nomem(err);
+	extent->file = (uint32_t)id;
+	return opdb_append(appender, op_pool_text(strings, extent->file), block, &extent->offset,
+			   err);
+}
 
 int opdb_writer_new(struct opdb_writer **writer, const struct opdb_session_dir *dir,
 		    struct op_error *err)
@@ -37,7 +61,8 @@ int opdb_writer_new(struct opdb_writer **writer, const struct opdb_session_dir *
 	if (!*writer)
 		return op_nomem(err);
 	(*writer)->appender = (struct opdb_appender){ .dir = dir, .fd = -1 };
-	opdb_epoch_init(&(*writer)->epoch);
+	(*writer)->encoder.put = put_block;
+	opdb_epoch_init(&(*writer)->encoder.epoch);
 	return 0;
 }
 
@@ -45,188 +70,15 @@ void opdb_writer_free(struct opdb_writer *writer)
 {
 	if (!writer)
 		return;
-	opdb_epoch_free(&writer->epoch);
-	opdb_codec_free(&writer->codec);
-	op_buf_free(&writer->payload);
-	op_vec_free(&writer->extents);
+	opdb_encoder_free(&writer->encoder);
 	free(writer);
 }
 
 void opdb_writer_end_epoch(struct opdb_writer *writer)
 {
-	opdb_epoch_free(&writer->epoch);
-	opdb_epoch_init(&writer->epoch);
-}
-
-/* A piece of a file name that needs no quoting in a shell: "[kernel]" gives "kernel". */
-static const char *make_label(char label[LABEL_SIZE], const char *text)
-{
-	size_t size = 0;
-
-	for (text += strspn(text, "[.-"); *text && *text != ']' && size < LABEL_SIZE - 1; text++) {
-		bool is_plain = isascii(*text) && (isalnum(*text) || strchr("+-.", *text));
-
-		label[size++] = (char)(is_plain ? *text : '_');
-	}
-	label[size] = '\0';
-	return size ? label : "_";
-}
-
-/* Names are for people: extents say where each block is, so files that collide do no harm. */
-static void name_counts_file(char name[NAME_MAX + 1], const struct opdb_catalog *catalog,
-			     const struct opdb_count *count)
-{
-	const struct opdb_image *image = opdb_image(catalog, count->image);
-	const char *event = opdb_text(catalog, opdb_event(catalog, count->event)->name);
-	const char *build_id = opdb_text(catalog, image->build_id);
-	const char *content = *build_id ? build_id : opdb_text(catalog, image->digest);
-	char image_label[LABEL_SIZE], event_label[LABEL_SIZE], tag[16] = "";
-
-	if (image->kind != OPDB_IMAGE_ANON && *content)
-		snprintf(tag, sizeof(tag), "-%08x",
-			 (uint32_t)XXH3_64bits_withSeed(content, strlen(content), image->size));
-	snprintf(name, NAME_MAX + 1, "%s%s.%s.counts",
-		 make_label(image_label, op_basename(opdb_text(catalog, image->path))), tag,
-		 make_label(event_label, event));
-}
-
-/* Appends the payload to a file as a block, and empties it. */
-static int append_block(struct opdb_writer *writer, const char *file, struct opdb_extent *extent,
-			struct op_error *err)
-{
-	const struct op_buf *block;
-	int rc = opdb_block_pack(&writer->codec, extent->type, writer->window, &writer->payload,
-				 &block);
-
-	op_buf_clear(&writer->payload);
-	if (rc < 0)
-		return op_fail(err, -rc, "cannot pack a block of %s: %s", file, strerror(-rc));
-	extent->size = block->size;
-	return opdb_append(&writer->appender, file, block, &extent->offset, err);
-}
-
-static int append_extent(struct opdb_writer *writer, const char *file, struct opdb_extent extent,
-			 struct op_error *err)
-{
-	struct op_pool *strings = &writer->epoch.catalog.strings;
-	int id = op_pool_add(strings, file);
-
-	if (id < 0)
-		return op_nomem(err);
-	extent.file = (uint32_t)id;
-
-	int rc = append_block(writer, op_pool_text(strings, extent.file), &extent, err);
-
-	if (rc == 0 && op_vec_push(&writer->extents, extent) < 0)
-		return op_nomem(err);
-	return rc;
-}
-
-static int write_counts(struct opdb_writer *writer, const struct opdb_counts *counts,
-			struct op_error *err)
-{
-	int rc = 0;
-
-	for (size_t first = 0, end = 0; rc == 0 && first < counts->count; first = end) {
-		struct opdb_extent extent = {
-			.type = OPDB_BLOCK_COUNTS,
-			.image = counts->at[first].image,
-			.event = counts->at[first].event,
-		};
-		char file[NAME_MAX + 1];
-
-		while (end < counts->count && counts->at[end].image == extent.image &&
-		       counts->at[end].event == extent.event)
-			extent.items += counts->at[end++].samples;
-		name_counts_file(file, &writer->epoch.catalog, &counts->at[first]);
-		opdb_counts_encode(&counts->at[first], end - first, &writer->payload);
-		rc = append_extent(writer, file, extent, err);
-	}
-	return rc;
-}
-
-static int write_stacks(struct opdb_writer *writer, uint32_t first, struct op_error *err)
-{
-	const struct op_table *frames = &writer->epoch.frames;
-	struct opdb_extent extent = { .type = OPDB_BLOCK_STACKS, .items = frames->count - first };
-
-	if (!extent.items)
-		return 0;
-	opdb_stacks_encode(frames, first, &writer->payload);
-	return append_extent(writer, OPDB_STACKS_FILE, extent, err);
-}
-
-static int write_names(struct opdb_writer *writer, const struct opdb_names *names,
-		       struct op_error *err)
-{
-	struct opdb_extent extent = { .type = OPDB_BLOCK_NAMES, .items = names->count };
-
-	if (!extent.items)
-		return 0;
-	opdb_names_encode(names, &writer->payload);
-	return append_extent(writer, OPDB_NAMES_FILE, extent, err);
-}
-
-static int write_rows(struct opdb_writer *writer, const struct opdb_rows *rows, uint32_t table_id,
-		      const struct opdb_addition *addition, struct op_error *err)
-{
-	const struct opdb_catalog *catalog = &writer->epoch.catalog;
-	const struct opdb_table *table = opdb_table(catalog, table_id);
-	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
-	const struct opdb_cell_ids ids = { &addition->ids, &addition->stacks, 0 };
-	struct opdb_extent extent = { .type = OPDB_BLOCK_ROWS, .table = table_id };
-	char file[NAME_MAX + 1], label[LABEL_SIZE];
-	int rc = opdb_fields_parse(&fields, opdb_text(catalog, table->fields));
-
-	snprintf(file, sizeof(file), "%s.%s", make_label(label, opdb_text(catalog, table->name)),
-		 table->kind == OPD_SPANS ? "spans" : "gauges");
-	if (rc < 0)
-		return op_fail(err, -rc, "cannot describe the rows of %s: %s", file, strerror(-rc));
-	extent.items = rows->count;
-	opdb_rows_encode(rows, &fields, &ids, &writer->payload);
-	return append_extent(writer, file, extent, err);
-}
-
-static int write_commit(struct opdb_writer *writer, const struct opdb_losses *losses,
-			struct op_error *err)
-{
-	struct opdb_epoch *epoch = &writer->epoch;
-	struct opdb_extent extent = { .type = OPDB_BLOCK_COMMIT };
-	const struct opdb_mark before = epoch->stored;
-
-	epoch->head.wall_end = writer->window->wall_end;
-	opdb_head_encode(&epoch->head, &writer->payload);
-	opdb_catalog_encode(&epoch->catalog, &epoch->stored, &writer->payload);
-	opdb_extents_encode(&writer->extents, &writer->payload);
-	opdb_losses_encode(losses, &writer->payload);
-	opdb_origin_encode(&writer->origin, &writer->payload);
-	if (!writer->extents.count && !losses->count &&
-	    memcmp(&before, &epoch->stored, sizeof(before)) == 0)
-		return 0; /* an idle collector leaves the disk alone */
-	epoch->head.sequence++;
-	if (opdb_appender_flush(&writer->appender, err) < 0 ||
-	    append_block(writer, OPDB_JOURNAL, &extent, err) < 0)
-		return op_failure(err->code);
-	return opdb_appender_flush(&writer->appender, err);
-}
-
-static int write_batch(struct opdb_writer *writer, struct opdb_batch *batch,
-		       const struct opdb_name_source *names, struct op_error *err)
-{
-	OP_AUTO(opdb_addition_free) struct opdb_addition addition = { 0 };
-
-	if (opdb_epoch_add(&writer->epoch, batch, names, &addition) < 0)
-		return op_nomem(err);
-	if (write_stacks(writer, addition.first_frame, err) < 0 ||
-	    write_names(writer, &addition.names, err) < 0 ||
-	    write_counts(writer, &addition.counts, err) < 0)
-		return op_failure(err->code);
-	for (size_t i = 0; i < batch->rows.count; i++)
-		if (batch->rows.at[i].count &&
-		    write_rows(writer, &batch->rows.at[i], addition.ids.parts[OPDB_TABLES].at[i],
-			       &addition, err) < 0)
-			return op_failure(err->code);
-	return write_commit(writer, &addition.losses, err);
+	opdb_encoder_end_epoch(&writer->encoder);
+	writer->unsealed.session = 0;
+	writer->idle = (struct opdb_window){ 0 };
 }
 
 static struct stat look_at_journal(const struct opdb_writer *writer)
@@ -251,64 +103,188 @@ static int check_journal(struct opdb_writer *writer, struct op_error *err)
 	    (now.st_ino == then->st_ino || !then->st_ino))
 		return opdb_appender_cut(&writer->appender, OPDB_JOURNAL, (uint64_t)then->st_size,
 					 err);
-	if (now.st_ino != then->st_ino || now.st_size != then->st_size) {
+	if (now.st_ino != then->st_ino || now.st_size != then->st_size)
 		opdb_writer_end_epoch(writer);
-		writer->origin.session = 0;
-	}
 	writer->journal = now;
 	return 0;
 }
 
-static int find_origin(struct opdb_writer *writer, struct op_error *err)
+static int read_unsealed(struct opdb_writer *writer, int dir_fd, struct opdb_reader *reader)
 {
-	OP_AUTO_FD int fd =
-		openat(writer->appender.dir->samples_fd, OPDB_CURRENT, O_RDONLY | O_CLOEXEC);
-	struct opdb_origin *origin = &writer->origin;
+	OP_AUTO_FREE struct opdb_parts parts = { 0 };
+	struct opdb_history_part *unsealed = &writer->unsealed;
+	uint64_t logs;
+	int rc = opdb_parts_list_steadily(&parts, dir_fd);
+
+	if (rc < 0)
+		return rc;
+	reader->choice.since = UINT64_MAX;
+	rc = opdb_reader_add_part(reader, dir_fd, OPDB_CURRENT, NULL);
+	/* The append that follows says what is wrong with a journal that is no file. */
+	if (rc < 0 && rc != -ENOENT && rc != -EINVAL)
+		return rc;
+	opdb_parts_measure(&parts, dir_fd, &unsealed->bytes, &logs);
+	unsealed->session = parts.count ? parts.at[0].session : reader->state->session_id;
+	unsealed->first_sync = opdb_parts_end(&parts);
+	unsealed->from = reader->reach.oldest;
+	unsealed->to = reader->reach.newest;
+	writer->next_sync = OP_MAX(reader->state->next_sync, unsealed->first_sync);
+	return 0;
+}
+
+/* Finds where history has got to, or begins it. */
+static int resume(struct opdb_writer *writer, struct op_error *err)
+{
+	const struct opdb_session_dir *dir = writer->appender.dir;
+	OP_AUTO_FD int fd = opdb_dir_open_current(dir);
+	struct opdb_history_part *unsealed = &writer->unsealed;
 	struct opdb_reader *reader;
 
+	*unsealed = (struct opdb_history_part){ .kind = OPDB_SEALED };
+	writer->next_sync = 0;
 	if (opdb_reader_new(&reader, err) < 0)
 		return -ENOMEM;
-	opdb_reader_add_at(reader, fd, OPDB_CURRENT, err);
-	origin->session = reader->state->session_id;
-	origin->first_sync = origin->last_sync = reader->state->next_sync;
+
+	const int rc = fd < 0 ? fd : read_unsealed(writer, fd, reader);
+
 	opdb_reader_free(reader);
-	if (!origin->session && getrandom(&origin->session, sizeof(origin->session), 0) < 0)
+	if (rc < 0 && rc != -ENOENT)
+		return op_fail(err, -rc, "cannot write %s/samples/%s/: %s", dir->path, OPDB_CURRENT,
+			       strerror(-rc));
+	if (unsealed->session)
+		return 0;
+	if (getrandom(&unsealed->session, sizeof(unsealed->session), 0) < 0)
 		return op_fail_errno(err, "cannot make up an id for the session");
+	/* It ends each commit, and no one flipped bit may leave a zero there. */
+	unsealed->session = unsealed->session >> 3 | UINT64_C(3) << 61;
+	return 0;
+}
+
+static int prepare(struct opdb_writer *writer, struct op_error *err)
+{
+	if (check_journal(writer, err) < 0)
+		return op_failure(err->code);
+	return writer->unsealed.session ? 0 : resume(writer, err);
+}
+
+static bool is_empty(const struct opdb_writer *writer)
+{
+	return writer->next_sync == writer->unsealed.first_sync;
+}
+
+static void note_commit(struct opdb_writer *writer, const struct opdb_window *window)
+{
+	struct opdb_history_part *unsealed = &writer->unsealed;
+	const uint64_t from = opdb_wall_start(window);
+
+	unsealed->from = is_empty(writer) ? from : OP_MIN(unsealed->from, from);
+	unsealed->to = is_empty(writer) ? window->wall_end : OP_MAX(unsealed->to, window->wall_end);
+	writer->next_sync++;
+	writer->idle = (struct opdb_window){ 0 };
+}
+
+static int commit(struct opdb_writer *writer, struct opdb_batch *batch,
+		  const struct opdb_name_source *names, bool wanted, struct op_error *err)
+{
+	const struct opdb_window *window = &batch->window;
+
+	if (prepare(writer, err) < 0)
+		return op_failure(err->code);
+	if (opdb_epoch_is_spent(&writer->encoder.epoch, window->end))
+		opdb_encoder_end_epoch(&writer->encoder);
+	/* A run that was killed may have made files and not flushed their names. */
+	writer->appender.made_file |= !writer->encoder.epoch.head.sequence;
+
+	const bool was_idle = writer->idle.end && writer->idle.end == window->start;
+	const uint64_t idle = was_idle ? window->start - writer->idle.start : 0;
+	const uint64_t bytes = writer->unsealed.bytes;
+	const struct opdb_origin origin = { .session = writer->unsealed.session,
+					    .first_sync = writer->next_sync,
+					    .last_sync = writer->next_sync,
+					    .idle = idle };
+	const int rc =
+		opdb_encode(&writer->encoder, batch, names, &origin,
+			    wanted || idle >= MAX_SILENCE || (idle && batch->is_paused), err);
+
+	writer->may_have_debris = rc < 0 && opdb_appender_touched(&writer->appender, OPDB_JOURNAL);
+	if (rc < 0) {
+		opdb_appender_undo(&writer->appender);
+		opdb_encoder_end_epoch(&writer->encoder);
+		writer->unsealed.bytes = bytes;
+		return rc;
+	}
+	opdb_appender_keep(&writer->appender);
+	writer->journal = look_at_journal(writer);
+	if (rc > 0)
+		note_commit(writer, window);
+	else if (!batch->is_paused)
+		writer->idle =
+			(struct opdb_window){ window->start - idle, window->end, window->wall_end };
 	return 0;
 }
 
 int opdb_writer_commit(struct opdb_writer *writer, struct opdb_batch *batch,
 		       const struct opdb_name_source *names, struct op_error *err)
 {
-	struct opdb_epoch *epoch = &writer->epoch;
+	return commit(writer, batch, names, false, err);
+}
 
-	if (check_journal(writer, err) < 0 ||
-	    (!writer->origin.session && find_origin(writer, err) < 0))
+int opdb_writer_commit_idle(struct opdb_writer *writer, struct op_error *err)
+{
+	OP_AUTO(opdb_batch_free) struct opdb_batch batch;
+
+	opdb_batch_init(&batch);
+	batch.window = writer->idle;
+	batch.window.start = batch.window.end;
+	return writer->idle.end ? commit(writer, &batch, NULL, true, err) : 0;
+}
+
+static bool is_due(const struct opdb_history_part *unsealed, const struct opdb_budget *budget,
+		   uint64_t now, bool can_wait)
+{
+	const uint64_t distance = now > unsealed->from ? now - unsealed->from : unsealed->to - now;
+	/* From a little into it, so that a journal which began on the hour belongs to that hour. */
+	const uint64_t hour = (unsealed->from + SHORTEST_JOURNAL) / OPDB_HOUR;
+
+	if (unsealed->bytes >= opdb_part_limit(budget) || distance >= budget->age / 4)
+		return true;
+	if (can_wait && now / OPDB_HOUR == hour + 1 && now % OPDB_HOUR < 2 * SHORTEST_JOURNAL)
+		return false;
+	return now / OPDB_HOUR > hour || (now < unsealed->from && distance >= SHORTEST_JOURNAL);
+}
+
+/* The rename needs no flush of its own: either name will do until the next commit, which has one.
+ */
+int opdb_writer_seal(struct opdb_writer *writer, const struct opdb_budget *budget, uint64_t now,
+		     bool can_wait, struct op_error *err)
+{
+	const struct opdb_session_dir *dir = writer->appender.dir;
+	struct opdb_history_part *unsealed = &writer->unsealed;
+	char name[NAME_MAX + 1];
+
+	if (prepare(writer, err) < 0)
 		return op_failure(err->code);
-	if (opdb_epoch_is_spent(epoch, batch->window.end))
-		opdb_writer_end_epoch(writer);
-	if (!epoch->head.sequence) {
-		/* A run that was killed may have made files and not flushed their names. */
-		writer->appender.made_file = true;
-		epoch->began = batch->window.end;
-		/* It need only differ from its neighbours'. */
-		epoch->head.epoch = (uint32_t)op_clock(CLOCK_REALTIME);
-	}
-	writer->window = &batch->window;
-	writer->extents.count = 0;
-	op_buf_clear(&writer->payload);
-
-	int rc = write_batch(writer, batch, names, err);
-
-	writer->may_have_debris = rc < 0 && opdb_appender_touched(&writer->appender, OPDB_JOURNAL);
-	if (rc == 0) {
-		if (opdb_appender_touched(&writer->appender, OPDB_JOURNAL))
-			writer->origin.first_sync = ++writer->origin.last_sync;
-		opdb_appender_keep(&writer->appender);
-		writer->journal = look_at_journal(writer);
+	if (is_empty(writer) || !is_due(unsealed, budget, now, can_wait))
 		return 0;
-	}
-	opdb_appender_undo(&writer->appender);
-	opdb_writer_end_epoch(writer);
-	return rc;
+
+	OP_AUTO_FD int fd = opdb_dir_open_current(dir);
+
+	unsealed->last_sync = writer->next_sync - 1;
+	if (fd < 0 || renameat(fd, OPDB_JOURNAL, fd, opdb_part_name(name, unsealed)) < 0)
+		return op_fail_errno(err, "cannot rename %s/samples/%s/%s", dir->path, OPDB_CURRENT,
+				     OPDB_JOURNAL);
+	opdb_encoder_end_epoch(&writer->encoder);
+	writer->journal = (struct stat){ 0 };
+	writer->may_have_debris = false;
+	unsealed->first_sync = writer->next_sync;
+	unsealed->bytes = 0;
+	return 1;
+}
+
+struct opdb_present opdb_writer_present(const struct opdb_writer *writer, uint64_t now)
+{
+	/* A journal that could not be sealed may hold a clock step, which is no time recorded. */
+	const uint64_t from = is_empty(writer) ? now : OP_MIN(writer->unsealed.from, now);
+
+	return (struct opdb_present){ now - from > 2 * OPDB_HOUR ? now : from, now };
 }

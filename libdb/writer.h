@@ -9,6 +9,7 @@
 #define LIBDB_WRITER_H
 
 #include "libdb/batch.h"
+#include "libdb/budget.h"
 #include "libdb/session.h"
 
 /*
@@ -35,6 +36,21 @@ void opdb_writer_free(struct opdb_writer *writer);
  */
 int opdb_writer_commit(struct opdb_writer *writer, struct opdb_batch *batch,
 		       const struct opdb_name_source *names, struct op_error *err);
+
+/*
+ * A batch with nothing in it is not written; the next commit tells of it as idle time. Call this if
+ * there will be none.
+ */
+int opdb_writer_commit_idle(struct opdb_writer *writer, struct op_error *err);
+
+/*
+ * Makes the journal a part of history if it is time: on the hour, after a long gap or clock step,
+ * or when it is large or old for @budget. Call it before committing a window that ends at @now, by
+ * CLOCK_REALTIME. @can_wait puts off the hourly one a little. Gives 1 if it sealed.
+ */
+int opdb_writer_seal(struct opdb_writer *writer, const struct opdb_budget *budget, uint64_t now,
+		     bool can_wait, struct op_error *err);
+struct opdb_present opdb_writer_present(const struct opdb_writer *writer, uint64_t now);
 
 /* Call it when the current session has been moved or removed. */
 void opdb_writer_end_epoch(struct opdb_writer *writer);

@@ -6,6 +6,7 @@
 
 #include <opscope/text.h>
 
+#include "libop/amount.h"
 #include "libop/event.h"
 
 #define MAX_FEATURES 64
@@ -56,6 +57,12 @@ const struct op_setting op_setting_table[] = {
 	  .label = "CPU budget", .least = 10, .most = 10000 * PER_CENT },
 	{ ROW(group, TEXT, "GROUP"), .option = "group", .argument = "GROUP",
 	  .help = "let this group read the samples and control the collector", .label = "Group" },
+	{ ROW(max_size_kb, SPACE, "MAX_SIZE"), .option = "max-size", .argument = "SIZE",
+	  .help = "have the daemon keep this much history (default 1G)", .label = "Max size",
+	  .is_daemons = true },
+	{ ROW(max_age_s, AGE, "MAX_AGE"), .option = "max-age", .argument = "TIME",
+	  .help = "have the daemon keep history this long (default 30d)", .label = "Max age",
+	  .is_daemons = true },
 	{ ROW(pid, NUMBER, "PID"), .option = "pid", .argument = "PID",
 	  .help = "profile a process, its threads and its future children", .most = MAX_PID },
 	{ ROW(pid_started, TEXT, "PID_STARTED") },
@@ -253,6 +260,10 @@ int op_settings_set(struct op_settings *settings, const struct op_setting *row, 
 		return set_duration(member, row, value, err);
 	case OP_SETTING_PERCENT:
 		return set_percent(member, row, value, err);
+	case OP_SETTING_SPACE:
+		return op_amount_parse(member, &op_space, value, err);
+	case OP_SETTING_AGE:
+		return op_amount_parse(member, &op_age, value, err);
 	case OP_SETTING_TEXT:
 		return set_text(member, value, err);
 	default:
@@ -287,6 +298,12 @@ void op_settings_put_value(FILE *out, const struct op_settings *settings,
 	case OP_SETTING_PERCENT:
 		fprintf(out, "%.9g%%", (double)*number / PER_CENT);
 		break;
+	case OP_SETTING_SPACE:
+		op_amount_put(out, &op_space, *number);
+		break;
+	case OP_SETTING_AGE:
+		op_amount_put(out, &op_age, *number);
+		break;
 	case OP_SETTING_TEXT:
 		fputs(*(char *const *)member ?: "", out);
 		break;
@@ -306,6 +323,8 @@ static size_t size_of(const struct op_setting *row)
 		[OP_SETTING_CHOICE] = sizeof(unsigned int),
 		[OP_SETTING_DURATION] = sizeof(unsigned int),
 		[OP_SETTING_PERCENT] = sizeof(unsigned int),
+		[OP_SETTING_SPACE] = sizeof(unsigned int),
+		[OP_SETTING_AGE] = sizeof(unsigned int),
 		[OP_SETTING_TEXT] = sizeof(char *),
 		[OP_SETTING_LIST] = sizeof(struct op_strings),
 	};

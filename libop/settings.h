@@ -39,6 +39,8 @@ struct op_settings {
 	unsigned int stack_size;       /* bytes to copy; 0 for OP_DEFAULT_STACK_SIZE */
 	unsigned int cpu_buffer_size;  /* samples that a ring should hold; 0 to let us choose */
 	unsigned int sync_interval_ms; /* 0 for OP_DEFAULT_SYNC_MS */
+	unsigned int max_size_kb;      /* of the daemon's history; 0 for OP_DEFAULT_MAX_SIZE_KB */
+	unsigned int max_age_s;	       /* 0 for OP_DEFAULT_MAX_AGE_S */
 
 	unsigned int cpu_budget; /* millionths of one CPU; 0 for no limit */
 	char *group;		 /* that may read and control */
@@ -52,6 +54,8 @@ enum op_unwind {
 };
 
 #define OP_DEFAULT_SYNC_MS 5000
+#define OP_DEFAULT_MAX_SIZE_KB (1U << 20)
+#define OP_DEFAULT_MAX_AGE_S (30U * 24 * 3600)
 #define OP_DEFAULT_STACK_SIZE (64U << 10)
 #define OP_MAX_CALLGRAPH 4096
 #define OP_SETTINGS_FILE "daemonrc"
@@ -63,6 +67,8 @@ enum op_setting_kind {
 	OP_SETTING_CHOICE,   /* unsigned int: an index in choices */
 	OP_SETTING_DURATION, /* unsigned int of milliseconds, written "5", "1.5s", "250ms"... */
 	OP_SETTING_PERCENT,  /* unsigned int of millionths, written "0.5", "2%"... */
+	OP_SETTING_SPACE,    /* unsigned int of KiB, written "500M", "1.5G", "none"... */
+	OP_SETTING_AGE,	     /* unsigned int of seconds, written "12h", "30 days", "none"... */
 	OP_SETTING_TEXT,     /* char *, NULL if empty */
 	OP_SETTING_LIST,     /* struct op_strings */
 };
@@ -80,6 +86,7 @@ struct op_setting {
 	unsigned int least, most;	  /* of a number other than 0, or of a list's length */
 	size_t (*span)(const char *list); /* the first item's length, if commas part the items */
 	const char *none;		  /* the word that stands for an empty list */
+	bool is_daemons;		  /* it means nothing to a single recording */
 	const char *const *choices;	  /* ends with NULL */
 };
 

@@ -33,6 +33,7 @@ static const struct cause {
 	{ OPDB_LOST_MEMORY, SAMPLES_LOST, "give the collector more memory, or separate by less",
 	  NULL },
 	{ OPDB_LOST_WRITE, SAMPLES_LOST, "make room on the session's file system", NULL },
+	{ OPDB_LOST_DAMAGED, RECORDS_LOST, "their files were damaged, so check the disk", NULL },
 	{ OPDB_LOST_UNMAPPED, SAMPLES_UNPLACED,
 	  "start recording before the programs do, with the right to read their /proc/PID/maps",
 	  "perf recorded no mapping of that code, so start 'perf record' as root and before the "

@@ -57,6 +57,14 @@ bench-service: check-stage
 bench-whole: check-stage
 	@PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/whole.py $(B)
 
+# make bench-history [B="ARGUMENTS of tests/bench/history.py"]
+noinst_PROGRAMS = tests/bench/simulate
+tests_bench_simulate_LDADD = $(DB_LIBS) $(OP_LIBS)
+.PHONY: bench-history
+bench-history: check-stage tests/bench/simulate$(EXEEXT)
+	@PATH="$(STAGE)$(bindir):$(abs_builddir)/tests/bench:$$PATH" \
+		$(PYTHON) -B $(srcdir)/tests/bench/history.py $(B)
+
 # make -j lint [F="FILE..."]. Each file's clang-tidy is a target, so that they run side by side.
 LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))
 LINT_SHELL = $(filter %.sh quickstart .ci/run,$(LINT_FILES))
@@ -67,7 +75,7 @@ TIDY = clang-tidy --quiet $(srcdir)/$* -- -Xclang -analyzer-config -Xclang max-n
 
 # These are compiled alone, as a user's code would be.
 STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
-TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$*), \
+TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$(filter-out tests/bench/simulate.c,$*)), \
 	-I$(srcdir)/libop/include -I$(srcdir)/libopagent -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
 
 .PHONY: lint lint-format lint-shell lint-layers

@@ -2,6 +2,7 @@
 
 libop_libop_a_SOURCES += \
 	libop/control.c libop/control.h \
+	libop/amount.c libop/amount.h \
 	libop/settings.c libop/settings.h libop/settings_check.c libop/settings_file.c
 
 daemon_libdaemon_a_SOURCES += \

@@ -85,7 +85,7 @@ static int add_setting(struct collect_options *options, const struct collect_com
 				     .argInfo = POPT_ARG_STRING,
 				     .val = COLLECT_SETTINGS + (int)row->offset };
 
-	if (!row->option)
+	if (!row->option || (row->is_daemons && command->runs_command))
 		return 0;
 	/* popt would take the command for an optional argument. */
 	if (row->implied)

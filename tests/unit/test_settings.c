@@ -126,11 +126,12 @@ static const char *const awkward[] = { "a b", "a # b", "#a",  ";a",	  "'a'",   "
 
 START_TEST(every_setting_comes_back_as_it_was_saved)
 {
-	static const char *const values[] = { [OP_SETTING_FLAG] = "1",
-					      [OP_SETTING_NUMBER] = "77",
-					      [OP_SETTING_SIZE] = "8 KiB",
-					      [OP_SETTING_CHOICE] = "FP",
-					      [OP_SETTING_DURATION] = "1.25s" };
+	static const char *const values[] = {
+		[OP_SETTING_FLAG] = "1",	 [OP_SETTING_NUMBER] = "77",
+		[OP_SETTING_SIZE] = "8 KiB",	 [OP_SETTING_CHOICE] = "FP",
+		[OP_SETTING_DURATION] = "1.25s", [OP_SETTING_PERCENT] = "0.5%",
+		[OP_SETTING_SPACE] = "1.5 GiB",	 [OP_SETTING_AGE] = "36h"
+	};
 	AUTO_SETTINGS saved = { 0 }, loaded = { 0 };
 
 	for (const struct op_setting *row = op_setting_table; row->key; row++) {
