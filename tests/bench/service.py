@@ -21,8 +21,10 @@ STEADY = {
     "interp.py": f"/usr/bin/python3 {WORKLOADS}/interp.py 3600",
     "churn.sh": f"sh {WORKLOADS}/churn.sh 1000000",
 }
+# The kernel's names are read once, when they are first needed. This sees to that.
+IN_KERNEL = "timeout 3 sh -c 'while :; do /bin/true; done'"
 MOST_PERCENT = 0.2
-WARM_UP = 11  # seconds: two syncs, which read the kernel's names and the first unwind rules
+WARM_UP = 11  # seconds: two syncs, which read the first names and unwind rules
 ROUNDS = 10
 
 
@@ -75,6 +77,7 @@ def watching(root, options):
 
 
 def steady(name, cgroup, daemon, seconds):
+    within(cgroup, IN_KERNEL).wait()
     for _ in range(2):
         within(cgroup, STEADY[name])
     time.sleep(WARM_UP)
