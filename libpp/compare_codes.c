@@ -70,7 +70,7 @@ static int add_path(struct coder *coder, uint32_t side, uint32_t path, uint64_t 
 	struct pp_code half = { .image = PP_NONE };
 
 	half.names[side] = candidate.name;
-	if (own->code_of_path[path] == PP_NONE) {
+	if (own->code_of_path[path] >= coder->candidates.count) {
 		own->code_of_path[path] = (uint32_t)coder->candidates.count;
 		if (op_vec_push(&coder->candidates, candidate) < 0 ||
 		    op_vec_push(&coder->halves, half) < 0)

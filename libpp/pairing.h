@@ -12,11 +12,10 @@ struct pp_candidate {
 	uint32_t side;
 	uint32_t group; /* it pairs only within this */
 	uint64_t offset, weight;
+	uint32_t partner; /* an index, or PP_NONE */
 	bool is_sole_app;
 	bool is_exact; /* it is no file, so a number in it is no version */
-
-	uint32_t partner; /* an index, or PP_NONE */
-	bool is_guess;	  /* others had as good a claim */
+	bool is_guess; /* others had as good a claim */
 };
 
 struct pp_candidates {

@@ -30,7 +30,8 @@ def measure(tools, folder, event, command, runs):
     totals = [report[side]["event"]["weight"] for report in reports for side in ("old", "new")]
     print(f"{pathlib.Path(command[0]).name} {event}: {len(reports)} pairs of about "
           f"{reports[0]['new']['event']['samples']} samples and {len(reports[0]['rows'])} rows; "
-          f"{alarms[0]} mark a share and {alarms[1]} a weight; the heaviest run is "
+          f"{alarms[0]} mark a share, {alarms[1]} a row's weight and "
+          f"{sum(report['weight_differs'] for report in reports)} the total; the heaviest run is "
           f"{max(totals) / min(totals):.2f} of the lightest", flush=True)
 
 

@@ -6,6 +6,9 @@
 
 #define KEEP __attribute__((noinline, noipa))
 #define STEADY 3
+#ifndef GROWING
+#define GROWING 1
+#endif
 
 #ifdef CLONE
 unsigned long growing(long n) __asm__("growing.constprop.0");
