@@ -230,6 +230,12 @@ ssize_t opdb_read_counts(struct opdb_reader *reader, const struct opdb_extent *e
 {
 	struct opdb_counts *read = &reader->state->counts;
 	struct op_cursor payload;
+
+	if (reader->state->is_held) {
+		*counts = extent->size ? read->at + extent->offset : NULL;
+		return (ssize_t)extent->size;
+	}
+
 	int rc = read_payload(reader, extent, &payload);
 
 	if (rc == 0)

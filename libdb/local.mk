@@ -12,6 +12,7 @@ libdb_libdb_a_SOURCES = \
 	libdb/epoch.c libdb/epoch.h \
 	libdb/extent.c \
 	libdb/gauges.c libdb/gauges.h \
+	libdb/held.c libdb/held.h \
 	libdb/journal.c libdb/journal.h \
 	libdb/merger.c libdb/merger.h \
 	libdb/names.c libdb/names.h \

@@ -42,6 +42,7 @@ struct opdb_reader_state {
 	struct op_table open_files;
 	struct opdb_names names;
 	bool has_stacks, has_names;
+	bool is_held;	     /* all counts are in @counts: see held.h */
 	uint32_t lost_stack; /* stands in for one that is damaged */
 
 	struct opdb_codec codec;

@@ -11,8 +11,13 @@
 	"--all-cgroups"
 
 static const char *const key_names[PP_NR_GROUP_KEYS + 1] = {
-	[PP_GROUP_APP] = "app", [PP_GROUP_CGROUP] = "cgroup", [PP_GROUP_CONTAINER] = "container",
-	[PP_GROUP_POD] = "pod", [PP_GROUP_UNIT] = "unit",
+	[PP_GROUP_APP] = "app",
+	[PP_GROUP_CGROUP] = "cgroup",
+	[PP_GROUP_CONTAINER] = "container",
+	[PP_GROUP_POD] = "pod",
+	[PP_GROUP_UNIT] = "unit",
+	[PP_GROUP_HOST] = "host",
+	[PP_GROUP_LABEL] = "label",
 };
 
 static const struct owner_tag {
@@ -30,6 +35,43 @@ const char *pp_group_key_name(enum pp_group_key key)
 	return key_names[key];
 }
 
+bool pp_groups_by(const struct pp_options *options, enum pp_group_key key)
+{
+	for (size_t i = 0; i < options->nr_group_keys; i++)
+		if (options->group_keys[i] == key)
+			return true;
+	return false;
+}
+
+bool pp_groups_by_owner(const struct pp_options *options)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(owner_tags); i++)
+		if (pp_groups_by(options, owner_tags[i].key))
+			return true;
+	return false;
+}
+
+/* Gives the key that @word names. */
+static int take_key(struct pp_options *options, const char *word, struct op_error *err)
+{
+	const bool has_label = op_starts_with(word, "label:");
+	const int key =
+		has_label ? PP_GROUP_LABEL : pp_choose("--group-by key", word, key_names, err);
+	const char *label = has_label ? word + strlen("label:") : "";
+
+	if (key != PP_GROUP_HOST && key != PP_GROUP_LABEL)
+		return key;
+	if (pp_groups_by(options, PP_GROUP_LABEL) ||
+	    (key == PP_GROUP_LABEL && pp_groups_by(options, PP_GROUP_HOST)))
+		return op_fail(err, EINVAL, "--group-by takes either host or one label");
+	if (key == PP_GROUP_LABEL &&
+	    (!*label || !op_copy_text(options->group_label, sizeof(options->group_label), label)))
+		return op_fail(err, EINVAL,
+			       "--group-by: write label:KEY, with up to %zu bytes of key",
+			       sizeof(options->group_label) - 1);
+	return key;
+}
+
 int pp_options_group_by(struct pp_options *options, const char *list, struct op_error *err)
 {
 	OP_AUTO(pp_list_free) struct pp_list words = { 0 };
@@ -41,7 +83,7 @@ int pp_options_group_by(struct pp_options *options, const char *list, struct op_
 		return pp_choose("--group-by key", "", key_names, err);
 	options->nr_group_keys = 0;
 	op_vec_each(word, &words) {
-		const int key = pp_choose("--group-by key", *word, key_names, err);
+		const int key = take_key(options, *word, err);
 
 		if (key < 0)
 			return key;
@@ -142,8 +184,10 @@ static size_t shown_size(enum pp_group_key key, const char *name)
 }
 
 /* The names for each key, with spaces between. Gives a string, or -ENOMEM. */
-static int name_group(struct pp_selection *selection, const struct opdb_context *context)
+static int name_group(struct pp_selection *selection, uint32_t id)
 {
+	const struct opdb_context *context = opdb_context(selection->catalog, id);
+	const char *origin = selection->origins ? pp_text(selection, selection->origins[id]) : "";
 	const struct pp_options *options = selection->options;
 	const char *app = pp_text(selection, context->app);
 	const char *path = pp_text(selection, context->cgroup);
@@ -158,6 +202,8 @@ static int name_group(struct pp_selection *selection, const struct opdb_context 
 		const char *name = key == PP_GROUP_APP ? pp_shown_path(options, app)
 						       : owner_name(key, path, &owners);
 
+		if (key == PP_GROUP_HOST || key == PP_GROUP_LABEL)
+			name = *origin ? origin : NO_OWNER;
 		op_put_bytes(&text, name,
 			     options->long_names ? strlen(name) : shown_size(key, name));
 		op_put_bytes(&text, i + 1 < options->nr_group_keys ? " " : "", 1);
@@ -181,13 +227,13 @@ int pp_groups_name(struct pp_selection *selection, struct op_error *err)
 
 	if (!pp_is_grouped(options))
 		return 0;
-	if (!knows_cgroups(selection))
+	if (pp_groups_by_owner(options) && !knows_cgroups(selection))
 		return op_fail(err, ENOENT, NO_CGROUPS);
 	selection->groups = calloc((size_t)nr_contexts + 1, sizeof(*selection->groups));
 	if (!selection->groups)
 		return op_nomem(err);
 	for (uint32_t id = 0; id < nr_contexts; id++) {
-		const int group = name_group(selection, opdb_context(selection->catalog, id));
+		const int group = name_group(selection, id);
 
 		if (group < 0)
 			return op_nomem(err);

@@ -7,6 +7,9 @@
 /* The argument of --group-by. */
 int pp_options_group_by(struct pp_options *options, const char *list, struct op_error *err);
 const char *pp_group_key_name(enum pp_group_key key);
+bool pp_groups_by(const struct pp_options *options, enum pp_group_key key);
+/* Whether one of the keys comes from the cgroup. */
+bool pp_groups_by_owner(const struct pp_options *options);
 
 /* Whether the spec has one of the tags cgroup:, container:, pod: and unit:. */
 bool pp_spec_has_owners(const struct pp_spec *spec);

@@ -11,6 +11,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/event_names.c libpp/event_names.h \
 	libpp/explain.c \
 	libpp/filter.c libpp/filter.h \
+	libpp/fleet.c libpp/fleet.h \
 	libpp/groups.c libpp/groups.h \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \

@@ -30,6 +30,8 @@ enum pp_group_key {
 	PP_GROUP_CONTAINER,
 	PP_GROUP_POD,
 	PP_GROUP_UNIT,
+	PP_GROUP_HOST,
+	PP_GROUP_LABEL,
 	PP_NR_GROUP_KEYS
 };
 
@@ -50,6 +52,7 @@ struct pp_options {
 	enum pp_demangling demangling;
 	enum pp_group_key group_keys[PP_NR_GROUP_KEYS];
 	size_t nr_group_keys;
+	char group_label[256]; /* the key of PP_GROUP_LABEL */
 
 	enum pp_sort_key sort_keys[PP_NR_SORT_KEYS];
 	size_t nr_sort_keys;
@@ -70,6 +73,7 @@ struct pp_options {
 
 	/* Borrowed, and NULL unless given. */
 	const char *per;
+	const struct pp_fleet *fleet;
 	const char *format, *view, *output;
 };
 

@@ -87,7 +87,9 @@ static void put_scope(FILE *out, const struct pp_selection *selection)
 	char text[PP_WINDOW_TEXT];
 
 	put_cpu(out, selection->catalog);
-	if (pp_window_is_bounded(&selection->window))
+	if (selection->nr_hosts)
+		fprintf(out, "Hosts: %zu\n", selection->nr_hosts);
+	if (pp_window_is_bounded(&selection->window) || selection->nr_hosts)
 		fprintf(out, "Window: %s\n", pp_window_text(text, &selection->window));
 }
 

@@ -379,7 +379,11 @@ static int select_data(struct report *report, const struct op_log *log, struct o
 
 	if ((reads_rows ? pp_select_with_rows : pp_select)(selection, options, err) < 0)
 		return op_failure(err->code);
-	if (pp_window_is_bounded(&selection->window) && !states_window)
+	if (selection->nr_hosts && !states_window)
+		op_notice(log, "this covers %zu host%s, %s", selection->nr_hosts,
+			  selection->nr_hosts == 1 ? "" : "s",
+			  pp_window_text(text, &selection->window));
+	else if (pp_window_is_bounded(&selection->window) && !states_window)
 		op_notice(log, "this covers %s", pp_window_text(text, &selection->window));
 	return 0;
 }
@@ -526,7 +530,8 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 		return list_views(&report, features, out, log, err);
 	if (check_options(options, report.format, err) < 0)
 		return op_failure(err->code);
-	pp_sessions_note_hidden(&options->spec, log);
+	if (!options->fleet)
+		pp_sessions_note_hidden(&options->spec, log);
 	if (pp_compares(options))
 		return compare_sides(&report, out, log, err);
 	if (select_data(&report, log, err) < 0 ||

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "libpp/event_names.h"
+#include "libpp/fleet.h"
 #include "libpp/groups.h"
 #include "libpp/sessions.h"
 
@@ -194,6 +195,24 @@ static uint32_t event_of_extent(const struct pp_selection *selection,
 								: PP_NONE;
 }
 
+static int open_sessions(struct pp_selection *selection, bool lists_all, struct op_error *err)
+{
+	const struct pp_options *options = selection->options;
+	const struct pp_spec *spec = &options->spec;
+	const struct pp_window *window = &selection->window;
+
+	if (pp_spec_has(spec, PP_TAG_HOST) || pp_spec_has(spec, PP_TAG_LABEL) ||
+	    pp_groups_by(options, PP_GROUP_HOST) || pp_groups_by(options, PP_GROUP_LABEL))
+		return op_fail(err, EINVAL,
+			       "only a fleet has hosts and labels; use 'opreport --fleet=URL'");
+	if (opdb_reader_new(&selection->reader, err) < 0)
+		return op_failure(err->code);
+	if (!lists_all)
+		selection->reader->choice =
+			(struct opdb_choice){ .since = window->since, .until = window->until };
+	return pp_sessions_open(selection->reader, spec, &selection->sessions, err);
+}
+
 static int open_selection(struct pp_selection *selection, const struct pp_options *options,
 			  bool lists_all, struct op_error *err)
 {
@@ -201,12 +220,8 @@ static int open_selection(struct pp_selection *selection, const struct pp_option
 
 	*selection = (struct pp_selection){ .options = options };
 	if (pp_window_ask(window, &options->spec, err) < 0 ||
-	    opdb_reader_new(&selection->reader, err) < 0)
-		return op_failure(err->code);
-	if (!lists_all)
-		selection->reader->choice =
-			(struct opdb_choice){ .since = window->since, .until = window->until };
-	if (pp_sessions_open(selection->reader, &options->spec, &selection->sessions, err) < 0)
+	    (options->fleet ? options->fleet->read(selection, err)
+			    : open_sessions(selection, lists_all, err)) < 0)
 		return op_failure(err->code);
 	selection->catalog = &selection->reader->catalog;
 	if (match_catalog(selection) < 0)
@@ -214,6 +229,8 @@ static int open_selection(struct pp_selection *selection, const struct pp_option
 	if (pp_window_choose(window, selection->reader, selection->commits, err) < 0 ||
 	    pp_groups_name(selection, err) < 0)
 		return op_failure(err->code);
+	if (options->fleet)
+		window->recorded = (uint64_t)OP_MIN(selection->host_seconds * 1e9, 0x1p63);
 	op_vec_each(extent, &selection->reader->extents) {
 		uint32_t event = event_of_extent(selection, extent);
 
@@ -246,6 +263,7 @@ void pp_selection_free(struct pp_selection *selection)
 	free(selection->images);
 	free(selection->contexts);
 	free(selection->groups);
+	free(selection->origins);
 }
 
 bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count)

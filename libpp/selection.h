@@ -67,6 +67,11 @@ struct pp_selection {
 	const struct opdb_catalog *catalog;
 	struct pp_list sessions; /* their paths */
 	OP_VEC(struct pp_event) events;
+
+	/* Only of a fleet. */
+	size_t nr_hosts;
+	double host_seconds; /* each host's recorded time, added up */
+	uint32_t *origins;   /* strings, by context: the host or label that it is grouped by */
 	struct pp_window window;
 
 	/* By index in the reader, or by id in its catalog. */

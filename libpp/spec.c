@@ -28,6 +28,8 @@ static const char *const tag_names[PP_NR_TAGS] = {
 	[PP_TAG_CONTAINER] = "container:",
 	[PP_TAG_POD] = "pod:",
 	[PP_TAG_UNIT] = "unit:",
+	[PP_TAG_HOST] = "host:",
+	[PP_TAG_LABEL] = "label:",
 };
 
 /* "1000000" or "997hz". */

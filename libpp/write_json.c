@@ -144,6 +144,8 @@ static void put_scope(FILE *out, const struct pp_selection *selection)
 	put_text(out, "since", window->since ? op_format_iso_moment(text, window->since) : NULL);
 	put_text(out, "until", window->until ? op_format_iso_moment(text, window->until) : NULL);
 	fputc('}', out);
+	if (selection->nr_hosts)
+		put_number(out, "hosts", selection->nr_hosts);
 	if (!pp_is_grouped(options))
 		return;
 	for (size_t i = 0; i < options->nr_group_keys; i++) {

@@ -1,4 +1,6 @@
 /* opreport: shows where a session's samples fell. */
+#include "libfleet/credentials.h"
+#include "libpp/fleet.h"
 #include "libpp/groups.h"
 #include "libpp/report.h"
 #include "libpp/sides.h"
@@ -9,6 +11,10 @@ enum {
 	OPT_SINCE,
 	OPT_UNTIL,
 	OPT_GROUP_BY,
+	OPT_FLEET,
+	OPT_DATABASE,
+	OPT_CREDENTIALS,
+	OPT_CA_FILE,
 	OPT_FORMAT,
 	OPT_VIEW,
 	OPT_EXT_PATH,
@@ -37,7 +43,8 @@ static const struct poptOption option_table[] = {
 	LONG("ignore", OPT_IGNORE, "GLOBS", "no stacks with such a symbol or image"),
 	LONG("since", OPT_SINCE, "TIME", "from then on: 10m, 03:10, yesterday, 2024-05-17T03:10"),
 	LONG("until", OPT_UNTIL, "TIME", "up to then"),
-	LONG("group-by", OPT_GROUP_BY, "LIST", "app, cgroup, container, pod, unit"),
+	LONG("group-by", OPT_GROUP_BY, "LIST",
+	     "app, cgroup, container, pod, unit; host, label:KEY"),
 	LONG("ratio", OPT_RATIO, "A/B", "divide event A by event B; 'none' for no derived ratios"),
 	LONG_FLAG("changes", OPT_CHANGES, "with { OLD } { NEW }: mark changes, and sort by them"),
 	LONG("per", OPT_PER, "UNIT", "with { OLD } { NEW }: compare weights per run or second"),
@@ -60,6 +67,10 @@ static const struct poptOption option_table[] = {
 	FLAG("no-header", 'n', "leave out the preamble and titles"),
 	FLAG("global-percent", '%', "nested percentages are of the whole"),
 	LONG("session-dir", OPT_SESSION_DIR, "DIR", "default ./oprofile_data, else the daemon's"),
+	LONG("fleet", OPT_FLEET, "URL", "report on the hosts that push to this ClickHouse"),
+	LONG("database", OPT_DATABASE, "NAME", "the fleet's database (default: opscope)"),
+	LONG("credentials", OPT_CREDENTIALS, "FILE", "a file with the fleet's user and password"),
+	LONG("ca-file", OPT_CA_FILE, "FILE", "the certificates to trust for the fleet's HTTPS"),
 	VALUE("image-path", 'p', "LIST", "more folders in which to find binaries"),
 	VALUE("root", 'R', "DIR", "the profiled machine's root, for the same"),
 	LONG("ext-path", OPT_EXT_PATH, "PATH", "where else to look for plug-ins"),
@@ -78,6 +89,7 @@ static const struct cli_foreign foreign_options[] = {
 struct request {
 	struct cli cli;
 	struct pp_options options;
+	struct pp_fleet fleet;
 	struct pp_list arguments; /* which the options borrow */
 	bool version;
 };
@@ -131,6 +143,14 @@ static const char **text_of(struct request *request, int option)
 		return &request->options.format;
 	case OPT_SESSION_DIR:
 		return &request->options.spec.session_dir;
+	case OPT_FLEET:
+		return &request->fleet.address.url;
+	case OPT_DATABASE:
+		return &request->fleet.address.database;
+	case OPT_CREDENTIALS:
+		return &request->fleet.address.credentials;
+	case OPT_CA_FILE:
+		return &request->fleet.address.ca_file;
 	case OPT_EXT_PATH:
 		return &request->cli.features.path;
 	case 'R':
@@ -236,7 +256,8 @@ static int parse(struct request *request)
 	for (const char *word; (word = poptGetArg(cli->popt));)
 		if (pp_options_word(&request->options, word, &cli->err) < 0)
 			return op_failure(cli->err.code);
-	return settle_sort(&request->options, &cli->err);
+	return settle_sort(&request->options, &cli->err)
+		       ?: pp_fleet_open(&request->fleet, &request->options, &cli->err);
 }
 
 int main(int argc, const char **argv)
@@ -247,12 +268,13 @@ int main(int argc, const char **argv)
 	cli_open(cli, "opreport", argc, argv, option_table, "[OPTION...] [PROFILE-SPEC...]", 0);
 	cli->foreign = foreign_options;
 
-	int rc = parse(&request);
+	int rc = fleet_refuse_secrets(argv, &cli->err) ?: parse(&request);
 
 	if (rc == 0 && request.version)
 		cli_print_version(cli);
 	else if (rc == 0)
 		rc = pp_report(&request.options, &cli->features, stdout, &cli->log, &cli->err);
+	pp_fleet_free(&request.fleet);
 	pp_options_free(&request.options);
 	pp_list_free(&request.arguments);
 	return cli_close(cli, rc);
