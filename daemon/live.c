@@ -225,6 +225,16 @@ static size_t choose_ring_size(const struct opd_live *live, const struct opd_str
 		       : usual;
 }
 
+/* Below this the user is told. The default for stack copies has room to spare. */
+static size_t least_ring_size(const struct opd_live *live, const struct opd_stream *stream)
+{
+	const size_t usual = usual_ring_size(live, stream), copy = stream->attr.sample_stack_user;
+
+	if (live->config.ring_samples || !copy)
+		return usual;
+	return OP_MIN(usual, OP_MAX(usual / 2, FEWEST_COPIES * copy));
+}
+
 /* Room that a stream only wished for is the first to go, and then that of the largest ring. */
 static size_t urge_to_shrink(const struct opd_live *live, const struct opd_tap *tap)
 {
@@ -271,7 +281,8 @@ static void tell_of_shrinking(const struct opd_live *live, const struct opd_tap 
 /* Opens the taps that are closed, with smaller rings if locked memory is short. */
 static int open_to_fit(struct opd_live *live, struct op_error *err)
 {
-	struct op_error refusal = { 0 };
+	const struct opd_tap *cramped = NULL;
+	struct op_error refusal;
 
 	for (size_t i = 0; i < live->taps.count; i++) {
 		struct opd_tap *tap = live->taps.at[i];
@@ -281,13 +292,15 @@ static int open_to_fit(struct opd_live *live, struct op_error *err)
 			continue;
 		if (rc != OPD_RINGS_TOO_LARGE || !(tap = shrink_a_ring(live)))
 			return rc;
-		if (!refusal.code && tap->ring_size < usual_ring_size(live, &tap->stream))
+		if (!cramped && tap->ring_size < tap->least_ring_size) {
+			cramped = tap;
 			refusal = *err;
+		}
 		opd_tap_close(tap);
 		i = SIZE_MAX; /* from the first again */
 	}
-	if (refusal.code)
-		tell_of_shrinking(live, live->taps.at[live->taps.count - 1], &refusal);
+	if (cramped)
+		tell_of_shrinking(live, cramped, &refusal);
 	return 0;
 }
 
@@ -312,7 +325,9 @@ int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *p
 	attr->read_format |= OPD_FORMAT_LOST;
 	if (op_vec_reserve(&live->taps, 1) < 0 || !(tap = calloc(1, sizeof(*tap))))
 		return op_nomem(err);
-	*tap = (struct opd_tap){ .stream = *stream, .ring_size = choose_ring_size(live, stream) };
+	*tap = (struct opd_tap){ .stream = *stream,
+				 .ring_size = choose_ring_size(live, stream),
+				 .least_ring_size = least_ring_size(live, stream) };
 	op_copy_text(tap->pmu, sizeof(tap->pmu), pmu);
 	live->taps.at[live->taps.count++] = tap;
 

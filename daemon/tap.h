@@ -26,7 +26,7 @@ struct opd_port {
 struct opd_tap {
 	struct opd_stream stream;
 	char pmu[OP_PMU_NAME_SIZE];
-	size_t ring_size;
+	size_t ring_size, least_ring_size;
 	uint64_t full_pace; /* the period or rate that was asked for, once it has been changed */
 	bool enabled;
 	OP_VEC(struct opd_port *) ports;
