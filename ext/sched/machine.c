@@ -4,17 +4,26 @@
 #define LEAVING_TIME OP_MSEC
 /* A thread still switches after its exit, while it gives back its memory. */
 #define AFTERLIFE (2 * OP_SEC)
+#define MAX_SEATS 65536
+
+struct seat {
+	uint32_t cpu;
+
+	uint32_t tid;
+};
 
 void sched_machine_init(struct sched_machine *machine, struct sched_output *output)
 {
 	*machine = (struct sched_machine){ .output = output,
 					   .threads = OP_MAP(struct sched_thread, pid),
+					   .seats = OP_MAP(struct seat, tid),
 					   .max_threads = SCHED_MAX_THREADS };
 }
 
 void sched_machine_free(struct sched_machine *machine)
 {
 	op_table_free(&machine->threads);
+	op_table_free(&machine->seats);
 }
 
 static uint64_t since(uint64_t then, uint64_t now)
@@ -161,6 +170,24 @@ void sched_born(struct sched_machine *machine, uint32_t pid, uint32_t tid, uint6
 		thread->state = SCHED_IS_RUNNABLE;
 }
 
+/* A recording can lack a switch without admitting it. Whoever had the CPU is then long gone. */
+static void take_seat(struct sched_machine *machine, const struct sched_switch *at)
+{
+	struct seat *seat = machine->knows_cpus && at->cpu < MAX_SEATS
+				    ? op_table_get(&machine->seats, &at->cpu)
+				    : NULL;
+
+	if (!seat || seat->tid == at->tid)
+		return;
+
+	struct sched_thread *before = sched_find(machine, seat->tid);
+
+	if (before && before->state == SCHED_IS_RUNNING && before->cpu == at->cpu &&
+	    !before->is_assumed)
+		drop(machine, before);
+	seat->tid = at->tid;
+}
+
 /* The record shows that the thread is on a CPU, whatever we thought. */
 static void find_running(struct sched_machine *machine, struct sched_thread *thread,
 			 const struct sched_switch *at)
@@ -239,6 +266,7 @@ void sched_switch_in(struct sched_machine *machine, const struct sched_switch *a
 
 	if (!thread)
 		return;
+	take_seat(machine, at);
 	if (thread->state == SCHED_IS_BLOCKED)
 		explain_return(machine, thread, at->time);
 	if (thread->state == SCHED_IS_RUNNABLE) {
@@ -318,6 +346,7 @@ void sched_switch_out(struct sched_machine *machine, const struct sched_switch *
 		machine->overflow.swaps[reason] += !op_table_find(&machine->threads, &at->tid);
 		return;
 	}
+	take_seat(machine, at);
 	find_running(machine, thread, at);
 
 	struct sched_swap swap = {

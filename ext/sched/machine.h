@@ -132,6 +132,8 @@ enum {
 struct sched_machine {
 	struct sched_output *output;
 	struct op_table threads;
+	struct op_table seats; /* who last came onto each CPU */
+	bool knows_cpus;
 	uint32_t max_threads;
 	uint64_t switches_lost_until, wakeups_lost_until, intents_lost_until;
 

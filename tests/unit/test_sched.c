@@ -148,6 +148,17 @@ START_TEST(a_life_adds_up_across_cpus_and_syncs)
 }
 END_TEST
 
+START_TEST(a_run_ends_in_doubt_when_another_thread_has_its_cpu)
+{
+	machine.knows_cpus = true;
+	in(1, 0, 100);
+	in(2, 1, 100);
+	in(3, 0, 300);
+	sync_at(1000);
+	assert_times(900 + 700, 0, 0, 900);
+}
+END_TEST
+
 START_TEST(a_wakeup_may_come_before_the_switch)
 {
 	in(1, 0, 100);
@@ -257,6 +268,7 @@ void add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, a_life_adds_up_across_cpus_and_syncs);
+	tcase_add_test(tests, a_run_ends_in_doubt_when_another_thread_has_its_cpu);
 	tcase_add_test(tests, a_wakeup_may_come_before_the_switch);
 	tcase_add_test(tests, nothing_is_invented_across_a_gap);
 	tcase_add_test(tests, a_lost_wakeup_or_an_unpaired_switch_is_dropped);
