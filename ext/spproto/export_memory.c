@@ -21,7 +21,8 @@ struct row {
 	uint64_t time, arrival;
 	struct sp_pool pool_figures;
 	struct sp_tag figures;
-	uint32_t target; /* index + 1 among the targets, once it is known */
+	uint64_t left_bytes, left_count; /* at exits. A stream has none, so these stay active */
+	uint32_t target;		 /* index + 1 among the targets, once it is known */
 };
 
 /* What a stream calls a tag. */
@@ -97,7 +98,8 @@ static int take_pool(void *arg, const union opd_value *values)
 
 static const char *const tag_fields[] = { KEY_FIELDS,	  "tag",	"largest",
 					  "active_bytes", "peak_bytes", "lifetime_bytes",
-					  "active_count", "peak_count", NULL };
+					  "active_count", "peak_count", "left_bytes",
+					  "left_count",	  NULL };
 
 static int take_tag(void *arg, const union opd_value *values)
 {
@@ -105,7 +107,11 @@ static int take_tag(void *arg, const union opd_value *values)
 	const struct sp_tag tag = { known(more[1]), known(more[2]), known(more[3]),
 				    known(more[4]), known(more[5]), known(more[6]) };
 
-	return add_row(arg, values, (struct row){ .tag = more[0].text, .figures = tag });
+	return add_row(arg, values,
+		       (struct row){ .tag = more[0].text,
+				     .figures = tag,
+				     .left_bytes = more[7].u,
+				     .left_count = more[8].u });
 }
 
 static int by_time(const void *first, const void *second)
@@ -185,8 +191,8 @@ static void apply(struct memory *memory, struct row *last, const struct row *row
 		struct target *target = op_table_at(&memory->targets, last->target - 1);
 		struct sp_tag *sum = &target->figures;
 
-		sum->bytes += row->figures.bytes - last->figures.bytes;
-		sum->count += row->figures.count - last->figures.count;
+		sum->bytes += row->figures.bytes - last->figures.bytes + row->left_bytes;
+		sum->count += row->figures.count - last->figures.count + row->left_count;
 		sum->lifetime_bytes += row->figures.lifetime_bytes;
 		sum->largest = OP_MAX(sum->largest, row->figures.largest);
 		sum->peak_bytes = OP_MAX(sum->peak_bytes, row->figures.peak_bytes);
