@@ -124,7 +124,7 @@ static bool read_slice(struct opd_link *link)
 	enum opd_agent_reading reading = OPD_AGENT_RECORD;
 	struct opd_agent_record record;
 
-	link->all->features->time = op_now();
+	link->all->features->time = link->agent.time = op_now();
 	limit_keys(link);
 	for (size_t i = 0; i < SLICE && reading != OPD_AGENT_NOTHING; i++) {
 		if (link->has_gap && (int64_t)(link->ring.tail - link->unreported_gap) >= 0)

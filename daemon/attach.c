@@ -20,6 +20,7 @@ static int resume(struct opd_collector *collector, struct opd_feature *feature,
 		return rc;
 	opd_live_enable(collector->sampling.live, feature, true);
 	opd_agents_start(&collector->agents, feature);
+	opd_collector_plan_poll(collector);
 	return 0;
 }
 

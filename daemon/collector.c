@@ -7,6 +7,7 @@
 #include "libop/perf_open.h"
 
 /* How often to look for threads whose exit was never reported. */
+#define POLL_PERIOD (200 * OP_MSEC)
 #define TASK_CHECK_PERIOD (60 * OP_SEC)
 #define MANY_THREADS 100
 #define SPARE_FDS 8
@@ -131,6 +132,22 @@ static void on_tick(struct opd_timer *timer)
 	opd_syncer_sync(&collector->syncer);
 }
 
+void opd_collector_plan_poll(struct opd_collector *collector)
+{
+	if (collector->sampling.live && opd_features_want_polls(&collector->pipeline.features))
+		opd_timer_set(&collector->poll, POLL_PERIOD, 0);
+}
+
+static void on_poll(struct opd_timer *timer)
+{
+	struct opd_collector *collector = op_container_of(timer, struct opd_collector, poll);
+
+	opd_collector_drain(collector);
+	opd_features_poll(&collector->pipeline.features);
+	on_drained(collector);
+	opd_collector_plan_poll(collector);
+}
+
 static int open_live(struct opd_collector *collector, struct op_error *err)
 {
 	struct opd_features *features = &collector->pipeline.features;
@@ -200,7 +217,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 	made->config = *config;
 	made->loop = loop;
 	made->target.cgroup_fd = made->target.proc_fd = made->tick.watch.fd = -1;
-	made->pace.timer.watch.fd = -1;
+	made->poll.watch.fd = made->pace.timer.watch.fd = -1;
 	made->tasks_checked = op_now();
 	made->sampling.config = &made->config;
 	made->sampling.target = &made->target;
@@ -212,7 +229,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 			      config->log, err) < 0 ||
 	    opd_syncer_open(&made->syncer, &made->config, loop, err) < 0 ||
 	    opd_timer_open(&made->tick, loop, on_tick, err) < 0 || opd_pace_open(made, err) < 0 ||
-	    open_sources(made, err) < 0) {
+	    opd_timer_open(&made->poll, loop, on_poll, err) < 0 || open_sources(made, err) < 0) {
 		opd_collector_free(made);
 		return op_failure(err->code);
 	}
@@ -225,6 +242,7 @@ void opd_collector_free(struct opd_collector *collector)
 	if (!collector)
 		return;
 	opd_timer_close(&collector->tick, collector->loop);
+	opd_timer_close(&collector->poll, collector->loop);
 	opd_timer_close(&collector->pace.timer, collector->loop);
 	opd_agents_close(&collector->agents);
 	opd_live_free(collector->sampling.live);

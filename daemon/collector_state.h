@@ -33,7 +33,7 @@ struct opd_collector {
 	struct opd_agents agents;
 	struct opd_syncer syncer;
 
-	struct opd_timer tick;
+	struct opd_timer tick, poll;
 	uint64_t tasks_checked;
 	struct opd_pace pace;
 	struct opd_collector *successor; /* while we finish, its buffers are ours to drain */
@@ -44,6 +44,9 @@ void opd_collector_drain(struct opd_collector *collector);
 void opd_collector_settle(struct opd_collector *collector);
 /* Reads the target's processes, which may have changed while we were not looking. */
 void opd_collector_scan(struct opd_collector *collector);
+
+/* Arms the timer of the features' poll handlers, if any has one. */
+void opd_collector_plan_poll(struct opd_collector *collector);
 
 int opd_pace_open(struct opd_collector *collector, struct op_error *err);
 /* Measures the recent rates from now. */

@@ -141,6 +141,7 @@ static int publish_event(struct opd_feature *feature, unsigned int number, struc
 	if (id < 0)
 		return op_nomem(err);
 	counter->event = (uint32_t)id;
+	counter->is_sampled = event.flags & OPD_EVENT_SAMPLED;
 	return 0;
 }
 
@@ -295,6 +296,31 @@ void opd_features_task(struct opd_features *features, const struct opd_task_reco
 		if (handler && opd_feature_is_active(feature))
 			opd_feature_check(feature, handler(feature->state, record->pid, record->tid,
 							   record->time, &feature->failure));
+	}
+}
+
+static bool wants_polls(const struct opd_feature *feature)
+{
+	return feature->code->trans.poll && opd_feature_is_active(feature);
+}
+
+bool opd_features_want_polls(const struct opd_features *features)
+{
+	op_vec_each(feature, &features->loaded)
+		if (wants_polls(*feature))
+			return true;
+	return false;
+}
+
+void opd_features_poll(struct opd_features *features)
+{
+	op_vec_each(each, &features->loaded) {
+		struct opd_feature *feature = *each;
+
+		if (wants_polls(feature))
+			opd_feature_check(feature,
+					  feature->code->trans.poll(feature->state, op_now(),
+								    &feature->failure));
 	}
 }
 

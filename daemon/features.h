@@ -13,7 +13,7 @@
 #define OPD_UNDECLARED UINT32_MAX
 
 struct opd_feature_counter {
-	bool is_declared;
+	bool is_declared, is_sampled;
 	uint64_t period;
 	uint32_t event; /* the tally's id for it, or OPD_UNDECLARED */
 };
@@ -130,6 +130,9 @@ void opd_feature_sample(struct opd_feature *feature, const struct transient *tra
 void opd_feature_gap(struct opd_feature *feature, int source, uint32_t cpu, uint64_t start,
 		     uint64_t end);
 void opd_features_task(struct opd_features *features, const struct opd_task_record *record);
+
+bool opd_features_want_polls(const struct opd_features *features);
+void opd_features_poll(struct opd_features *features);
 
 /* Before each sync: the tick and sync handlers. */
 void opd_features_sync(struct opd_features *features);

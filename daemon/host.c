@@ -376,6 +376,8 @@ static void count_site(struct opd_host *host, uint32_t site, unsigned int counte
 		opd_sites_count(&feature->sites, site, event, samples, weight);
 	else
 		opd_tally_place(feature->all->tally, nowhere, event, samples, weight);
+	if (feature->counters.at[counter].is_sampled)
+		feature->all->tally->totals.samples += samples;
 	make_room(feature);
 }
 

@@ -44,7 +44,7 @@ enum {
 	OPDB_EVENT_USER = 4,
 	OPDB_EVENT_DETAIL = 8, /* text reports leave it out unless it is asked for */
 	OPDB_EVENT_MEAN = 16,  /* its weight for each sample is worth showing */
-	OPDB_EVENT_NET = 32,   /* weights are changes, in two's complement */
+	OPDB_EVENT_NET = 32,   /* weights are signed changes; a higher period starts afresh */
 };
 
 /* The description of an event that came from a perf.data. */

@@ -110,7 +110,8 @@ static bool may_add(const struct pp_selection *selection, uint32_t a, uint32_t b
 		return false;
 	if (!pp_same_mask(pp_text(selection, x->mask), pp_text(selection, y->mask)))
 		return selection->options->merge & PP_MERGE_MASK;
-	return !share_a_commit(selection->reader, NULL, a, b);
+	return x->flags & y->flags & OPDB_EVENT_NET ||
+	       !share_a_commit(selection->reader, NULL, a, b);
 }
 
 static bool may_join(const struct pp_selection *selection, uint32_t id, uint32_t group)
@@ -155,7 +156,7 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 	if (!pp_same_mask(joined->mask, event.mask))
 		joined->mask = "multiple";
 	snprintf(count, sizeof(count), "%" PRIu64 "%s", stored->period, is_rate ? "hz" : "");
-	if (stored->period)
+	if (stored->period && !event.is_net)
 		pp_mention(&joined->counts, count);
 	return 0;
 }
@@ -195,6 +196,46 @@ static uint32_t event_of_extent(const struct pp_selection *selection,
 								: PP_NONE;
 }
 
+/* The last time that a session began a net event again from nothing. */
+struct level_run {
+	uint64_t session, name;
+
+	uint64_t period;
+};
+
+static int drop_earlier_levels(struct pp_selection *selection)
+{
+	OP_AUTO(op_table_free) struct op_table runs = OP_MAP(struct level_run, period);
+	const struct opdb_reader *reader = selection->reader;
+
+	/* The first pass finds the last runs, and the second drops the others. */
+	for (int pass = 0; pass < 2; pass++) {
+		op_vec_each(extent, &reader->extents) {
+			if (event_of_extent(selection, extent) == PP_NONE)
+				continue;
+
+			const struct opdb_event *event =
+				opdb_event(selection->catalog, extent->event);
+			const struct level_run key = {
+				.session = reader->commits.at[extent->commit].origin.session,
+				.name = event->name,
+			};
+
+			if (!(event->flags & OPDB_EVENT_NET) || !event->period)
+				continue;
+
+			struct level_run *last = op_table_get(&runs, &key);
+
+			if (!last)
+				return -ENOMEM;
+			last->period = OP_MAX(last->period, event->period);
+			if (event->period < last->period)
+				selection->event_of[extent->event] = PP_NONE;
+		}
+	}
+	return 0;
+}
+
 static int open_sessions(struct pp_selection *selection, bool lists_all, struct op_error *err)
 {
 	const struct pp_options *options = selection->options;
@@ -231,6 +272,8 @@ static int open_selection(struct pp_selection *selection, const struct pp_option
 		return op_failure(err->code);
 	if (options->fleet)
 		window->recorded = (uint64_t)OP_MIN(selection->host_seconds * 1e9, 0x1p63);
+	else if (drop_earlier_levels(selection) < 0)
+		return op_nomem(err);
 	op_vec_each(extent, &selection->reader->extents) {
 		uint32_t event = event_of_extent(selection, extent);
 

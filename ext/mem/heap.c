@@ -14,7 +14,6 @@
 #define MAX_MOVERS 1024
 #define MAX_NOTICES 64
 #define NR_RECENT 256
-#define RECORDS_A_LOOK 256 /* at the clock */
 #define LOST_BLOCKS "heap blocks of unknown fate"
 
 _Static_assert(MEM_MAX_STACKS <= 1 << HEAP_ACCOUNT_BITS, "a block can name any account");
@@ -100,7 +99,7 @@ static bool rounds_up(struct mem_heap *heap, uint64_t size)
 {
 	const double blocks = blocks_for(heap, size);
 
-	heap->dither = heap->dither * UINT64_C(6364136223846793005) + 1;
+	heap->dither = (heap->dither + 1) * UINT64_C(6364136223846793005);
 	return (double)(heap->dither >> 32) / 0x1p32 < blocks - floor(blocks);
 }
 
@@ -339,8 +338,8 @@ static int on_record(void *state, struct opd_agent *agent, unsigned int type, co
 	(void)state, (void)err;
 	if (type >= OP_COUNT_OF(sizes) || size < sizes[type])
 		return OPD_DROP;
-	if (heap->nr_records++ % RECORDS_A_LOOK == 0 || heap->interval)
-		mem_ledger_advance(heap->accounts.ledger, op_now());
+	heap->nr_records++;
+	mem_ledger_advance(heap->accounts.ledger, agent->time);
 	if (type == HEAP_ALLOCATE)
 		return on_allocate(process, body);
 	if (type == HEAP_FREE)
@@ -444,8 +443,13 @@ int mem_heap_init(struct mem *mem, struct op_error *err)
 	heap->accounts.bases[HEAP_POOL_MALLOC] = heap->interval ? MEM_SAMPLED : MEM_EXACT;
 	heap->accounts.bases[HEAP_POOL_MMAP] = MEM_EXACT;
 	heap->keeps_ended = !host->fact(host, "daemon");
+
+	/* What an earlier daemon, or other arguments, left as live can no longer be taken back. */
+	const uint64_t run = heap->keeps_ended ? 0 : op_clock(CLOCK_REALTIME);
+
 	for (unsigned int counter = 0; counter < OP_COUNT_OF(events); counter++)
-		if (host->declare_event(host, counter, 0, err) < 0)
+		if (host->declare_event(host, counter,
+					events[counter].flags & OPD_EVENT_NET ? run : 0, err) < 0)
 			return op_failure(err->code);
 	return 0;
 }

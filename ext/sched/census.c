@@ -11,6 +11,9 @@
 #define MOST_CHECKS 500
 /* One that has lasted so long is unlikely to give way to another while we look. */
 #define LONG_WAIT (20 * OP_MSEC)
+/* Between syncs we look more often, so at fewer. */
+#define MOST_POLLED 50
+#define LONG_POLLED_WAIT (100 * OP_MSEC)
 #define KERNEL_IMAGE "[kernel]"
 
 struct census {
@@ -136,13 +139,24 @@ static void check(void *arg, uint32_t pid, uint32_t tid)
 }
 
 /* Only before a wait is first handed over, since that gives it its row. */
-static bool is_worth_describing(const struct sched_thread *thread, uint64_t now)
+static bool is_worth_describing(const struct sched_thread *thread, uint64_t begun_by)
 {
 	const struct sched_wait *wait = &thread->wait;
 
 	return thread->state == SCHED_IS_BLOCKED && !thread->is_assumed && wait->is_new &&
-	       thread->began + LONG_WAIT < now && !wait->queue.kind && !wait->place.ticket &&
+	       thread->began < begun_by && !wait->queue.kind && !wait->place.ticket &&
 	       !wait->place.function;
+}
+
+void sched_describe_long_waits(struct sched_ledger *ledger, struct sched_machine *machine,
+			       uint64_t now)
+{
+	unsigned int nr_described = 0;
+
+	op_table_each(struct sched_thread, thread, &machine->threads)
+		if (is_worth_describing(thread, now - LONG_POLLED_WAIT) &&
+		    nr_described++ < MOST_POLLED)
+			describe_wait(ledger, thread, now);
 }
 
 /* One that is not listed may have ended a moment ago, so its exit gets one more sync to come. */
@@ -152,7 +166,8 @@ void sched_check_census(struct sched_ledger *ledger, struct sched_machine *machi
 	bool has_suspects = false;
 
 	op_table_each(struct sched_thread, thread, &machine->threads) {
-		if (is_worth_describing(thread, now) && census.nr_checks++ < MOST_CHECKS / 2)
+		if (is_worth_describing(thread, now - LONG_WAIT) &&
+		    census.nr_checks++ < MOST_CHECKS / 2)
 			describe_wait(ledger, thread, now);
 		thread->is_listed = false;
 		has_suspects |= is_suspect(thread);

@@ -1,6 +1,7 @@
 #include "feature.h"
 
 #include <inttypes.h>
+#include <linux/perf_event.h>
 
 #include "census.h"
 #include "records.h"
@@ -153,12 +154,22 @@ static int sched_tick(void *state, uint64_t now, struct op_error *err)
 	return 0;
 }
 
+static int sched_poll(void *state, uint64_t now, struct op_error *err)
+{
+	struct sched *sched = state;
+
+	(void)err;
+	sched_describe_long_waits(&sched->ledger, &sched->machine, now);
+	return 0;
+}
+
 static int sched_decode(void *state, struct transient *trans,
 			const struct perf_event_header *record, struct op_error *err)
 {
 	struct sched *sched = state;
 
 	(void)err;
+	sched->machine.knows_cpus = sched->is_live || trans->attr->sample_type & PERF_SAMPLE_CPU;
 	return sched_sees_switches(&sched->sources)
 		       ? sched_read_record(&sched->reader, trans, record)
 		       : OPD_DROP;
@@ -245,6 +256,7 @@ static const struct opd_ext_trans_handlers trans_handlers = {
 	.task_exit = sched_task_exit,
 	.tick = sched_tick,
 	.gap = sched_gap,
+	.poll = sched_poll,
 };
 
 static const struct opd_ext_import_handlers import_handlers = {

@@ -11,6 +11,7 @@
 static const struct opd_ext_event stack_event = {
 	.size = sizeof(stack_event),
 	.name = "stack-samples",
+	.flags = OPD_EVENT_SAMPLED,
 	.unit = "events",
 	.description = "Stack samples of a Minoca OS profiler stream",
 };

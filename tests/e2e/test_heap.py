@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 
 import harness
 from collecting import CollectorCase, total
@@ -156,6 +157,35 @@ class Sampled(Case):
         self.assertEqual(self.pool("heap")["failures"], 5)
 
 
+class Views(Case):
+    def test_a_slow_leak_is_seen_to_grow_and_survives_an_export(self):
+        """So few calls that each must be booked at the time when it was read."""
+        run = self.piped("operf", "-x", EXACT, user())
+        for _ in range(30):
+            print("hold 1", file=run.stdin, flush=True)
+            run.stdout.readline()
+            time.sleep(0.05)
+        self.finish(run)
+        leak, = [row for row in self.report("--view=leaks")["rows"] if row["tag"] == "hold"]
+        self.assertEqual((leak["bytes"], leak["count"]), (3000, 30))
+        levels = {row["active_bytes"] for row in self.report("--view=mem-tags")["rows"]}
+        self.assertGreaterEqual(len(levels & set(range(100, 3000, 100))), 3, levels)
+
+        self.call("opreport", "--format=spproto", "-o", "stream")
+        for step in [], ["opimport", "stream"]:
+            if step:
+                self.call(*step)
+            row, = [row for row in self.report("--view=memory")["rows"] if row["tag"] == "hold"]
+            self.assertEqual((row["active_bytes"], row["active_count"], row["largest"]),
+                             (3000, 30, 100))
+
+    def test_the_first_sample_is_not_rounded_up(self):
+        """At 20 intervals, a block stands for a hair more than itself."""
+        self.profile("large\n", "mem:heap,interval=50")
+        row, = [row for row in self.report("--view=memory")["rows"] if row["tag"] == "large"]
+        self.assertEqual((row["lifetime_count"], row["lifetime_bytes"]), (1, 1000))
+
+
 class Notices(Case):
     def test_a_static_program(self):
         self.profile("", program=harness.build("allocs.c", "-static"))
@@ -180,6 +210,9 @@ class Daemon(Case):
         lines = self.control("--print-env=mem").stdout.splitlines()
         self.program = self.piped(user(), env=dict(line.split("=", 1) for line in lines))
         self.ask("hold 100")
+        self.watch(feature)
+
+    def watch(self, feature):
         self.collector = self.daemon(f"--pid={self.program.pid}", f"--ext-feature={feature}")
         self.wait_for(lambda: self.ask("mix 100") and "1 awake" in self.control("--status").stdout,
                       "the agent")
@@ -204,6 +237,17 @@ class Daemon(Case):
         self.assertEqual(self.held_after("drop 45", "hold 2"), (3200, 32, 200))
         self.finish(self.program)
         self.assertEqual(self.held_after(), (3200, 32, 0))
+
+    def test_other_arguments_and_another_daemon_begin_again_from_none(self):
+        self.start(EXACT)
+        self.assertEqual(self.held_after("hold 30").live, 3000)
+        self.control("--detach=mem")
+        self.control(f"--attach={EXACT},every=2s")
+        self.assertEqual(self.held_after("drop 30", "hold 5"), (3500, 35, 500))
+        self.control("--shutdown")
+        self.assertEqual(self.books()["hold"].live, 500)
+        self.watch(EXACT)
+        self.assertEqual(self.held_after("drop 5", "hold 2"), (3700, 37, 200))
 
     def test_after_an_overflow_blocks_are_dropped_and_counted(self):
         self.start("mem:heap,interval=1")

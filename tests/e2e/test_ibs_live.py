@@ -104,7 +104,8 @@ class Attributes(Mocked):
 
     def test_defaults_suit_the_cpu(self):
         self.opens(ZEN5, "-x ibs", attr(FETCH, RANDOM, 1000000), attr(OP, OPS, 4000000))
-        self.opens(K10, "-x ibs:op", attr(OP, 0, 4000000))
+        for options in "-x ibs:op", "-x ibs -x ibs:op", "-x ibs:op -x ibs":
+            self.opens(K10, options, attr(OP, 0, 4000000))
 
     def test_masks_and_counts(self):
         for options in ("-x ibs:op::500000:", "-x ibs:op::500000:cycles", "-e IBS_OP_ALL:500000:0"):

@@ -154,6 +154,31 @@ class Collector(Case):
         self.assertIn(f";main;timed;enqueue;first {sum(int(t[6]) - int(t[5]) for t in times)}\n",
                       folded)
 
+    def assert_all_four(self, launches):
+        events = {event["name"]: event for event in self.report()["events"]}
+        self.assertLessEqual({"cpu-clock", "gpu-time", "blocked-time", "heap-allocated"},
+                             {name for name in events if events[name]["samples"]})
+        self.assertEqual(self.kernels(), {"first": launches})
+        self.assertIn(";main;launch;enqueue;",
+                      self.call("opreport", "--format=folded", "event:heap-allocated").stdout)
+        threads = self.report("--view=threads")["rows"]
+        self.assertGreaterEqual(len([row for row in threads if row["blocked_ns"]]), 2, threads)
+
+    def test_samples_gpu_sched_and_mem_run_together(self):
+        """The features begin after the kernel is built, whose calls would take long to record."""
+        env = dict(line.split("=", 1) for line in self.control("--print-env").stdout.split())
+        program = self.piped(known(), env={**BARE, **env})
+        self.ask(program, "launch 1")
+        self.daemon(f"--pid={program.pid}", "--callgraph=64", "--event=cpu-clock:200000")
+        self.wait_for(lambda: self.ask(program, "launch 1") and "2 dormant" in
+                      self.control("--status").stdout, "the agents")
+        for feature in "gpu", "sched", "mem:heap,exact":
+            self.control(f"--attach={feature}")
+        self.ask(program, "launch 500")
+        self.finish(program)
+        self.control("--shutdown")
+        self.assert_all_four(500)
+
     def ask(self, program, line):
         program.stdin.write(line + "\n")
         program.stdin.flush()

@@ -1,4 +1,5 @@
 """Collecting with the sched feature. The tests read its tables, not the views."""
+import os
 import re
 import signal
 
@@ -82,6 +83,10 @@ class Sched(CollectorCase):
                                      sum(row[state] for row in rows for state in states))
         self.assertIn("using switch records alone", outputs["user"][1])
         self.assertIn("and tracepoints", outputs["root"][1])
+
+        waited = self.rows("waits", "--session-dir=user", tid=threads["user"]["waiter"][0])
+        longest = max(waited, key=lambda row: row["blocked"])
+        self.assertEqual((longest["kind"], symbols(longest["queue"])), ("futex", ["the_mutex"]))
 
         for name in "root", "nested":
             tid, own = threads[name]["waiter"]
@@ -175,6 +180,14 @@ class Sched(CollectorCase):
                                        delta=0.002)
         self.assertIn("waits", total(self.rows("wakers", tid=tid), "waker", "wakeups"))
         self.assertGreater(self.samples("event:sched:sched_switch"), len(swaps))
+
+    @needs_root
+    def test_stacks_fit_the_usual_allowance_without_a_notice(self):
+        if os.cpu_count() > 2:
+            self.skipTest("the usual 8 MiB are enough for two CPUs only")
+        result = self.call("prlimit", "--memlock=8388608", "setpriv", "--reuid=64125",
+                           "--regid=64125", "--clear-groups", "operf", "-g", "-x", "sched", "true")
+        self.assertNotIn("using buffers of", result.stderr)
 
     def test_bad_arguments(self):
         self.refused("operf", "-x", "sched:fast", "true", saying="no argument 'fast'; write sched")

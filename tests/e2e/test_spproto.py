@@ -124,7 +124,7 @@ class Reading(Streams):
         other = packet(b"Pool: a line of debug output", command=5)
         for parts in (capture(8), capture(4, split=1),
                       [other + packet(part) for part in capture(4, split=37)]):
-            self.load(parts)
+            self.assertIn("opimport: 4 samples, ", self.load(parts).stderr)
             self.check_capture()
 
     def test_views(self):

@@ -197,6 +197,8 @@ static void obey(const char *word, size_t count, char **argv)
 		hold(count);
 	else if (!strcmp(word, "drop"))
 		drop(count);
+	else if (!strcmp(word, "large"))
+		large();
 	else if (!strcmp(word, "threads"))
 		run_threads(count);
 	else if (!strcmp(word, "fork"))

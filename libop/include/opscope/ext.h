@@ -75,9 +75,12 @@ enum {
 	OPD_EVENT_RATE = 16,
 	/*
 	 * Its counts have no samples, and their weights are changes, which may be negative. Reports
-	 * add them up for each stack first, and show the stacks whose sum is positive.
+	 * add them up for each stack first, and show the stacks whose sum is positive. To begin
+	 * again from nothing, declare it with a higher period than before, such as the date.
 	 */
 	OPD_EVENT_NET = 32,
+	/* What count_site adds to it are samples of the profile, not waits or calls. */
+	OPD_EVENT_SAMPLED = 64,
 };
 
 /* One of the feature's events, as the user named it with --event. */
@@ -248,6 +251,9 @@ struct opd_agent {
 	uint64_t settings[OPA_NR_SETTINGS]; /* for opa_setting() */
 	bool is_lossless;		    /* the program is to wait when its ring is full */
 	uint8_t reserved[7];
+
+	/* When the record being handled was read: seldom over 0.1 s after it was written. */
+	uint64_t time;
 };
 
 /* The variables that get a feature's agents into a program. */
@@ -604,6 +610,9 @@ struct opd_ext_trans_handlers {
 	 * once for all sources, as source -1; and @cpu is UINT32_MAX if the file does not say.
 	 */
 	void (*gap)(void *state, int source, uint32_t cpu, uint64_t start, uint64_t end);
+	/* Five times a second while live, after the records so far: for what passes between syncs.
+	 */
+	int (*poll)(void *state, uint64_t now, struct op_error *err);
 };
 
 /* An event in a perf.data file. */
