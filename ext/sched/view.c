@@ -48,7 +48,8 @@ static const char *meaning_of(const char *level)
 	if (strcmp(level, SCHED_LEVEL_TRACEPOINTS) == 0)
 		return "wake-ups and queues were seen";
 	if (strcmp(level, SCHED_LEVEL_SWITCHES) == 0)
-		return "no wake-ups or queues, so a wait lasts until its thread runs. Record as "
+		return "no wake-ups, so a wait lasts until its thread runs, and only long ones "
+		       "have a queue. Record as "
 		       "root "
 		       "for those";
 	return "imported, with what that source tells";
