@@ -147,6 +147,7 @@ static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, s
 	struct opdb_reader_state *state = reader->state;
 	const uint64_t from = opdb_wall_start(&commit->window), to = commit->window.wall_end;
 	const struct opdb_history_part stretch = { .session = commit->origin.session,
+						   .first_sync = commit->origin.first_sync,
 						   .last_sync = commit->origin.last_sync,
 						   .from = from,
 						   .to = to };
@@ -169,16 +170,11 @@ static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, s
 			reader->extents.at[reader->extents.count++] = block.extent;
 		}
 	}
-
-	const bool is_late = reader->choice.end_sync &&
-			     commit->origin.session == reader->choice.session &&
-			     commit->origin.first_sync >= reader->choice.end_sync;
-
-	if (!chosen || is_late || reader->choice.heads_only) {
+	if (!chosen || reader->choice.heads_only) {
 		reader->extents.count = first;
 		reader->losses.count = commit->first_loss;
 	}
-	if (!chosen || is_late)
+	if (!chosen)
 		return 0;
 	state->epochs.at[commit->epoch].is_chosen = true;
 	state->parts.at[state->epochs.at[commit->epoch].part].is_chosen = true;

@@ -18,6 +18,9 @@ bool opdb_is_chosen(const struct opdb_choice *choice, const struct opdb_history_
 {
 	if (stretch->session == choice->session && stretch->last_sync < choice->first_sync)
 		return false;
+	if (stretch->session == choice->session && choice->end_sync &&
+	    stretch->first_sync >= choice->end_sync)
+		return false;
 	return (stretch->to > choice->since || stretch->from >= choice->since) &&
 	       (!choice->until || stretch->from < choice->until);
 }

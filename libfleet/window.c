@@ -220,6 +220,15 @@ static void put_row(const struct builder *builder, struct op_buf *row)
 	put_losses(&builder->losses, builder->ids, row);
 }
 
+/* What is sent is never sent again, so a fault that may pass must stop it. */
+static int check_faults(const struct opdb_reader *reader, struct op_error *err)
+{
+	op_vec_each(damage, &reader->damage)
+		if (damage->code != EBADMSG && damage->code != ENODATA && damage->code != ENOENT)
+			return op_fail(err, EAGAIN, "%s %s", damage->path, damage->problem);
+	return 0;
+}
+
 static bool has_damaged_data(const struct opdb_reader *reader)
 {
 	op_vec_each(damage, &reader->damage)
@@ -248,7 +257,7 @@ int fleet_window_put(struct fleet_window *window, struct opdb_reader *reader, st
 		return op_fail_errno(err, "cannot draw an id for a window");
 	builder.id = builder.id >> 1 | (window->run.is_summary ? FLEET_SUMMARY_BIT : 0);
 	fleet_outbox_note_day(ids->outbox, day_of(&builder));
-	if (add_counts(&builder, err) < 0)
+	if (add_counts(&builder, err) < 0 || check_faults(reader, err) < 0)
 		return op_failure(err->code);
 	if (window->run.is_summary && has_damaged_data(reader))
 		return 0;

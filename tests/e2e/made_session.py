@@ -104,7 +104,7 @@ def append(files, session, commit):
     files["journal"].write(block(1, commit, b"".join((
         uints(commit.first + 1, 0, commit.end * SECOND, 1, len(strings)), texts(strings),
         uints(len(parts)), *(uints(0) + records(part) for part in parts), records(extents),
-        records(losses), uints(session, commit.first, commit.last - commit.first, 0, 0)))))
+        records(losses), uints(commit.first, commit.last - commit.first, 0, 0, session)))))
 
 
 def write(session_dir, commits, session=77, name="current", mode="wb"):
