@@ -385,6 +385,7 @@ static int select_data(struct report *report, const struct op_log *log, struct o
 			  pp_window_text(text, &selection->window));
 	else if (pp_window_is_bounded(&selection->window) && !states_window)
 		op_notice(log, "this covers %s", pp_window_text(text, &selection->window));
+	pp_window_note_dropped(&selection->window, &selection->reader->reach, reads_rows, log);
 	return 0;
 }
 

@@ -1,5 +1,7 @@
 #include "libpp/window.h"
 
+#include <inttypes.h>
+
 #include "libop/moment.h"
 
 int pp_window_ask(struct pp_window *window, const struct pp_spec *spec, struct op_error *err)
@@ -65,11 +67,27 @@ int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader,
 		window->start = has_any ? OP_MIN(window->start, start) : start;
 		window->end = OP_MAX(window->end, stored->wall_end);
 		window->recorded += stored->wall_end - start;
+		window->dropped_spans += reader->commits.at[i].origin.dropped_spans;
 		has_any = true;
 	}
 	if (!has_any && reader->reach.newest && pp_window_is_bounded(window))
 		return refuse_empty(window, &reader->reach, err);
 	return 0;
+}
+
+void pp_window_note_dropped(const struct pp_window *window, const struct opdb_reach *reach,
+			    bool reads_rows, const struct op_log *log)
+{
+	char until[OP_MOMENT_TEXT];
+
+	if (window->since < reach->dropped_until)
+		op_notice(log,
+			  "history up to %s was dropped, to keep within --max-size and --max-age",
+			  op_format_moment(until, reach->dropped_until));
+	if (reads_rows && window->dropped_spans)
+		op_notice(log,
+			  "%" PRIu64 " spans of this time were dropped, to keep within --max-size",
+			  window->dropped_spans);
 }
 
 const char *pp_window_text(char text[PP_WINDOW_TEXT], const struct pp_window *window)

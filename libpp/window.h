@@ -6,13 +6,15 @@
 #define LIBPP_WINDOW_H
 
 #include "libdb/reader.h"
+#include "libop/log.h"
 #include "libpp/spec.h"
 
 /* All by CLOCK_REALTIME. */
 struct pp_window {
-	uint64_t since, until; /* as asked; 0 for no bound */
-	uint64_t start, end;   /* of the first and the last stored window that is chosen */
-	uint64_t recorded;     /* the lengths of those, added up */
+	uint64_t since, until;	/* as asked; 0 for no bound */
+	uint64_t start, end;	/* of the first and the last stored window that is chosen */
+	uint64_t recorded;	/* the lengths of those, added up */
+	uint64_t dropped_spans; /* that those had */
 };
 
 /* Takes the bounds from since: and until:, and fails if they leave no time. */
@@ -33,6 +35,10 @@ static inline bool pp_window_meets(const struct pp_window *window, uint64_t star
 /* Sets @chosen for each of the reader's commits. Fails if the bounds leave none. */
 int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader, bool *chosen,
 		     struct op_error *err);
+
+/* Tells of what was asked for and has been dropped; of spans only if the report @reads_rows. */
+void pp_window_note_dropped(const struct pp_window *window, const struct opdb_reach *reach,
+			    bool reads_rows, const struct op_log *log);
 
 /* "2024-05-17 03:09:58 +0200 to 2024-05-17 03:20:03 +0200 (10m5s)". Gives @text. */
 #define PP_WINDOW_TEXT 256

@@ -1,5 +1,5 @@
 """The daemon keeps its history within a budget, and nothing else does."""
-from collecting import CollectorCase
+from collecting import CollectorCase, split
 
 
 class History(CollectorCase):
@@ -8,15 +8,16 @@ class History(CollectorCase):
 
     def test_old_history_goes_and_saved_sessions_stay(self):
         spinner = self.spinner()
-        self.daemon(f"--pid={spinner.pid}", "--max-age=1s", "--sync-interval=50ms")
-        self.spin(spinner)
+        self.call("operf", split(), 0.1)
         self.control("--save=kept")
         kept = self.files("*", "kept")
+        self.daemon(f"--pid={spinner.pid}", "--max-age=1s", "--sync-interval=50ms")
         self.spin(spinner)
         self.wait_for(lambda: self.files("*.dropped"), "history to be dropped")
         self.assertEqual(self.files("*", "kept"), kept)
-        self.control("--reset")
-        self.assertEqual(self.files("*.dropped"), [])
+        self.control("--save=later")
+        self.assertRegex(self.call("opreport", "session:kept,later").stderr,
+                         "history up to .* was dropped")
 
     def test_sealed_history_is_reported_and_runs_on_after_a_kill(self):
         spinner = self.spinner()
