@@ -158,8 +158,6 @@ static int open_live(struct opd_collector *collector, struct op_error *err)
 		.log = collector->config.log,
 		.sink = &collector->pipeline.sink,
 		.ring_samples = settings->cpu_buffer_size,
-		.is_unhurried = !settings->events.count && !settings->features.count &&
-				collector->config.default_hz <= OPD_SLOW_HZ,
 		.drained = on_drained,
 		.arg = collector,
 	};

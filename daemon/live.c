@@ -21,8 +21,6 @@
 
 /* While processes keep coming, we look this often instead of waking for each. */
 #define TRACKING_PAUSE (20 * OP_MSEC)
-/* When unhurried, the pause is this many times as long and the ring as large. */
-#define UNHURRIED_FACTOR 8
 
 struct opd_live {
 	struct opd_live_config config;
@@ -36,11 +34,6 @@ struct opd_live {
 
 	struct opd_merge merge;
 };
-
-static unsigned int leisure(const struct opd_live *live)
-{
-	return live->config.is_unhurried ? UNHURRIED_FACTOR : 1;
-}
 
 static void take_wakeups(const struct opd_watch *set)
 {
@@ -125,7 +118,7 @@ static void follow_tracking(struct opd_live *live)
 	if (opd_merge_drain(&live->merge, &live->taps, live->config.sink) ||
 	    opd_loop_watch(live->config.loop, &live->tracking, EPOLLIN | EPOLLONESHOT, &ignored) <
 		    0)
-		opd_timer_set(&live->pause, TRACKING_PAUSE * leisure(live), 0);
+		opd_timer_set(&live->pause, TRACKING_PAUSE, 0);
 	live->config.drained(live->config.arg);
 }
 
@@ -206,7 +199,7 @@ static size_t usual_ring_size(const struct opd_live *live, const struct opd_stre
 	size_t size = (size_t)getpagesize();
 
 	if (stream->tracks_tasks)
-		wanted = OP_MAX(samples ? wanted : 0, TRACKING_RING * leisure(live));
+		wanted = OP_MAX(samples ? wanted : 0, TRACKING_RING);
 	else if (stream->tracks_kernel)
 		wanted = KERNEL_CODE_RING;
 	else if (!samples)

@@ -14,8 +14,6 @@ struct opd_live_config {
 	const struct op_log *log;
 	struct opd_sink *sink;
 	unsigned int ring_samples; /* that a ring should hold; 0 to let us choose */
-	bool is_unhurried; /* samples are rare, so waking for new processes would be most of the
-			      cost */
 	/* After each drain that the source began itself. It may add and remove streams. */
 	void (*drained)(void *arg);
 	void *arg;

@@ -15,7 +15,7 @@
 #define OP_MAX_ENCODINGS OP_MAX_CORE_PMUS
 
 /* Samples a second that the daemon takes of an event that was given no count. */
-#define OP_DAEMON_HZ 19
+#define OP_DAEMON_HZ 99
 
 /* The highest perf_event_attr.precise_ip. */
 #define OP_MOST_PRECISE 3

@@ -134,7 +134,7 @@ class Actions(DaemonCase):
 
     def test_the_default_rate_is_99_hz(self):
         self.control("--start", self.pid)
-        self.assertRegex(self.status(), r"Event 0: (cpu-clock|cycles):19hz:")
+        self.assertRegex(self.status(), r"Event 0: (cpu-clock|cycles):99hz:")
 
     def test_save_and_reset_with_and_without_a_daemon(self):
         self.start()

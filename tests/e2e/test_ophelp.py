@@ -56,9 +56,9 @@ class Ophelp(Case):
         counted = self.call("perf", "stat", "-x,", "-e", "cycles:u", "true", status=None).stderr
         default = self.call("ophelp", "--get-default-event")
         if "<not supported>" not in counted:
-            self.assertEqual(default.stdout, "cycles:19hz:0:1:1\n")
+            self.assertEqual(default.stdout, "cycles:99hz:0:1:1\n")
             return
-        self.assertEqual(default.stdout, "cpu-clock:19hz:0:1:1\n")
+        self.assertEqual(default.stdout, "cpu-clock:99hz:0:1:1\n")
         self.assertIn("falling back to cpu-clock", default.stderr)
         self.assertEqual(self.events()["cycles"].get("available"), "false")
         for name in "cycles", "CPU_CLK_UNHALTED:100000:0:1:1":
