@@ -1,0 +1,172 @@
+/*
+ * The page's data: the JSON in <script id="data" type="application/json">, as write_html.c and its
+ * neighbours write it. This file holds types alone.
+ *
+ * Long lists are stored by column: arrays of equal length, in which an index is an id.
+ *
+ *	functions  <-  frames  <-  events[].stacks  <-  events[].slices  ->  time
+ *
+ * All events share one table of functions and one forest of frames, whose roots are programs. A
+ * stack is the frame at which it ends, so its weight is that frame's own ("self") weight. A slice is
+ * the part of a stack's weight that fell in one bucket of time.
+ *
+ * Times are nanoseconds since Time.origin. Every string may hold anything, and is only ever text.
+ */
+
+/**
+ * @typedef {object} PageData
+ * @property {number} version
+ * @property {string} title What was profiled: the heaviest programs.
+ * @property {[string, string][]} about Labels and values: host, CPU, window, profile spec...
+ * @property {string[]} notices Losses, truncated stacks and what was summarised, as sentences.
+ * @property {Finding[]} findings
+ * @property {string[]} images Paths.
+ * @property {Functions} functions
+ * @property {Frames} frames
+ * @property {ProfileEvent[]} events Those with selected counts. Empty if there are only tables.
+ * @property {Time | null} time Null in a comparison.
+ * @property {Source[]} sources
+ * @property {View[]} views
+ * @property {Comparison | null} comparison If set, there is one event, and it is the new side's.
+ * @property {unknown} lanes The timeline's own. Null if there are none.
+ */
+
+/**
+ * "program" is a root: an application, or a group of --group-by. "named" is code known by name
+ * alone, such as a GPU kernel, and its image says whose it is. "truncated" is no code: it stands for
+ * callers that were not found.
+ * @typedef {"program" | "user" | "library" | "kernel" | "jit" | "named" | "unknown" | "truncated"} Kind
+ */
+
+/**
+ * @typedef {object} Functions
+ * @property {string[]} name Two functions may have the same.
+ * @property {number[]} image Index in PageData.images.
+ * @property {number[]} kind Index in kinds.
+ * @property {Kind[]} kinds
+ * @property {number[]} inlined The ids of those that stand for inlined copies (--inlines).
+ */
+
+/**
+ * Parents come before their children, and no two children of a frame have the same function.
+ * @typedef {object} Frames
+ * @property {number[]} up The parent of frame i is i - up[i]. A root has 0.
+ * @property {number[]} fn Index in PageData.functions.
+ */
+
+/**
+ * @typedef {object} ProfileEvent
+ * @property {string} name Unique in the page.
+ * @property {string} description
+ * @property {string} unit Of weights: "ns", "bytes", "events", "cycles"...
+ * @property {boolean} detail One of many: keep it out of the way.
+ * @property {boolean} mean Its weight for each sample matters, as with a latency.
+ * @property {boolean} net A level, such as live bytes. It has no samples and no slices.
+ * @property {number} samples The sum over its stacks.
+ * @property {number} weight Likewise.
+ * @property {number} lost Samples that were taken and never stored.
+ * @property {number} truncated The weight of the stacks that stop short of their root.
+ * @property {boolean} callers Whether any stack has more than a program and a function.
+ * @property {Stacks} stacks
+ * @property {number[] | null} load Its weight in each bucket of Time. Null if it has no slices.
+ * @property {Slices | null} slices Null for a net event, and in a comparison.
+ */
+
+/**
+ * No frame comes twice.
+ * @typedef {object} Stacks
+ * @property {number[]} frame Index in PageData.frames.
+ * @property {number[]} samples
+ * @property {number[]} weight
+ */
+
+/**
+ * Bucket b has the slices from first[b] up to first[b + 1]. A stack's slices add up to the stack.
+ * @typedef {object} Slices
+ * @property {number[]} first One longer than the buckets.
+ * @property {number[]} stack Index in the event's stacks.
+ * @property {number[]} samples
+ * @property {number[]} weight
+ */
+
+/**
+ * Buckets are stored windows, or runs of them. They are in order and do not overlap, but differ in
+ * length and may have gaps between them: draw load[b] / (end[b] - start[b]).
+ * @typedef {object} Time
+ * @property {number} origin Milliseconds since 1970.
+ * @property {number[]} start
+ * @property {number[]} end
+ * @property {boolean} summarised Windows were joined to bound the page's size.
+ */
+
+/**
+ * One answer for the top of the page. It leads to a view, or else to a function of an event.
+ * @typedef {object} Finding
+ * @property {string} title "Hottest function", "Longest wait"...
+ * @property {string} subject A function, a kernel...
+ * @property {string} context Where, or "".
+ * @property {number} value
+ * @property {string} unit
+ * @property {number | null} share In percent.
+ * @property {number | null} view Index in PageData.views. It is that view's first row.
+ * @property {number | null} event Index in PageData.events.
+ * @property {number | null} fn Index in PageData.functions.
+ */
+
+/**
+ * The lines of one file at which one function has weight of its own, with those around them. A
+ * function has several if code was inlined from other files: its own file comes first.
+ * @typedef {object} Source
+ * @property {number} fn Index in PageData.functions.
+ * @property {string} file
+ * @property {string | null} problem Why it may not be what was built: a clause.
+ * @property {number[]} line Numbers, rising, with gaps.
+ * @property {string[]} text By line.
+ * @property {{event: number, weight: number[]}[]} weights By line, over the whole time.
+ */
+
+/**
+ * Besides measures ("ns", "bytes", "%"...), a unit may be "", "path", "address" (its cells are
+ * strings) or "timestamp" (its cells are times).
+ * @typedef {object} Column
+ * @property {string} name
+ * @property {"number" | "text" | "site"} type
+ * @property {string} unit
+ */
+
+/**
+ * A site is a stack as labels, innermost first, with the id of the innermost function if the page
+ * has it. Null is a cell without a value.
+ * @typedef {{stack: string[], fn: number | null}} Site
+ * @typedef {number | string | Site | null} Cell
+ */
+
+/**
+ * A feature's view, or a table of a feature that has no view here. It covers the whole time.
+ * @typedef {object} View
+ * @property {string} name As for --view.
+ * @property {string} feature Whose it is, or "" for a table.
+ * @property {string} description
+ * @property {string[]} notes
+ * @property {Column[]} columns
+ * @property {Cell[][]} rows The first of them.
+ * @property {number} total How many rows it has in all.
+ */
+
+/**
+ * What differs beyond sampling noise, by id: 1 if its share does, 2 if its weight does, 3 if both.
+ * @typedef {object} Marks
+ * @property {number[]} id
+ * @property {number[]} mark
+ */
+
+/**
+ * @typedef {object} Comparison
+ * @property {[string, string]} names The profile specs of the old side and the new.
+ * @property {number} scale Multiplies an old weight to set it against a new one.
+ * @property {boolean} perSecond The scale makes up for different lengths. Else it is 1.
+ * @property {ProfileEvent} old Over the same frames as the new side, which is events[0].
+ * @property {number} mark Of the totals.
+ * @property {Marks} frames Judged by their weight with that of their callees.
+ * @property {Marks} functions Judged by their own weight, in any program.
+ */
