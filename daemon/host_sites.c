@@ -37,6 +37,7 @@ static struct opd_owner owner_of(const struct opd_features *all, const struct op
 	struct opd_process *process = hit->process;
 	struct opd_owner owner = whole_program(process->app);
 
+	owner.cgroup = hit->cgroup;
 	if (process->awaits_app || process->jit)
 		owner.process = process;
 	if (settings->separate_cpu)
@@ -155,6 +156,16 @@ static void place_frames(struct opd_tasks *tasks, struct opd_process *process,
 	}
 }
 
+static struct opd_cgroup *cgroup_of(struct opd_tasks *tasks, const struct opd_process *process,
+				    uint64_t time)
+{
+	const struct opd_thread *first = opd_tasks_first_thread(tasks, process->pid, time);
+
+	if (first && first->process == process)
+		opd_tasks_find_cgroup(tasks, first, 0, time);
+	return process->cgroup;
+}
+
 uint32_t opd_feature_hold_stack(struct opd_feature *feature, struct opd_process *process,
 				const struct opd_stack *stack, enum opdb_cut cut)
 {
@@ -162,6 +173,7 @@ uint32_t opd_feature_hold_stack(struct opd_feature *feature, struct opd_process 
 	const size_t depth = OP_MIN(stack->depth, OP_MAX_CALLGRAPH + 1);
 	struct opd_caller frames[OP_MAX_CALLGRAPH + 2];
 	struct opd_hit hit = { .process = process,
+			       .cgroup = cgroup_of(tasks, process, stack->time),
 			       .tid = stack->tid ?: stack->pid,
 			       .cpu = stack->cpu,
 			       .time = stack->time };

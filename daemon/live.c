@@ -2,6 +2,7 @@
 
 #include <opscope/text.h>
 
+#include "daemon/cgroups.h"
 #include "daemon/cpus.h"
 #include "daemon/merge.h"
 #include "libdb/catalog.h"
@@ -26,6 +27,7 @@ struct opd_live {
 	struct opd_live_config config;
 	struct opd_taps taps; /* the first follows processes */
 	struct opd_cpus cpus;
+	bool has_cgroup_ids;
 	bool cpus_pending; /* a CPU could not be opened, and will be tried again */
 
 	/* Each is an epoll set of rings, so that one system call serves any number of CPUs. */
@@ -313,6 +315,8 @@ int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *p
 	stream->time_shift = live->merge.clock_offset;
 	attr->size = sizeof(*attr);
 	attr->sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	if (live->has_cgroup_ids && (attr->sample_type & PERF_SAMPLE_IP))
+		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	attr->sample_id_all = attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
 	attr->read_format |= OPD_FORMAT_LOST;
@@ -374,7 +378,8 @@ static int open_tracking(struct opd_live *live, struct op_error *err)
 			  .comm = 1,
 			  .comm_exec = 1,
 			  .mmap = 1,
-			  .mmap2 = 1 },
+			  .mmap2 = 1,
+			  .cgroup = live->has_cgroup_ids },
 		.event = OPDB_ALL,
 		.tracks_tasks = true,
 	};
@@ -413,6 +418,7 @@ int opd_live_open(struct opd_live **live, const struct opd_live_config *config,
 	if (!made)
 		return op_nomem(err);
 	made->config = *config;
+	made->has_cgroup_ids = opd_cgroups_can_sample();
 	made->pause.watch.fd = -1;
 	made->samples = (struct opd_watch){ epoll_create1(EPOLL_CLOEXEC), on_samples };
 	made->tracking = (struct opd_watch){ epoll_create1(EPOLL_CLOEXEC), on_tracking };

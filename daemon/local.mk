@@ -7,6 +7,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/attach.c \
 	daemon/budget.c daemon/budget.h \
 	daemon/callers.c daemon/callers.h \
+	daemon/cgroups.c daemon/cgroups.h \
 	daemon/collector.c daemon/collector.h \
 	daemon/collector_state.h \
 	daemon/cpus.c daemon/cpus.h \

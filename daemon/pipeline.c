@@ -119,8 +119,11 @@ static void handle_sample(struct opd_pipeline *pipeline, const struct opd_stream
 		return;
 	}
 
+	opd_tasks_find_cgroup(&pipeline->tasks, thread, sample->cgroup, sample->time);
+
 	struct opd_hit hit = {
 		.process = thread->process,
+		.cgroup = thread->process->cgroup,
 		.tid = sample->tid,
 		.cpu = sample->cpu,
 		.time = sample->time,
@@ -209,6 +212,18 @@ static int handle_mmap(struct opd_pipeline *pipeline, const struct perf_event_he
 	return mmap.pid ? opd_tasks_mmap(&pipeline->tasks, &mmap, time) : 0;
 }
 
+static int handle_cgroup(struct opd_pipeline *pipeline, const struct perf_event_header *header,
+			 uint64_t time)
+{
+	const struct opd_cgroup_record *record = (const void *)header;
+	const char *path = opd_record_text(header, sizeof(*record));
+
+	if (!path)
+		return -EBADMSG;
+	opd_cgroups_add(&pipeline->tasks.cgroups, record->id, path, time);
+	return 0;
+}
+
 static int handle_lost(struct opd_pipeline *pipeline, const struct opd_stream *stream,
 		       const struct perf_event_header *header)
 {
@@ -239,6 +254,8 @@ static int handle_other(struct opd_pipeline *pipeline, const struct opd_stream *
 		if (!stream->tracks_tasks && !(record->misc & PERF_RECORD_MISC_MMAP_DATA))
 			return 0;
 		return handle_mmap(pipeline, record, time);
+	case PERF_RECORD_CGROUP:
+		return handle_cgroup(pipeline, record, time);
 	case PERF_RECORD_KSYMBOL:
 		return stream->tracks_kernel
 			       ? opd_ksymbols_record(&pipeline->images.ksymbols, record)

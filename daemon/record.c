@@ -207,6 +207,7 @@ static void decode_sample(const struct perf_event_attr *attr, struct words *word
 	if (next_if(words, type & PERF_SAMPLE_REGS_INTR))
 		take(words, bits(attr->sample_regs_intr), 1);
 	sample->phys_addr = next_if(words, type & PERF_SAMPLE_PHYS_ADDR);
+	sample->cgroup = next_if(words, type & PERF_SAMPLE_CGROUP);
 }
 
 /* Other records end with the ids that a sample begins with. */
@@ -243,7 +244,7 @@ static const char *lead_of(const struct perf_event_header *record)
 		[PERF_RECORD_THROTTLE] = "qqq",	  [PERF_RECORD_UNTHROTTLE] = "qqq",
 		[PERF_RECORD_FORK] = "ppq",	  [PERF_RECORD_MMAP2] = "pqqqpqqp",
 		[PERF_RECORD_LOST_SAMPLES] = "q", [PERF_RECORD_SWITCH_CPU_WIDE] = "p",
-		[PERF_RECORD_KSYMBOL] = "qk",
+		[PERF_RECORD_KSYMBOL] = "qk",	  [PERF_RECORD_CGROUP] = "q",
 	};
 
 	if (record->type == PERF_RECORD_MMAP2 && (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID))

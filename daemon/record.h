@@ -24,7 +24,7 @@ struct opd_sample {
 	uint64_t time, id;
 
 	/* Of PERF_RECORD_SAMPLE alone. */
-	uint64_t ip, period, addr, phys_addr, weight, data_src;
+	uint64_t ip, period, addr, phys_addr, weight, data_src, cgroup;
 	const uint64_t *values; /* see opd_sample_value() */
 	size_t nr_values;
 	const struct opd_share *shares; /* these are not decoded, but left to the stream */
@@ -71,6 +71,12 @@ struct opd_comm_record {
 	struct perf_event_header header;
 	uint32_t pid, tid;
 	char name[];
+};
+
+struct opd_cgroup_record {
+	struct perf_event_header header;
+	uint64_t id;
+	char path[];
 };
 
 struct opd_lost_record {

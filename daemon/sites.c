@@ -100,6 +100,7 @@ static void free_root(struct opd_sites *sites, struct opd_owner *owner)
 {
 	op_table_remove(&sites->roots, op_table_find(&sites->roots, owner));
 	release_image(owner->app);
+	opd_cgroup_release(owner->cgroup);
 	if (owner->process)
 		owner->process->sites--;
 	opd_process_release(owner->process);
@@ -204,6 +205,7 @@ static uint32_t add_root(struct opd_sites *sites, const struct opd_owner *owner)
 		return 0;
 	*copy = *owner;
 	hold_image(owner->app);
+	opd_cgroup_hold(owner->cgroup);
 	if (owner->process)
 		opd_process_hold(owner->process)->sites++;
 	entry->site =

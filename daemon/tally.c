@@ -328,16 +328,17 @@ int opd_tally_code(struct opd_tally *tally, const struct opd_owner *owner, struc
 }
 
 static int add_context(struct opd_tally *tally, struct opdb_context context, const char *app,
-		       const char *thread, bool is_shared)
+		       const char *thread, const struct opd_cgroup *cgroup, bool is_shared)
 {
 	struct opdb_catalog *catalog = &tally->parcel.batch.catalog;
-	const char *const texts[] = { app, thread };
+	const char *const texts[] = { app, thread, opd_cgroup_path(cgroup) };
 	uint32_t ids[OP_COUNT_OF(texts)];
 
 	if (!add_strings(catalog, texts, ids, OP_COUNT_OF(texts)))
 		return -ENOMEM;
 	context.app = ids[0];
 	context.thread = ids[1];
+	context.cgroup = ids[2];
 	return is_shared ? opdb_catalog_add(catalog, OPDB_CONTEXTS, &context)
 			 : opdb_catalog_append(catalog, OPDB_CONTEXTS, &context);
 }
@@ -346,7 +347,7 @@ static int id_of_app(struct opd_tally *tally, const char *app)
 {
 	const struct opdb_context context = { .tgid = OPDB_ALL, .tid = OPDB_ALL, .cpu = OPDB_ALL };
 
-	return add_context(tally, context, app, "", true);
+	return add_context(tally, context, app, "", NULL, true);
 }
 
 static int id_of_context(struct opd_tally *tally, const struct opd_hit *hit)
@@ -354,8 +355,9 @@ static int id_of_context(struct opd_tally *tally, const struct opd_hit *hit)
 	const bool by_thread = tally->settings->separate_thread;
 	const bool by_cpu = tally->settings->separate_cpu;
 	struct opd_process *process = hit->process;
+	const uint64_t cgroup = hit->cgroup ? hit->cgroup->id : 0;
 
-	if (process->parcel_serial == tally->serial)
+	if (process->parcel_serial == tally->serial && process->parcel_cgroup == cgroup)
 		return (int)process->parcel_context;
 	if (op_vec_reserve(&tally->open_contexts, 1) < 0)
 		return -ENOMEM;
@@ -365,7 +367,7 @@ static int id_of_context(struct opd_tally *tally, const struct opd_hit *hit)
 		.tid = by_thread ? hit->tid : OPDB_ALL,
 		.cpu = by_cpu ? hit->cpu : OPDB_ALL,
 	};
-	int id = add_context(tally, context, process->app->path, hit->thread_name,
+	int id = add_context(tally, context, process->app->path, hit->thread_name, hit->cgroup,
 			     !process->awaits_app);
 
 	if (id >= 0 && process->awaits_app)
@@ -374,6 +376,7 @@ static int id_of_context(struct opd_tally *tally, const struct opd_hit *hit)
 	if (id >= 0 && !by_thread && !by_cpu) {
 		process->parcel_serial = tally->serial;
 		process->parcel_context = (uint32_t)id;
+		process->parcel_cgroup = cgroup;
 	}
 	return id;
 }
@@ -384,12 +387,14 @@ int opd_tally_owner(struct opd_tally *tally, const struct opd_owner *owner)
 					      .tid = owner->tid,
 					      .cpu = owner->cpu };
 	const struct opd_hit hit = { .process = owner->process,
+				     .cgroup = owner->cgroup,
 				     .thread_name = owner->thread,
 				     .tid = owner->tid,
 				     .cpu = owner->cpu };
 
 	return owner->process ? id_of_context(tally, &hit)
-			      : add_context(tally, context, owner->app->path, owner->thread, true);
+			      : add_context(tally, context, owner->app->path, owner->thread,
+					    owner->cgroup, true);
 }
 
 static int push_frame(struct opd_tally *tally, int parent, int image, uint64_t offset,

@@ -45,7 +45,8 @@ struct opd_caller {
 /* A sample whose code has been found. */
 struct opd_hit {
 	struct opd_process *process;
-	const char *thread_name; /* if threads are separated */
+	struct opd_cgroup *cgroup; /* may be NULL */
+	const char *thread_name;   /* if threads are separated */
 	uint32_t tid, cpu;
 	uint64_t time;
 	struct opd_place leaf;
@@ -60,7 +61,8 @@ struct opd_hit {
 struct opd_owner {
 	struct opd_image *app;
 	struct opd_process
-		*process; /* only if its program is not known yet, or it generates code */
+		*process;	   /* only if its program is not known yet, or it generates code */
+	struct opd_cgroup *cgroup; /* may be NULL */
 	uint32_t tgid, tid, cpu, zero;
 	char thread[OPD_THREAD_NAME_SIZE];
 };

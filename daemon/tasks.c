@@ -11,6 +11,7 @@
 /* A thread goes on running in the kernel after its exit record. */
 #define AFTERLIFE (250 * OP_MSEC)
 #define RESCAN_PAUSE OP_SEC
+#define CGROUP_PAUSE OP_SEC
 #define FEWEST_TO_REAP 1024
 #define FEWEST_TO_PRUNE 1024
 
@@ -32,6 +33,7 @@ void opd_tasks_init(struct opd_tasks *tasks, struct opd_images *images)
 		.era = 1,
 		.reap_above = FEWEST_TO_REAP,
 	};
+	opd_cgroups_init(&tasks->cgroups, images->is_live);
 }
 
 void opd_process_release(struct opd_process *process)
@@ -41,6 +43,7 @@ void opd_process_release(struct opd_process *process)
 	opd_jit_detach(process);
 	opd_space_release(process->space);
 	opd_image_release(process->app);
+	opd_cgroup_release(process->cgroup);
 	free(process);
 }
 
@@ -49,6 +52,7 @@ void opd_tasks_forget_all(struct opd_tasks *tasks)
 	op_table_each(struct opd_thread, thread, &tasks->threads)
 		opd_process_release(thread->process);
 	op_table_clear(&tasks->threads);
+	opd_cgroups_free(&tasks->cgroups);
 }
 
 void opd_tasks_free(struct opd_tasks *tasks)
@@ -286,6 +290,36 @@ const struct opd_map *opd_tasks_find_map(struct opd_tasks *tasks, struct opd_thr
 	return opd_space_find(process->space, address);
 }
 
+static void set_cgroup(struct opd_process *process, struct opd_cgroup *cgroup)
+{
+	if (cgroup == process->cgroup)
+		return;
+	opd_cgroup_release(process->cgroup);
+	process->cgroup = opd_cgroup_hold(cgroup);
+}
+
+void opd_tasks_find_cgroup(struct opd_tasks *tasks, const struct opd_thread *thread, uint64_t id,
+			   uint64_t time)
+{
+	struct opd_process *process = thread->process;
+
+	if (!process->pid)
+		return;
+	if (id) {
+		tasks->samples_have_cgroups = true;
+		process->cgroup_time = time;
+		if (!process->cgroup || process->cgroup->id != id)
+			set_cgroup(process,
+				   opd_cgroups_by_id(&tasks->cgroups, id, thread->tid, time));
+	} else if ((!process->cgroup_time || time > process->cgroup_time + CGROUP_PAUSE) &&
+		   can_scan(tasks, thread)) {
+		/* One that is gone stays where it was born. */
+		process->cgroup_time = time ?: 1;
+		set_cgroup(process, opd_cgroups_of_thread(&tasks->cgroups, thread->tid, time)
+					    ?: process->cgroup);
+	}
+}
+
 /* Gives the first thread of a copy of @parent. */
 static struct opd_thread *fork_process(struct opd_tasks *tasks, uint32_t pid,
 				       struct opd_process *parent, uint64_t time)
@@ -302,6 +336,7 @@ static struct opd_thread *fork_process(struct opd_tasks *tasks, uint32_t pid,
 	}
 	if (thread) {
 		thread->process->began = time;
+		set_cgroup(thread->process, parent->cgroup);
 		opd_jit_forked(thread->process, parent, time);
 	}
 	opd_process_release(parent);
@@ -322,6 +357,9 @@ int opd_tasks_fork(struct opd_tasks *tasks, const struct opd_task_record *record
 	if (!thread)
 		return -ENOMEM;
 
+	if (!thread->process->cgroup || !tasks->samples_have_cgroups)
+		opd_tasks_find_cgroup(tasks, thread, 0, record->time);
+
 	const struct opd_thread parent = *thread;
 
 	thread = record->tid == record->pid
@@ -339,9 +377,13 @@ int opd_tasks_comm(struct opd_tasks *tasks, uint32_t pid, uint32_t tid, const ch
 {
 	const struct opd_thread *old = is_exec ? find_thread(tasks, pid, pid) : NULL;
 	const uint64_t began = !old ? 0 : old->process->jit ? time : old->process->began;
+	struct opd_cgroup *cgroup = old ? opd_cgroup_hold(old->process->cgroup) : NULL;
 	struct opd_thread *thread =
 		is_exec ? begin_process(tasks, pid) : get_thread(tasks, pid, tid, time);
 
+	if (thread && is_exec)
+		set_cgroup(thread->process, cgroup);
+	opd_cgroup_release(cgroup);
 	if (!thread)
 		return -ENOMEM;
 	if (is_exec) {
@@ -450,6 +492,7 @@ void opd_tasks_reap(struct opd_tasks *tasks, uint64_t now)
 {
 	reap_threads(tasks, now, false);
 	reap_threads(tasks, now, true);
+	opd_cgroups_sweep(&tasks->cgroups, now);
 	tasks->reap_above = tasks->threads.count + tasks->threads.count / 2 + FEWEST_TO_REAP;
 }
 

@@ -7,6 +7,7 @@
 #ifndef DAEMON_TASKS_H
 #define DAEMON_TASKS_H
 
+#include "daemon/cgroups.h"
 #include "daemon/jit.h"
 #include "daemon/target.h"
 
@@ -17,17 +18,20 @@ struct opd_process {
 	uint32_t sites; /* of the refs, those that features hold for sites */
 	struct opd_space *space;
 	struct opd_image *app;
-	struct opd_jit *jit; /* NULL unless it may be running generated code */
-	uint64_t began;	     /* its fork, or the exec that ended a JIT; 0 if unknown */
-	bool awaits_app;     /* between an exec and the mapping of its program */
-	bool is_in_exec;     /* no sample has yet shown that its exec returned */
-	bool is_app_sure;    /* its own exec showed it */
+	struct opd_cgroup *cgroup; /* held; NULL if unknown. As of its last sample */
+	uint64_t cgroup_time;	   /* when that was last known to be right, or 0 */
+	struct opd_jit *jit;	   /* NULL unless it may be running generated code */
+	uint64_t began;		   /* its fork, or the exec that ended a JIT; 0 if unknown */
+	bool awaits_app;	   /* between an exec and the mapping of its program */
+	bool is_in_exec;	   /* no sample has yet shown that its exec returned */
+	bool is_app_sure;	   /* its own exec showed it */
 	bool is_replaced;
 	uint32_t era; /* see struct opd_tasks */
 	uint64_t scanned;
 	uint32_t live_maps; /* how many it had when the dead ones were last dropped */
 
 	uint32_t parcel_serial, parcel_context; /* its context in the batch being filled */
+	uint64_t parcel_cgroup;			/* the id of that context's cgroup */
 };
 
 /* A pointer to one lasts until the next call of an opd_tasks function. */
@@ -45,6 +49,8 @@ struct opd_tasks {
 	struct opd_images *images;
 	struct op_table threads;
 	struct opd_jits jits;
+	struct opd_cgroups cgroups;
+	bool samples_have_cgroups;
 	bool wants_data_maps, sees_all_pids;
 	uint32_t era; /* goes up when records are missed; a process of an earlier one is read again
 		       */
@@ -71,6 +77,10 @@ struct opd_thread *opd_tasks_first_thread(struct opd_tasks *tasks, uint32_t pid,
 /* The same, but it begins to follow a process that is new to us. NULL for want of memory. */
 struct opd_thread *opd_tasks_meet(struct opd_tasks *tasks, uint32_t pid, uint64_t time);
 const char *opd_thread_name(const struct opd_tasks *tasks, struct opd_thread *thread);
+
+/* Brings the cgroup of a thread's process up to date. @id is a sample's, or 0 to ask /proc. */
+void opd_tasks_find_cgroup(struct opd_tasks *tasks, const struct opd_thread *thread, uint64_t id,
+			   uint64_t time);
 
 /* As opd_space_find(), but now and then a miss makes it look in /proc. */
 const struct opd_map *opd_tasks_find_map(struct opd_tasks *tasks, struct opd_thread *thread,

@@ -88,6 +88,7 @@ static struct opd_parked *make_copy(const struct opd_passage *passage)
 		     passage->hit->thread_name ?: "");
 	parked->hit.thread_name = parked->thread_name;
 	opd_process_hold(parked->hit.process);
+	opd_cgroup_hold(parked->hit.cgroup);
 	opd_image_hold(parked->hit.leaf.image);
 	parked->passage = (struct opd_passage){
 		.stream = &parked->stream,
@@ -105,6 +106,7 @@ static void release(struct opd_unwinder *unwinder, struct opd_parked *parked)
 	unwinder->parked_bytes -= parked->size;
 	opd_image_release(parked->hit.leaf.image);
 	opd_process_release(parked->hit.process);
+	opd_cgroup_release(parked->hit.cgroup);
 	opd_space_release(parked->space);
 	free(parked);
 }

@@ -155,17 +155,24 @@ static int check_paths(const struct pp_selection *selection, enum pp_tag tag, co
 	return refuse(&offer, what, err);
 }
 
-int pp_nothing_matches(const struct pp_selection *selection, struct op_error *err)
+int pp_check_terms(const struct pp_selection *selection, struct op_error *err)
 {
-	const struct pp_options *options = selection->options;
-
-	if (check_events(selection, err) < 0 || pp_groups_check(selection, err) < 0 ||
+	if (pp_groups_check(selection, err) < 0 ||
 	    check_ids(selection, PP_TAG_TGID, "process", err) < 0 ||
 	    check_ids(selection, PP_TAG_TID, "thread", err) < 0 ||
 	    check_ids(selection, PP_TAG_CPU, "CPU", err) < 0 ||
 	    check_paths(selection, PP_TAG_IMAGE, "application", err) < 0 ||
 	    check_paths(selection, PP_TAG_LIB_IMAGE, "image", err) < 0 ||
 	    check_paths(selection, PP_TAG_BARE, "application or image", err) < 0)
+		return op_failure(err->code);
+	return 0;
+}
+
+int pp_nothing_matches(const struct pp_selection *selection, struct op_error *err)
+{
+	const struct pp_options *options = selection->options;
+
+	if (check_events(selection, err) < 0 || pp_check_terms(selection, err) < 0)
 		return op_failure(err->code);
 	if (selection->reader->damage.count)
 		return op_fail(err, EBADMSG,

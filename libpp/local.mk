@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libpp/libpp.a
 libpp_libpp_a_SOURCES = \
+	libpp/buckets.c libpp/buckets.h \
 	libpp/callgraph.c libpp/callgraph.h \
 	libpp/compare.c libpp/compare.h \
 	libpp/compare_codes.c \
@@ -13,6 +14,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/filter.c libpp/filter.h \
 	libpp/fleet.c libpp/fleet.h \
 	libpp/groups.c libpp/groups.h \
+	libpp/levels.c libpp/levels.h \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \
 	libpp/noise.c libpp/noise.h \
@@ -33,6 +35,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/stacks.c libpp/stacks.h \
 	libpp/symbols.c libpp/symbols.h \
 	libpp/tables.c libpp/tables.h \
+	libpp/timeline.c libpp/timeline.h \
 	libpp/tree.c libpp/tree.h \
 	libpp/view.c libpp/view.h \
 	libpp/view_list.c \

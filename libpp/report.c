@@ -5,6 +5,7 @@
 #include "libpp/lines.h"
 #include "libpp/output.h"
 #include "libpp/sessions.h"
+#include "libpp/timeline.h"
 #include "libpp/write_compare.h"
 
 #define TEXT_TREE_THRESHOLD 0.5 /* percent */
@@ -168,7 +169,8 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		{ "--reverse-sort", options->reverse, sorted },
 		{ "--limit", options->limit, SYMBOLS | STACKS | VIEW },
 		{ "--ratio", asks_for_ratio(options), IMAGES | SYMBOLS },
-		{ "--group-by", options->nr_group_keys, listed | TREE },
+		{ "--group-by", options->nr_group_keys && !pp_is_timeline(options->view),
+		  listed | TREE },
 		{ "--threshold", options->threshold > 0, listed | TREE },
 	};
 

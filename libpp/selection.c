@@ -346,7 +346,7 @@ static int add_change(struct op_table *sums, const struct opdb_count *count, str
 	return 0;
 }
 
-/* The counts of net events go into @sums instead. */
+/* The counts of net events go into @sums instead, unless that is NULL. */
 static int read_counts(struct pp_selection *selection, uint32_t event, struct op_table *sums,
 		       int (*visit)(void *arg, const struct opdb_count *count), void *arg,
 		       struct op_error *err)
@@ -363,8 +363,9 @@ static int read_counts(struct pp_selection *selection, uint32_t event, struct op
 
 		if (nr_counts < 0)
 			return (int)nr_counts;
+		selection->commit_read = extent->commit;
 		for (ssize_t i = 0; i < nr_counts; i++) {
-			const int rc = selection->events.at[found].is_net
+			const int rc = sums && selection->events.at[found].is_net
 					       ? add_change(sums, &counts[i], err)
 					       : offer(selection, &counts[i], visit, arg, err);
 
@@ -373,6 +374,13 @@ static int read_counts(struct pp_selection *selection, uint32_t event, struct op
 		}
 	}
 	return 0;
+}
+
+int pp_each_stored_count(struct pp_selection *selection, uint32_t event,
+			 int (*visit)(void *arg, const struct opdb_count *count), void *arg,
+			 struct op_error *err)
+{
+	return read_counts(selection, event, NULL, visit, arg, err);
 }
 
 int pp_each_count(struct pp_selection *selection, uint32_t event,

@@ -80,6 +80,8 @@ struct pp_selection {
 	uint8_t *images, *contexts;
 	uint32_t *groups; /* strings, by context; NULL without --group-by */
 
+	uint32_t commit_read; /* whose counts are being visited */
+
 	/* Borrowed, and NULL unless the report has set them. */
 	struct pp_lines *lines;
 	struct pp_filter *filter;
@@ -103,6 +105,11 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 		  int (*visit)(void *arg, const struct opdb_count *count), void *arg,
 		  struct op_error *err);
 
+/* Likewise, but commit after commit, and with the changes of a net event as they are stored. */
+int pp_each_stored_count(struct pp_selection *selection, uint32_t event,
+			 int (*visit)(void *arg, const struct opdb_count *count), void *arg,
+			 struct op_error *err);
+
 /* Whether the spec allows the application and the image of @count. */
 bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count);
 
@@ -122,6 +129,8 @@ const char *pp_how_to_record_stacks(const struct pp_selection *selection, uint32
 
 /* Fails with a message that says what the sessions do hold. */
 int pp_nothing_matches(const struct pp_selection *selection, struct op_error *err);
+/* Likewise, but only if the spec names a process, a program or an owner that they lack. */
+int pp_check_terms(const struct pp_selection *selection, struct op_error *err);
 
 static inline const char *pp_text(const struct pp_selection *selection, uint32_t string)
 {

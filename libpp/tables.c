@@ -26,6 +26,7 @@ struct walk {
 	size_t nr_wanted;
 	int (*visit)(void *arg, const union opd_value *values);
 	void *arg;
+	bool wants_earlier;
 
 	/* A table that is listed whole has its fields of symbols demangled. */
 	bool is_symbol[OPDB_MAX_FIELDS];
@@ -163,6 +164,19 @@ static int visit_row(struct walk *walk, const uint64_t *row)
 	return walk->visit(walk->arg, values);
 }
 
+static bool is_in_window(const struct walk *walk, const struct opdb_extent *extent,
+			 const uint64_t *row)
+{
+	const struct pp_selection *selection = walk->selection;
+	const struct opdb_window *stored = &selection->reader->commits.at[extent->commit].window;
+	const uint64_t shift = stored->wall_end - stored->end;
+
+	if (walk->table->kind != OPD_SPANS || walk->width < 2 ||
+	    !pp_window_is_bounded(&selection->window))
+		return true;
+	return pp_window_meets(&selection->window, row[0] + shift, row[1] + shift);
+}
+
 static int visit_extent(struct walk *walk, const struct opdb_extent *extent, struct op_error *err)
 {
 	const uint64_t *cells;
@@ -170,7 +184,8 @@ static int visit_extent(struct walk *walk, const struct opdb_extent *extent, str
 	int rc = nr_rows < 0 ? (int)nr_rows : 0;
 
 	for (size_t i = 0; !rc && i < (size_t)nr_rows; i++)
-		rc = visit_row(walk, cells + i * walk->width);
+		if (is_in_window(walk, extent, cells + i * walk->width))
+			rc = visit_row(walk, cells + i * walk->width);
 	return rc;
 }
 
@@ -208,35 +223,68 @@ static void drop_walk(struct walk *walk)
 	pp_demangler_free(&walk->demangler);
 }
 
-int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fields,
-		int (*visit)(void *arg, const union opd_value *values), void *arg,
-		struct op_error *err)
+/* A span is stored once it is over, which may be long after the window. */
+static bool is_worth_reading(const struct walk *walk, const struct opdb_extent *extent,
+			     const struct opdb_table *table)
 {
-	struct pp_selection *selection = sites->selection;
+	const struct pp_selection *selection = walk->selection;
+	const uint64_t end = selection->reader->commits.at[extent->commit].window.wall_end;
+
+	if (selection->commits[extent->commit])
+		return !walk->wants_earlier;
+	if (walk->wants_earlier)
+		return end <= selection->window.since;
+	return table->kind == OPD_SPANS && pp_window_is_bounded(&selection->window) &&
+	       end > selection->window.since;
+}
+
+static int walk_rows(struct walk *walk, const char *table, const char *const *fields,
+		     struct op_error *err)
+{
+	struct pp_selection *selection = walk->selection;
 	const struct opdb_table *newest = pp_find_table(selection, table);
-	OP_AUTO(drop_walk)
-	struct walk walk = { selection,	     sites,	 err,
-			     .visit = visit, .arg = arg, .symbols = OP_MAP(struct symbol, shown) };
 
 	if (!newest)
 		return 0;
-	if (choose_fields(&walk, newest, fields, err) < 0)
+	walk->symbols = OP_MAP(struct symbol, shown);
+	if (choose_fields(walk, newest, fields, err) < 0)
 		return op_failure(err->code);
 	op_vec_each(extent, &selection->reader->extents) {
-		if (!pp_selects(selection, extent, OPDB_BLOCK_ROWS))
+		if (extent->type != OPDB_BLOCK_ROWS)
 			continue;
 
 		const struct opdb_table *found = opdb_table(selection->catalog, extent->table);
 
-		if (found->name != newest->name)
+		if (found->name != newest->name || !is_worth_reading(walk, extent, found))
 			continue;
-		if (found != walk.table && enter_table(&walk, found, err) < 0)
+		if (found != walk->table && enter_table(walk, found, err) < 0)
 			return op_failure(err->code);
 
-		int rc = visit_extent(&walk, extent, err);
+		int rc = visit_extent(walk, extent, err);
 
 		if (rc)
 			return rc;
 	}
 	return 0;
+}
+
+int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fields,
+		int (*visit)(void *arg, const union opd_value *values), void *arg,
+		struct op_error *err)
+{
+	OP_AUTO(drop_walk)
+	struct walk walk = { sites->selection, sites, err, .visit = visit, .arg = arg };
+
+	return walk_rows(&walk, table, fields, err);
+}
+
+int pp_each_earlier_row(struct pp_sites *sites, const char *table, const char *const *fields,
+			int (*visit)(void *arg, const union opd_value *values), void *arg,
+			struct op_error *err)
+{
+	OP_AUTO(drop_walk)
+	struct walk walk = { sites->selection, sites, err, .visit = visit, .arg = arg };
+
+	walk.wants_earlier = true;
+	return walk_rows(&walk, table, fields, err);
 }

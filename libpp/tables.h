@@ -16,10 +16,16 @@ bool pp_table_has_sites(const struct pp_selection *selection, const struct opdb_
 /*
  * As each_row in struct opd_report; NULL @fields are all. Fields are those of the newest table, and
  * read as 0 or "" in older rows that lack them. tgid:, tid: and cpu: select by the fields pid, tid
- * and cpu. Where those are missing, and for all else, the first site decides.
+ * and cpu. Where those are missing, and for all else, the first site decides. Gauges are
+ * chosen with their stored windows, and spans by their own times.
  */
 int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fields,
 		int (*visit)(void *arg, const union opd_value *values), void *arg,
 		struct op_error *err);
+
+/* Likewise for the rows of a gauge that were stored before the window. */
+int pp_each_earlier_row(struct pp_sites *sites, const char *table, const char *const *fields,
+			int (*visit)(void *arg, const union opd_value *values), void *arg,
+			struct op_error *err);
 
 #endif

@@ -4,7 +4,10 @@
 
 #include <opscope/text.h>
 
+#include "libpp/groups.h"
+#include "libpp/levels.h"
 #include "libpp/tables.h"
+#include "libpp/timeline.h"
 
 #define TABLE_PREFIX "table:"
 
@@ -111,6 +114,22 @@ static int each_row(struct opd_report *report, const char *table, const char *co
 
 	host->reading = false;
 	return rc;
+}
+
+static int each_level(struct opd_report *report, const char *table, const char *const *fields,
+		      int (*visit)(void *arg, const union opd_value *values), void *arg,
+		      struct op_error *err)
+{
+	struct pp_view_host *host = host_of(report);
+
+	if (host->reading)
+		return refuse_nesting(err);
+	host->reading = true;
+
+	const int rc = pp_each_opening_level(&host->view->sites, table, fields, visit, arg, err);
+
+	host->reading = false;
+	return rc ?: each_row(report, table, fields, visit, arg, err);
 }
 
 /* Points *text at the view's own copy. */
@@ -327,7 +346,7 @@ static int run(struct pp_view_host *host, struct op_features *features, const st
 
 	if (id < 0)
 		return op_nomem(err);
-	if (!only_table)
+	if (!only_table && !pp_is_timeline(word))
 		op_features_load_all(features, log);
 
 	const char *name = op_pool_text(&host->view->texts, (uint32_t)id);
@@ -336,6 +355,10 @@ static int run(struct pp_view_host *host, struct op_features *features, const st
 
 	host->view->name = name;
 	host->report.args = *end ? end + 1 : end;
+	if (pp_is_timeline(word))
+		return pp_timeline_run(host->view, &host->report, err)
+			       ?: host->lost_note ? op_nomem(err)
+						  : 0;
 	if (!found && !table)
 		return pp_no_such_view(features, selection->catalog, name, err);
 	if (*host->report.args && !(found && found->arguments))
@@ -354,6 +377,11 @@ static int check_filters(const struct pp_view_host *host, struct op_error *err)
 	if (host->selection->filter)
 		return op_fail(err, EINVAL,
 			       "the rows of view %s have no stacks; leave out --focus and --ignore",
+			       host->view->name);
+	if (pp_spec_has_owners(&options->spec))
+		return op_fail(err, EINVAL,
+			       "the rows of view %s have no cgroups; choose with tgid:, or record "
+			       "with --cgroup",
 			       host->view->name);
 	if (options->include_symbols.count || options->exclude_symbols.count)
 		return op_fail(err, EINVAL,
@@ -384,7 +412,8 @@ static int open_host(struct pp_view *view, struct pp_selection *selection, struc
 			    .note = note,
 			    .demangle = demangle,
 			    .stream_rows = stream_rows,
-			    .wall_time = wall_time },
+			    .wall_time = wall_time,
+			    .each_level = each_level },
 		.view = view,
 		.selection = selection,
 	};

@@ -1,6 +1,7 @@
 /* Which views and formats there are. */
 #include <opscope/text.h>
 
+#include "libpp/timeline.h"
 #include "libpp/tree.h"
 #include "libpp/view.h"
 
@@ -56,6 +57,8 @@ void pp_list_views(FILE *out, const struct op_features *features,
 {
 	fputs("Views:\n", out);
 	put_view(out, "", PP_TREE_VIEW, "The call tree");
+	put_view(out, "", PP_TIMELINE_VIEW, PP_TIMELINE_DESCRIPTION);
+	put_arguments(out, "--view", PP_TIMELINE_VIEW, PP_TIMELINE_ARGUMENTS);
 	op_vec_each(feature, &features->loaded)
 		op_vec_each(view, &(*feature)->views)
 			put_feature_view(out, view);
@@ -86,6 +89,7 @@ int pp_no_such_view(const struct op_features *features, const struct opdb_catalo
 		op_vec_each(view, &(*feature)->views)
 			offer(&views, &nearest, view->name);
 	offer(&views, &nearest, PP_TREE_VIEW);
+	offer(&views, &nearest, PP_TIMELINE_VIEW);
 	if (nearest.best[0])
 		return op_fail(err, ENOENT,
 			       "there is no view '%s'; did you mean '%s'? --view=help lists them",

@@ -52,6 +52,21 @@ static int refuse_empty(const struct pp_window *window, const struct opdb_reach 
 		       op_format_moment(newest, reach->newest), hint);
 }
 
+static bool cover_idle_time(struct pp_window *window, const struct opdb_reader *reader)
+{
+	op_vec_each(commit, &reader->commits) {
+		const uint64_t end = opdb_wall_start(&commit->window);
+		const uint64_t start = end - OP_MIN(end, commit->origin.idle);
+
+		if (start < end && pp_window_meets(window, start, end)) {
+			window->start = OP_MAX(start, window->since);
+			window->end = OP_MIN(end, window->until ?: end);
+			return true;
+		}
+	}
+	return false;
+}
+
 int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader, bool *chosen,
 		     struct op_error *err)
 {
@@ -70,7 +85,8 @@ int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader,
 		window->dropped_spans += reader->commits.at[i].origin.dropped_spans;
 		has_any = true;
 	}
-	if (!has_any && reader->reach.newest && pp_window_is_bounded(window))
+	if (!has_any && reader->reach.newest && pp_window_is_bounded(window) &&
+	    !cover_idle_time(window, reader))
 		return refuse_empty(window, &reader->reach, err);
 	return 0;
 }

@@ -32,7 +32,8 @@ static inline bool pp_window_meets(const struct pp_window *window, uint64_t star
 	       (!window->until || start < window->until);
 }
 
-/* Sets @chosen for each of the reader's commits. Fails if the bounds leave none. */
+/* Sets @chosen for each of the reader's commits. Fails if the bounds leave none, unless
+ * the reader shows that the collector ran then, and had nothing to store. */
 int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader, bool *chosen,
 		     struct op_error *err);
 

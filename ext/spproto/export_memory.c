@@ -337,10 +337,11 @@ int sp_export_memory(struct sp_writer *writer)
 	};
 
 	if ((report->has(report, mem_pools_table.name) &&
-	     report->each_row(report, mem_pools_table.name, pool_fields, take_pool, &memory, err) <
-		     0) ||
+	     report->each_level(report, mem_pools_table.name, pool_fields, take_pool, &memory,
+				err) < 0) ||
 	    (report->has(report, mem_tags_table.name) &&
-	     report->each_row(report, mem_tags_table.name, tag_fields, take_tag, &memory, err) < 0))
+	     report->each_level(report, mem_tags_table.name, tag_fields, take_tag, &memory, err) <
+		     0))
 		return op_failure(err->code);
 	op_vec_sort(&memory.rows, by_time);
 	op_vec_each(row, &memory.rows) {

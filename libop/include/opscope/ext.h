@@ -553,6 +553,14 @@ struct opd_report {
 			   void (*release)(void *arg), void *arg, struct op_error *err);
 	/* What the wall clock read at @time, in nanoseconds since 1970. 0 if it is not known. */
 	uint64_t (*wall_time)(struct opd_report *report, uint64_t time);
+	/*
+	 * As each_row, for a gauge whose levels stand until they change. With --since it begins
+	 * with the last earlier row of each set of keys, at the window's start and with deltas of
+	 * 0.
+	 */
+	int (*each_level)(struct opd_report *report, const char *table, const char *const *fields,
+			  int (*visit)(void *arg, const union opd_value *values), void *arg,
+			  struct op_error *err);
 };
 
 /* In a column of numbers, a cell that has none: "-" in text, null in JSON, empty in CSV. */
