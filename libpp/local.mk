@@ -85,3 +85,8 @@ tests_unit_test_pp_compare_LDADD = $(PP_TEST_LIBS)
 .PHONY: bench-compare
 bench-compare: check-stage
 	@$(PYTHON) -B $(srcdir)/tests/bench/false_alarms.py "$(STAGE)$(prefix)"
+
+check_PROGRAMS += tests/unit/test_moment tests/unit/test_pp_window
+tests_unit_test_moment_LDADD = $(UNIT_LIBS) $(OP_LIBS)
+tests_unit_test_pp_window_SOURCES = tests/unit/test_pp_window.c $(PP_TEST_FIXTURE)
+tests_unit_test_pp_window_LDADD = $(PP_TEST_LIBS)
