@@ -130,13 +130,12 @@ START_TEST(each_write_flush_rename_and_removal_fails_in_turn)
 		calls_left = -1;
 		*acknowledged = 0;
 		ck_assert_int_eq(op_remove_tree(AT_FDCWD, "data"), 0);
-		if (_i)
+		if (_i) {
 			kill_at(call, acknowledged);
-		else
-			tell_story(call, acknowledged);
+			check_story(*acknowledged);
+		}
+		tell_story(_i ? -1 : call, acknowledged);
 		ck_assert_int_eq(calls_left, -1);
-		check_story(*acknowledged);
-		tell_story(-1, acknowledged);
 		check_story(OP_COUNT_OF(story));
 	}
 }
