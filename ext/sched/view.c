@@ -49,9 +49,7 @@ static const char *meaning_of(const char *level)
 		return "wake-ups and queues were seen";
 	if (strcmp(level, SCHED_LEVEL_SWITCHES) == 0)
 		return "no wake-ups, so a wait lasts until its thread runs, and only long ones "
-		       "have a queue. Record as "
-		       "root "
-		       "for those";
+		       "have a queue. Record as root for more";
 	return "imported, with what that source tells";
 }
 
