@@ -1,0 +1,163 @@
+/* Making elements. Strings only ever become text nodes, so no name can turn into markup. */
+
+/** @typedef {Node | string | null | false} Content */
+
+/** @param {string} id */
+function byId(id) {
+	return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @param {Element} parent
+ * @param {Content[]} children
+ */
+function fill(parent, ...children) {
+	parent.replaceChildren(.../** @type {(Node | string)[]} */ (children.filter(Boolean)));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string | null>} attributes Those that are null are left out.
+ * @param {Content[]} children
+ */
+function el(tag, attributes = {}, ...children) {
+	const element = document.createElement(tag);
+
+	for (const [name, value] of Object.entries(attributes)) {
+		if (value !== null)
+			element.setAttribute(name, value);
+	}
+	fill(element, ...children);
+	return element;
+}
+
+/**
+ * @param {Record<string, string | null>} attributes
+ * @param {() => void} action
+ * @param {Content[]} children
+ */
+function button(attributes, action, ...children) {
+	const element = el("button", { type: "button", ...attributes }, ...children);
+
+	element.addEventListener("click", action);
+	return element;
+}
+
+/**
+ * A link to another state of the page. It can be opened in a new tab, too.
+ * @param {Record<string, string | null>} attributes
+ * @param {Partial<State>} changes
+ * @param {Content[]} children
+ */
+function stateLink(attributes, changes, ...children) {
+	const link = el("a", { href: fragmentWith(changes), ...attributes }, ...children);
+
+	link.addEventListener("pointerdown", () => link.setAttribute("href", fragmentWith(changes)));
+	link.addEventListener("click", (event) => {
+		if (event.ctrlKey || event.metaKey || event.shiftKey)
+			return;
+		event.preventDefault();
+		setState(changes);
+	});
+	return link;
+}
+
+/**
+ * The value of one of the theme's colours, such as "--text".
+ * @param {string} name
+ */
+function themeColour(name) {
+	return getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+}
+
+/**
+ * Sizes a canvas in CSS pixels, and clears it.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} width
+ * @param {number} height
+ */
+function prepareCanvas(canvas, width, height) {
+	const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+	const across = Math.round(width * devicePixelRatio), down = Math.round(height * devicePixelRatio);
+
+	if (canvas.width !== across || canvas.height !== down)
+		Object.assign(canvas, { width: across, height: down });
+	canvas.style.height = `${height}px`;
+	context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+	context.clearRect(0, 0, width, height);
+	return context;
+}
+
+/**
+ * Calls back when canvases are out of date: the window's size or the theme has changed.
+ * @param {() => void} repaint
+ */
+function onRepaint(repaint) {
+	addEventListener("resize", repaint);
+	matchMedia("(prefers-color-scheme: dark)").addEventListener("change", repaint);
+	new MutationObserver(repaint).observe(document.documentElement, { attributes: true });
+}
+
+/**
+ * Shows the tooltip beside a point of the window.
+ * @param {number} x
+ * @param {number} y
+ * @param {string} title
+ * @param {[string, string][]} facts Labels and values.
+ */
+function showTooltip(x, y, title, facts) {
+	const tip = byId("tooltip"), gap = 14;
+
+	fill(tip, el("strong", {}, title), factList(facts));
+	tip.hidden = false;
+	const { width, height } = tip.getBoundingClientRect();
+	const left = Math.min(x + gap, document.documentElement.clientWidth - width - gap);
+	const top = y + gap + height < innerHeight ? y + gap : y - gap - height;
+	tip.style.transform = `translate(${Math.max(0, left)}px, ${Math.max(0, top)}px)`;
+}
+
+function hideTooltip() {
+	byId("tooltip").hidden = true;
+}
+
+/** @param {[string, string][]} facts */
+function factList(facts) {
+	return el("dl", {}, ...facts.flatMap(([label, value]) => [el("dt", {}, label), el("dd", {}, value)]));
+}
+
+/**
+ * Tells a screen reader.
+ * @param {string} text
+ */
+function speak(text) {
+	byId("spoken").textContent = text;
+}
+
+/**
+ * One of the things that the main area can show, with its place in the navigation.
+ * @typedef {object} Panel
+ * @property {string} id For State.tab.
+ * @property {string} group The heading that it is listed under.
+ * @property {string} label
+ * @property {HTMLElement} element It is shown and hidden for the panel.
+ * @property {boolean} timed The event's picker and the load strip stand above it.
+ * @property {StateListener} draw Called while it is shown: at first with every key.
+ */
+
+/** @type {Panel[]} */
+const panels = [];
+
+/** @param {Panel} panel */
+function addPanel(panel) {
+	panels.push(panel);
+}
+
+/**
+ * The state that shows a panel afresh.
+ * @param {string} tab
+ * @returns {Partial<State>}
+ */
+function goTo(tab) {
+	return { tab, filter: "", sort: "", row: null, fn: null };
+}
