@@ -131,10 +131,13 @@ static int add_leaves(struct pp_comparison *comparison)
 	return rc;
 }
 
-/* A run that takes twice as long has become slower. A window that is twice as long has not. */
+/*
+ * A run that takes twice as long has become slower. A window that is twice as long has not, nor has
+ * a fleet with twice the hosts.
+ */
 static bool is_window(const struct pp_selection *selection)
 {
-	return pp_window_is_bounded(&selection->window);
+	return pp_window_is_bounded(&selection->window) || selection->nr_hosts;
 }
 
 static int choose_scale(struct pp_comparison *comparison, struct op_error *err)

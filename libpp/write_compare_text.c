@@ -296,11 +296,14 @@ static void put_preamble(const struct table *table)
 		return;
 	for (size_t side = 0; side < PP_NR_SIDES; side++) {
 		const struct pp_window *window = &sides[side].selection->window;
+		const size_t hosts = sides[side].selection->nr_hosts;
 
 		fprintf(table->out, "%s: %" PRIu64 " samples in %.2f s",
 			side == PP_OLD ? "Old" : "New",
 			comparison->total.tallies[side].amount.samples, sides[side].seconds);
-		if (pp_window_is_bounded(window))
+		if (hosts)
+			fprintf(table->out, " of %zu host%s", hosts, hosts == 1 ? "" : "s");
+		if (pp_window_is_bounded(window) || hosts)
 			fprintf(table->out, ", %s", pp_window_text(span, window));
 		fputc('\n', table->out);
 	}

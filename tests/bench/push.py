@@ -3,6 +3,7 @@
 import argparse
 import collections
 import itertools
+import os
 import pathlib
 import random
 import statistics
@@ -18,6 +19,8 @@ import made_session
 START = 1_767_225_600
 SAMPLES_A_MINUTE = 2 * 99 * 60
 NR_STACKS, NR_SYMBOLS, NR_APPS = 20000, 5000, 20
+REPORTS = ("", "-l", "--format=folded", "--group-by=host")
+TARGET_SECONDS = 2
 
 
 def hour():
@@ -48,6 +51,19 @@ def multiply(server, copies, minutes):
     server.query("DROP TABLE one")
 
 
+def cpu_seconds(process):
+    fields = pathlib.Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def ask(server, report):
+    """The elapsed time of a report, and the server's CPU time."""
+    start, used = time.monotonic(), cpu_seconds(server.process)
+    subprocess.run(["opreport", f"--fleet={server.url}", *report.split()], check=True,
+                   capture_output=True)
+    return time.monotonic() - start, cpu_seconds(server.process) - used
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, default=1000)
@@ -65,14 +81,10 @@ def main():
                 "active AND database = 'opscope' GROUP BY table, partition ORDER BY table"):
             print("{:9} {:20} {:>8} rows {:>9} bytes".format(*row), flush=True)
         multiply(server, arguments.hosts - 1, arguments.minutes)
-        for report in (["-l"], ["--format=folded"]):
-            times = []
-            for _ in range(5):
-                start = time.monotonic()
-                subprocess.run(["opreport", f"--fleet={server.url}", *report], check=True,
-                               stdout=subprocess.DEVNULL)
-                times.append(time.monotonic() - start)
-            print(f"opreport {report[0]}: {statistics.median(times):.2f} s")
+        for report in REPORTS:
+            wall, cpu = map(statistics.median, zip(*(ask(server, report) for _ in range(5))))
+            print(f"opreport {report:16} {wall:.2f} s, server's CPU {cpu:.2f} s: "
+                  f"{'met' if wall < TARGET_SECONDS else 'MISSED'}", flush=True)
     finally:
         server.close()
 

@@ -156,6 +156,17 @@ class Fleet(Case):
         self.assertEqual(groups("host"), {"web1": web1, "w'eb\\2\\xff') OR (1": evil, "db1": db1})
         self.assertEqual(groups("label:zone"), {"a": web1 + db1, "[none]": evil})
 
+    def test_comparing_hosts_and_labels(self):
+        words = (self.option, "-l", "{", "host:db1", "}", "{", "label:role=web", "}")
+        comparison = self.report(*words)
+        self.assertEqual([(comparison[side]["hosts"], comparison[side]["seconds"])
+                          for side in ("old", "new")], [(1, 7200), (2, 14400)])
+        self.assertEqual((comparison["per"], comparison["scale"]), ("second", 2))
+        self.assertEqual({row["label"]: (row["old_samples"], row["new_samples"])
+                          for row in comparison["rows"] if row["label"].startswith("only")},
+                         {"only1": (0, 300), "only2": (0, 600), "only3": (900, 0)})
+        self.assertRegex(self.call("opreport", *words).stdout, r"New: .* of 2 hosts, ")
+
     def test_a_real_recording(self):
         self.call("operf", "-g", "--separate-thread", build("split.c"), "0.2", "2")
         self.call("oppush", f"--url={self.server.url}", "--database=real")
@@ -176,6 +187,19 @@ class Fleet(Case):
         self.assertEqual(len({row["offset"] for row in moved["rows"]
                               if row["label"] in ("only1", "only2")}), 1)
         self.assertEqual(sums([moved]), sums([self.report(self.option, "-l")]))
+
+    def test_a_net_event_leaves_out_the_stacks_that_shrank(self):
+        self.call("oppush", f"--url={self.server.url}", "--database=net", self.sessions["web1"])
+        for sql in ("INSERT INTO events SELECT toUInt64(1), 'live', mask, unit, description, feature, "
+                    "toUInt32(32), period FROM events",
+                    "INSERT INTO counts SELECT day, summary, window_id, toUInt64(1), context, symbol, "
+                    "stack, samples, toUInt64(if(samples % 7, 5, -9)) FROM counts WHERE samples < 22",
+                    "INSERT INTO windows SELECT day, summary, id, 'twin', session, first_sync, "
+                    "last_sync, start_ns, end_ns, label_keys, label_values, fact_keys, fact_values, "
+                    "[toUInt64(1)], [toUInt64(0)], loss_events, loss_causes, loss_counts FROM windows"):
+            self.server.query(sql, "net")
+        rows = self.report(self.option, "--database=net", "host:twin", "event:live")["rows"]
+        self.assertEqual([row["app"] for row in rows], ["/bin/other"])
 
     def test_a_flat_report_fetches_no_stacks(self):
         relay = Relay(self)
