@@ -142,6 +142,7 @@ static int choose_events(struct asking *asking, struct op_error *err)
 		     op_vec_push(&asking->scope.net_events, known->id) < 0))
 			return op_nomem(err);
 	}
+	asking->scope.has_all_events = asking->scope.events.count == asking->lookup.events.count;
 	return 0;
 }
 
@@ -189,15 +190,14 @@ static void take_count(void *arg, struct op_cursor *row)
 	const int context = get_context(asking, row);
 	struct opdb_count count = { .context = (uint32_t)context };
 
-	if (!event) {
-		op_cursor_fail(row);
-		return;
-	}
-	count.event = event->index;
 	count.image = fleet_want(lookup, &lookup->symbols, fleet_get(row, 8));
 	count.callers = fleet_want(lookup, &lookup->stacks, fleet_get(row, 8));
 	count.samples = fleet_get(row, 8);
 	count.weight = fleet_get(row, 8);
+	/* Its first window may have come since the windows were summed up. */
+	if (!event)
+		return;
+	count.event = event->index;
 	lookup->failed |= context < 0 || op_vec_push(&asking->counts, count) < 0;
 }
 

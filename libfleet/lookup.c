@@ -7,7 +7,7 @@
 
 /* A statement may have 256 KiB by default. Sorted, each batch reads its own part of a table. */
 #define IDS_AT_ONCE 10000
-#define MAX_CALLERS (20 * FLEET_MAX_ROWS)
+#define MAX_CALLERS 100000000
 #define ASK_FOR_LESS "narrow it with host:, label:, image: or --since"
 
 struct fleet_range {

@@ -11,6 +11,9 @@
 #include "libfleet/wire.h"
 
 #define DAY (86400 * OP_SEC)
+#define JOIN_PLACES                                                                                \
+	" ANY LEFT JOIN (SELECT id AS symbol, cityHash64(image) AS place FROM symbols) AS places " \
+	"USING symbol"
 #define NOT_SEPARATED "toUInt32(4294967295)"
 
 void fleet_sql_ids(struct op_buf *sql, const uint64_t *ids, size_t count)
@@ -120,11 +123,13 @@ static void put_paths(struct op_buf *sql, bool of_apps, const struct fleet_globs
 static void put_filters(struct op_buf *sql, const struct fleet_question *question,
 			const struct fleet_scope *scope)
 {
-	fleet_sql(sql,
-		  " WHERE day BETWEEN toDate(%" PRIu64 ") AND toDate(%" PRIu64 ") AND event IN ",
+	fleet_sql(sql, " WHERE day BETWEEN toDate(%" PRIu64 ") AND toDate(%" PRIu64 ")",
 		  OP_MIN(scope->start / DAY, UINT16_MAX - 1),
 		  OP_MIN(scope->end / DAY, UINT16_MAX - 1));
-	fleet_sql_ids(sql, scope->events.at, scope->events.count);
+	if (!scope->has_all_events) {
+		fleet_sql(sql, " AND event IN ");
+		fleet_sql_ids(sql, scope->events.at, scope->events.count);
+	}
 	fleet_sql(sql, " AND window_id");
 	put_counted(sql, question);
 	if (question->apps.count) {
@@ -144,6 +149,12 @@ static void put_filters(struct op_buf *sql, const struct fleet_question *questio
 	}
 }
 
+/* A sum for each host and symbol would be as many rows as there are counts. */
+static bool needs_places_first(const struct fleet_question *question)
+{
+	return is_grouped(question) && question->grain == FLEET_BY_IMAGE;
+}
+
 /*
  * Grouping by one number takes a third of the time of grouping by several. Ids are hashes, so their
  * weighted sums collide no more often than they do themselves.
@@ -151,14 +162,15 @@ static void put_filters(struct op_buf *sql, const struct fleet_question *questio
 static void put_grouping(struct op_buf *sql, const struct fleet_question *question,
 			 const struct fleet_id_list *net_events)
 {
-	fleet_sql(sql, " GROUP BY event + context * 3 + symbol * 5%s%s",
+	fleet_sql(sql, " GROUP BY event + context * 3 + %s * 5%s%s",
+		  needs_places_first(question) ? "place" : "symbol",
 		  is_grouped(question) ? " + grp * 7" : "",
 		  question->grain == FLEET_BY_STACK ? " + stack * 11" : "");
 	if (!net_events->count)
 		return;
 	/* As on one machine, the changes of a net event count for each stack whose sum is positive.
 	 */
-	fleet_sql(sql, " + stack * 2 * (event IN ");
+	fleet_sql(sql, " + (stack * 2 + symbol * 4) * (event IN ");
 	fleet_sql_ids(sql, net_events->at, net_events->count);
 	fleet_sql(sql, ") HAVING toInt64(w) > 0 OR e NOT IN ");
 	fleet_sql_ids(sql, net_events->at, net_events->count);
@@ -172,10 +184,18 @@ static void put_sums_by_id(struct op_buf *sql, const struct fleet_question *ques
 	fleet_sql(sql,
 		  "(SELECT e AS event, c AS context, f AS symbol%s%s, s, w FROM ("
 		  "SELECT any(event) AS e, any(context) AS c, any(symbol) AS f%s%s, "
-		  "sum(samples) AS s, sum(weight) AS w FROM counts",
+		  "sum(samples) AS s, sum(weight) AS w FROM ",
 		  is_grouped(question) ? ", g AS grp" : "", by_stack ? ", k AS stack" : "",
 		  is_grouped(question) ? ", any(grp) AS g" : "",
 		  by_stack ? ", any(stack) AS k" : "");
+	if (needs_places_first(question)) {
+		fleet_sql(sql, "(SELECT window_id, event, context, symbol, stack, samples, weight, "
+			       "place FROM counts" JOIN_PLACES);
+		put_filters(sql, question, scope);
+		fleet_sql(sql, ") AS chosen");
+	} else {
+		fleet_sql(sql, "counts");
+	}
 	if (is_grouped(question)) {
 		fleet_sql(sql, " ANY LEFT JOIN (SELECT id AS window_id, cityHash64(");
 		put_group_name(sql, question);
@@ -183,7 +203,8 @@ static void put_sums_by_id(struct op_buf *sql, const struct fleet_question *ques
 		put_counted(sql, question);
 		fleet_sql(sql, ") AS named USING window_id");
 	}
-	put_filters(sql, question, scope);
+	if (!needs_places_first(question))
+		put_filters(sql, question, scope);
 	put_grouping(sql, question, &scope->net_events);
 	fleet_sql(sql, ")) AS sums");
 }
@@ -194,8 +215,7 @@ static void put_sums_by_image(struct op_buf *sql, const struct fleet_question *q
 	fleet_sql(sql, "(SELECT event, context, symbol%s, s, w, place FROM ",
 		  is_grouped(question) ? ", grp" : "");
 	put_sums_by_id(sql, question, scope);
-	fleet_sql(sql, " ANY LEFT JOIN (SELECT id AS symbol, cityHash64(image) AS place "
-		       "FROM symbols) AS places USING symbol) AS placed");
+	fleet_sql(sql, JOIN_PLACES ") AS placed");
 }
 
 void fleet_sql_counts(struct op_buf *sql, const struct fleet_question *question,

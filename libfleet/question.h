@@ -46,6 +46,7 @@ struct fleet_question {
 struct fleet_scope {
 	uint64_t start, end;
 	struct fleet_id_list events, net_events;
+	bool has_all_events;
 };
 
 /*

@@ -10,7 +10,7 @@ static inline bool pp_is_plain_diff(const struct pp_comparison *comparison)
 {
 	const struct pp_options *options = comparison->options;
 
-	return comparison->shape == PP_COMPARE_SYMBOLS && !options->changes &&
+	return !options->fleet && comparison->shape == PP_COMPARE_SYMBOLS && !options->changes &&
 	       !pp_list_has(&options->sort_columns, "change") &&
 	       !pp_list_has(&options->sort_columns, "share");
 }

@@ -162,7 +162,7 @@ class Fleet(Case):
         self.assertEqual([(comparison[side]["hosts"], comparison[side]["seconds"])
                           for side in ("old", "new")], [(1, 7200), (2, 14400)])
         self.assertEqual((comparison["per"], comparison["scale"]), ("second", 2))
-        self.assertEqual({row["label"]: (row["old_samples"], row["new_samples"])
+        self.assertEqual({row["label"]: (row["old"]["samples"], row["new"]["samples"])
                           for row in comparison["rows"] if row["label"].startswith("only")},
                          {"only1": (0, 300), "only2": (0, 600), "only3": (900, 0)})
         self.assertRegex(self.call("opreport", *words).stdout, r"New: .* of 2 hosts, ")
@@ -192,9 +192,9 @@ class Fleet(Case):
         self.call("oppush", f"--url={self.server.url}", "--database=net", self.sessions["web1"])
         for sql in ("INSERT INTO events SELECT toUInt64(1), 'live', mask, unit, description, feature, "
                     "toUInt32(32), period FROM events",
-                    "INSERT INTO counts SELECT day, summary, window_id, toUInt64(1), context, symbol, "
-                    "stack, samples, toUInt64(if(samples % 7, 5, -9)) FROM counts WHERE samples < 22",
-                    "INSERT INTO windows SELECT day, summary, id, 'twin', session, first_sync, "
+                    "INSERT INTO counts SELECT day, summary, window_id + 1, toUInt64(1), context, symbol, "
+                    "stack, samples, toUInt64(if(samples = 7, -9, 5)) FROM counts WHERE samples < 22",
+                    "INSERT INTO windows SELECT day, summary, id + 1, 'twin', session, first_sync, "
                     "last_sync, start_ns, end_ns, label_keys, label_values, fact_keys, fact_values, "
                     "[toUInt64(1)], [toUInt64(0)], loss_events, loss_causes, loss_counts FROM windows"):
             self.server.query(sql, "net")
