@@ -108,7 +108,7 @@ static int add_class(struct pp_margin *margin, uint32_t class)
 	const struct pp_column column = { .class = class,
 					  .total = margin->profile->classes.at[class].total,
 					  .event = event };
-	const char *title = event->recorded ? "count" : "weight";
+	const char *title = pp_shows_weight(event) ? pp_count_title(event) : "count";
 	int width = snprintf(NULL, 0, "%" PRIu64, pp_shown_count(event, column.total));
 
 	width = OP_MAX(width, margin->is_titled ? (int)strlen(title) : COUNT_WIDTH);

@@ -122,6 +122,13 @@ static bool may_join(const struct pp_selection *selection, uint32_t id, uint32_t
 	return true;
 }
 
+static bool is_amount(const struct pp_selection *selection, const struct opdb_event *event)
+{
+	const char *unit = pp_text(selection, event->unit);
+
+	return event->feature && (strcmp(unit, "ns") == 0 || strcmp(unit, "bytes") == 0);
+}
+
 static int select_event(struct pp_selection *selection, uint32_t id)
 {
 	const struct opdb_event *stored = opdb_event(selection->catalog, id);
@@ -134,6 +141,7 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 		.flags = stored->flags & MODES,
 		.is_detail = true,
 		.has_mean = stored->flags & OPDB_EVENT_MEAN,
+		.is_amount = is_amount(selection, stored),
 		.is_net = stored->flags & OPDB_EVENT_NET,
 	};
 	uint32_t group = 0;

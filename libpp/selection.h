@@ -38,27 +38,34 @@ struct pp_event {
 	struct pp_mention counts; /* "1000000", or "1000000, 997hz"; "" if it has no period */
 	uint64_t recorded;	  /* samples in the selected commits, in any image or context */
 	bool is_detail, has_mean, is_net;
+	bool is_amount; /* a feature's time or bytes, whose samples differ too much to be compared
+			 */
 	bool is_hidden; /* see details.h */
 };
 
-/*
- * What a column of counts shows. A member of a group that is read at its leader's samples has
- * none of its own, and shows its weight.
- */
+/* A member of a group that is read at its leader's samples has none of its own. */
+static inline bool pp_shows_weight(const struct pp_event *event)
+{
+	return event->is_amount || !event->recorded;
+}
+
+/* What a column of counts shows. */
 static inline uint64_t pp_shown_count(const struct pp_event *event, struct pp_amount amount)
 {
-	return event->recorded ? amount.samples : amount.weight;
+	return pp_shows_weight(event) ? amount.weight : amount.samples;
 }
 
 static inline const char *pp_count_title(const struct pp_event *event)
 {
+	if (event->is_amount)
+		return event->unit;
 	return event->recorded ? "samples" : "weight";
 }
 
 /* What pp_shown_count() counts, for a message. */
 static inline const char *pp_count_unit(const struct pp_event *event)
 {
-	return event->recorded ? "samples" : event->unit;
+	return pp_shows_weight(event) ? event->unit : "samples";
 }
 
 struct pp_selection {

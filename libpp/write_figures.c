@@ -23,7 +23,7 @@ int pp_extra_width(const struct pp_profile *profile, size_t class, int usual)
 {
 	const struct pp_event *event = pp_class_event(profile, class);
 
-	if (event->recorded)
+	if (!pp_shows_weight(event))
 		return 0;
 
 	const int digits = snprintf(NULL, 0, "%" PRIu64, profile->classes.at[class].total.weight);

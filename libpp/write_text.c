@@ -124,10 +124,10 @@ static void put_symbol_titles(const struct symbol_table *table)
 	if (options->show_address)
 		pp_put_cell(table->out, "vma", (size_t)table->vma_digits + 1);
 	for (size_t class = 0; class < profile->classes.count; class ++) {
-		const bool by_weight =
-			!pp_class_event(profile, class)->recorded && !is_parsed(options);
+		const struct pp_event *event = pp_class_event(profile, class);
+		const bool by_weight = pp_shows_weight(event) && !is_parsed(options);
 
-		pp_put_cell(table->out, by_weight ? "weight" : "samples",
+		pp_put_cell(table->out, by_weight ? pp_count_title(event) : "samples",
 			    (size_t)count_width(table, class));
 		if (options->accumulated)
 			pp_put_cell(table->out, by_weight ? "cum. weight" : "cum. samples",

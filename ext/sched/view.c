@@ -73,9 +73,8 @@ int sched_view_begin(struct opd_report *report, struct sched_detail *detail, str
 			     status.nr_levels > 1 ? ", in part" : "", meaning_of(status.levels[i]));
 	if (status.dropped)
 		report->note(report,
-			     "Records were lost, so %" PRIu64
-			     " waits and runs are left out. A larger "
-			     "--cpu-buffer-size would help.",
+			     "Records are missing, so %" PRIu64 " waits and runs are left out. "
+			     "If they were lost, a larger --cpu-buffer-size would help.",
 			     status.dropped);
 	return 0;
 }

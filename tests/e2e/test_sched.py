@@ -81,6 +81,8 @@ class Sched(CollectorCase):
                 for event, states in ("wall-time", STATES), ("blocked-time", ["blocked"]):
                     self.assertEqual(sum(self.folded(event, spec).values()),
                                      sum(row[state] for row in rows for state in states))
+        text = self.call("opreport", "--session-dir=root", "-l", "event:blocked-time").stdout
+        self.assertRegex(text, r"\nns +% .*\n\d{10} ")
         self.assertIn("using switch records alone", outputs["user"][1])
         self.assertIn("and tracepoints", outputs["root"][1])
 

@@ -107,7 +107,7 @@ class Layers(Tree):
             ("daemon/a.c", '"ext/builtin.h"'),
             ("utils/a.c", '"ext/one/one.h"'),
             ("ext/one/a.c", '"libop/log.h"'),
-            ("ext/one/a.c", "<opscope/../../base.h>"),
+            ("ext/one/a.c", "<opscope/../../log.h>"),
             ("ext/two/a.c", '"../one/one.h"'),
             ("libopagent/a.c", '"libop/log.h"'),
             ("libop/include/opscope/a.h", '"libop/log.h"'),
