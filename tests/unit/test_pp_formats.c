@@ -187,7 +187,8 @@ START_TEST(features_bring_views)
 	ask("text", "broken");
 	assert_fails(report(""), "view broken: table 'jobs' has no field 'colour'");
 	ask("text", "zzzzzzzz");
-	assert_fails(report(""), "the views are jobs, broken, tree; a plug-in's own need it");
+	assert_fails(report(""),
+		     "the views are jobs, broken, tree, timeline; a plug-in's own need it");
 }
 
 void add_tests(TCase *tests)
