@@ -78,10 +78,10 @@ STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
 TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$(filter-out tests/bench/simulate.c,$*)), \
 	-I$(srcdir)/libop/include -I$(srcdir)/libopagent -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
 
-.PHONY: lint lint-format lint-shell lint-layers
+.PHONY: lint lint-format lint-shell lint-page lint-layers
 lint: config.h
 	@test -n "$(firstword $(LINT_FILES))" || { echo "make lint needs a git checkout" >&2; exit 1; }
-	@$(MAKE) $(AM_MAKEFLAGS) -k lint-format lint-shell lint-layers \
+	@$(MAKE) $(AM_MAKEFLAGS) -k lint-format lint-shell lint-page lint-layers \
 		$(patsubst %,%.tidy,$(filter-out $(UNBUILT),$(filter %.c,$(LINT_C))))
 
 lint-format:
@@ -89,6 +89,10 @@ lint-format:
 
 lint-shell:
 	@cd $(srcdir) && echo $(LINT_SHELL) | xargs -r shellcheck
+
+# The page's scripts share one scope, so they are checked together.
+lint-page:
+	@$(if $(filter libpp/page/%,$(LINT_FILES)),tsc -p $(srcdir)/libpp/page)
 
 lint-layers:
 	@$(PYTHON) -B $(srcdir)/tests/lint/layers.py $(srcdir)
