@@ -27,6 +27,7 @@ include libimage/unwind.mk
 include daemon/local.mk
 include libopagent/local.mk
 include libpp/local.mk
+include libpp/page.mk
 include ext/local.mk
 include utils/local.mk
 include service/local.mk

@@ -18,6 +18,12 @@ static bool has_format(const struct pp_options *options, const char *name)
 	return strcasecmp(options->format ?: "text", name) == 0;
 }
 
+static bool is_of_stacks(const struct pp_options *options)
+{
+	return has_format(options, "folded") || has_format(options, "html") ||
+	       has_format(options, "svg");
+}
+
 static const char *option_needing_binaries(const struct pp_options *options)
 {
 	if (options->debug_info)
@@ -45,9 +51,10 @@ static int check_options(const struct pp_options *options, struct op_error *err)
 			"%s, " ON_THE_HOST,
 			options->view);
 	if (!has_format(options, "text") && !has_format(options, "json") &&
-	    !has_format(options, "csv") && !has_format(options, "folded"))
+	    !has_format(options, "csv") && !is_of_stacks(options))
 		return op_fail(err, ENOTSUP,
-			       "a fleet keeps only sums of counts; use text, json, csv or folded, "
+			       "a fleet keeps only sums of counts; use text, json, csv, html, svg "
+			       "or folded, "
 			       "or " ON_THE_HOST);
 	if (spec->session_dir || pp_spec_has(spec, PP_TAG_SESSION) ||
 	    pp_spec_has(spec, PP_TAG_SESSION_EXCLUDE) || pp_spec_has(spec, PP_TAG_ARCHIVE))
@@ -67,8 +74,8 @@ static struct fleet_globs globs_of(const struct pp_spec *spec, enum pp_tag tag)
 
 static enum fleet_grain grain_of(const struct pp_options *options)
 {
-	if (options->callgraph || options->view || has_format(options, "folded") ||
-	    options->focus.count || options->ignore.count)
+	if (options->callgraph || options->view || is_of_stacks(options) || options->focus.count ||
+	    options->ignore.count)
 		return FLEET_BY_STACK;
 	return options->by_symbol ? FLEET_BY_SYMBOL : FLEET_BY_IMAGE;
 }

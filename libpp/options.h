@@ -65,7 +65,7 @@ struct pp_options {
 
 	bool by_symbol, show_address, accumulated, long_names, no_header, global_percent;
 	bool callgraph, details; /* each needs by_symbol */
-	bool debug_info, inlines, bottom_up;
+	bool debug_info, inlines, bottom_up, no_source;
 
 	struct pp_list sides[PP_NR_SIDES]; /* the words between braces; see sides.h */
 	unsigned int nr_braces;

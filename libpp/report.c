@@ -4,6 +4,7 @@
 #include "libpp/filter.h"
 #include "libpp/lines.h"
 #include "libpp/output.h"
+#include "libpp/page.h"
 #include "libpp/sessions.h"
 #include "libpp/timeline.h"
 #include "libpp/write_compare.h"
@@ -18,6 +19,8 @@ static const struct format {
 	int (*view)(const struct pp_writer *writer, struct pp_view *view);
 	int (*tree)(const struct pp_writer *writer, const struct pp_tree *tree);
 	int (*comparison)(const struct pp_writer *writers, const struct pp_comparison *comparison);
+	int (*page)(const struct pp_writer *writer, struct pp_selection *selection,
+		    struct op_features *features);
 	double tree_threshold; /* unless one is given */
 	bool is_for_people;
 	const struct opd_ext_format *foreign; /* a feature's, which reads for itself */
@@ -30,6 +33,9 @@ static const struct format {
 	  .tree = pp_json_tree, .comparison = pp_json_comparison },
 	{ "csv", "For spreadsheets", .profile = pp_csv_profile, .view = pp_csv_view,
 	  .tree = pp_csv_tree, .comparison = pp_csv_comparison },
+	{ "html", "An interactive page, in one file", .page = pp_html_page,
+	  .comparison = pp_html_comparison },
+	{ "svg", "A flame graph", .page = pp_svg_page, .comparison = pp_svg_comparison },
 	{ "folded", "Stacks for a flame graph", .stacks = pp_folded_stacks,
 	  .comparison = pp_folded_comparison },
 };
@@ -143,19 +149,21 @@ enum shape {
 	TREE = 1 << 3,
 	VIEW = 1 << 4,
 	FOREIGN = 1 << 5,
+	PAGE = 1 << 6,
 };
 
 /* The first option given that means nothing in a report of that shape, or NULL. */
 static const char *idle_option(const struct pp_options *options, enum shape shape)
 {
-	const unsigned int named = SYMBOLS | STACKS | TREE, listed = IMAGES | SYMBOLS | STACKS;
+	const unsigned int named = SYMBOLS | STACKS | TREE | PAGE,
+			   listed = IMAGES | SYMBOLS | STACKS;
 	const unsigned int sorted = listed | VIEW | (pp_compares(options) ? TREE : 0);
 	const struct {
 		const char *name;
 		bool given;
 		unsigned int shapes;
 	} uses[] = {
-		{ "--callgraph", options->callgraph, SYMBOLS | STACKS | FOREIGN },
+		{ "--callgraph", options->callgraph, SYMBOLS | STACKS | PAGE | FOREIGN },
 		{ "--details", options->details, SYMBOLS | VIEW },
 		{ "--debug-info", options->debug_info, SYMBOLS | TREE | VIEW },
 		{ "--inlines", options->inlines, named },
@@ -170,7 +178,7 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		{ "--limit", options->limit, SYMBOLS | STACKS | VIEW },
 		{ "--ratio", asks_for_ratio(options), IMAGES | SYMBOLS },
 		{ "--group-by", options->nr_group_keys && !pp_is_timeline(options->view),
-		  listed | TREE },
+		  listed | TREE | PAGE },
 		{ "--threshold", options->threshold > 0, listed | TREE },
 	};
 
@@ -186,6 +194,8 @@ static enum shape shape_of(const struct pp_options *options, const struct format
 		return is_tree(options) ? TREE : VIEW;
 	if (format->foreign)
 		return FOREIGN;
+	if (format->page)
+		return PAGE;
 	if (format->stacks)
 		return STACKS;
 	return options->by_symbol ? SYMBOLS : IMAGES;
@@ -200,10 +210,10 @@ static int check_options(const struct pp_options *options, const struct format *
 	if (pp_compares(options) && pp_check_comparison(options, err) < 0)
 		return op_failure(err->code);
 	if (pp_compares(options) && !format->comparison)
-		return op_fail(
-			err, ENOTSUP,
-			"the %s format holds one profile; compare in text, json, csv or folded",
-			format->name);
+		return op_fail(err, ENOTSUP,
+			       "the %s format holds one profile; compare in text, json, csv, html, "
+			       "svg or folded",
+			       format->name);
 	if (!pp_compares(options) && (options->changes || options->per))
 		return op_fail(err, EINVAL, "%s applies to a comparison; add { OLD } { NEW }",
 			       options->per ? "--per" : "--changes");
@@ -213,6 +223,8 @@ static int check_options(const struct pp_options *options, const struct format *
 	if (shape != TREE && (options->bottom_up || options->has_depth))
 		return op_fail(err, EINVAL, "%s applies to the call tree; add --view=tree",
 			       options->bottom_up ? "--bottom-up" : "--depth");
+	if (options->no_source && format->page != pp_html_page)
+		return op_fail(err, EINVAL, "--no-source applies to a page; add --format=html");
 	if (pp_is_grouped(options) && (options->merge & PP_MERGE_LIB))
 		return op_fail(err, EINVAL,
 			       "--merge=lib would undo --group-by; merge only cpu, tid or tgid");
@@ -226,7 +238,7 @@ static int check_options(const struct pp_options *options, const struct format *
 		return 0;
 	if (shape == IMAGES)
 		return op_fail(err, EINVAL, "%s applies to symbols; add -l", idle);
-	if (shape & (STACKS | FOREIGN))
+	if (shape & (STACKS | FOREIGN | PAGE))
 		return op_fail(err, EINVAL, "%s does not apply to the %s format; leave it out",
 			       idle, format->name);
 	return op_fail(err, EINVAL, "%s does not apply to %s; leave it out", idle,
@@ -310,6 +322,7 @@ static int aggregate(struct report *report, struct op_features *features, const 
 		return grow_tree(report, log, err);
 	case VIEW:
 		return run_view(report, features, log, err);
+	case PAGE:
 	case FOREIGN:
 		return 0;
 	case STACKS:
@@ -344,8 +357,8 @@ static int write_foreign(struct report *report, FILE *out, const struct op_log *
 	return 0;
 }
 
-static int write_out(struct report *report, FILE *out, const struct op_log *log,
-		     struct op_error *err)
+static int write_out(struct report *report, struct op_features *features, FILE *out,
+		     const struct op_log *log, struct op_error *err)
 {
 	struct pp_output output;
 	int rc = pp_output_open(&output, report->options->output, out, err);
@@ -362,6 +375,8 @@ static int write_out(struct report *report, FILE *out, const struct op_log *log,
 		rc = report->format->view(&writer, &report->view);
 	else if (report->format->foreign)
 		rc = write_foreign(report, output.stream, log, err);
+	else if (report->format->page)
+		rc = report->format->page(&writer, &report->selection, features);
 	else if (report->format->stacks)
 		rc = report->format->stacks(&writer, &report->stacks);
 	else
@@ -374,7 +389,8 @@ static int select_data(struct report *report, const struct op_log *log, struct o
 	const struct pp_options *options = report->options;
 	const struct format *format = report->format;
 	struct pp_selection *selection = &report->selection;
-	const bool reads_rows = shape_of(options, format) & (VIEW | FOREIGN);
+	const bool reads_rows = shape_of(options, format) & (VIEW | FOREIGN) ||
+				(format->page == pp_html_page && !pp_compares(options));
 	const bool states_window =
 		format->is_for_people ? !options->no_header : strcmp(format->name, "json") == 0;
 	char text[PP_WINDOW_TEXT];
@@ -431,6 +447,7 @@ static int open_side(struct pair *pair, enum pp_side side, const struct report *
 static enum pp_compared compared_of(const struct report *whole)
 {
 	switch (shape_of(whole->options, whole->format)) {
+	case PAGE:
 	case TREE:
 		return PP_COMPARE_TREE;
 	case STACKS:
@@ -546,5 +563,5 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 	/* Warnings come first, since a pipe into head ends us while writing. */
 	rc = aggregate(&report, features, log, err);
 	pp_losses_warn(&report.losses, &report.selection, log);
-	return rc < 0 ? rc : write_out(&report, out, log, err);
+	return rc < 0 ? rc : write_out(&report, features, out, log, err);
 }

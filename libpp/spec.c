@@ -32,6 +32,11 @@ static const char *const tag_names[PP_NR_TAGS] = {
 	[PP_TAG_LABEL] = "label:",
 };
 
+const char *pp_tag_name(size_t tag)
+{
+	return tag_names[tag] ?: "";
+}
+
 /* "1000000" or "997hz". */
 static bool parse_count(const char *text, uint64_t *period, bool *is_rate)
 {

@@ -50,6 +50,9 @@ int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err);
 int pp_spec_add_time(struct pp_spec *spec, enum pp_tag tag, const char *text, struct op_error *err);
 void pp_spec_free(struct pp_spec *spec);
 
+/* With its colon; "" for PP_TAG_BARE. */
+const char *pp_tag_name(size_t tag);
+
 static inline bool pp_spec_has(const struct pp_spec *spec, enum pp_tag tag)
 {
 	return spec->values[tag].count;

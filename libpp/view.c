@@ -104,6 +104,8 @@ static int each_row(struct opd_report *report, const char *table, const char *co
 
 	const struct opdb_table *found = pp_find_table(host->selection, table);
 
+	if (found && op_vec_push(&host->view->tables_read, found) < 0)
+		return op_nomem(err);
 	if (found && pp_table_has_sites(host->selection, found))
 		host->met_code = true;
 	else if (found)
@@ -269,9 +271,8 @@ static const char *demangle(struct opd_report *report, const char *text)
 }
 
 /* The clocks are paired anew at each sync. The selected one that ended nearest to @time decides. */
-static uint64_t wall_time(struct opd_report *report, uint64_t time)
+uint64_t pp_wall_time(const struct pp_selection *selection, uint64_t time)
 {
-	const struct pp_selection *selection = host_of(report)->selection;
 	uint64_t nearest = UINT64_MAX, wall = 0;
 
 	for (size_t i = 0; i < selection->reader->commits.count; i++) {
@@ -284,6 +285,11 @@ static uint64_t wall_time(struct opd_report *report, uint64_t time)
 		}
 	}
 	return wall;
+}
+
+static uint64_t wall_time(struct opd_report *report, uint64_t time)
+{
+	return pp_wall_time(host_of(report)->selection, time);
 }
 
 static int take_row(void *arg, const union opd_value *values)
@@ -453,6 +459,7 @@ void pp_view_free(struct pp_view *view)
 	free(view->host);
 	pp_sites_free(&view->sites);
 	pp_list_free(&view->notes);
+	op_vec_free(&view->tables_read);
 	op_vec_free(&view->cells);
 	free(view->order);
 	op_pool_free(&view->texts);

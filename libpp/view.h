@@ -32,6 +32,7 @@ struct pp_view {
 	size_t nr_rows; /* those beyond --limit too */
 	struct pp_list notes;
 
+	OP_VEC(const struct opdb_table *) tables_read;
 	const struct opdb_table *table; /* if it lists one */
 	bool is_streamed;		/* the rows are read again for each walk, and not kept */
 	struct pp_producer producer;
@@ -59,6 +60,9 @@ int pp_view_sort(struct pp_view *view, struct op_error *err);
 /* Visits the rows in order, up to --limit. @visit gives 0, or fails and fills in @err. */
 int pp_view_each(struct pp_view *view, int (*visit)(void *arg, const union opd_value *values),
 		 void *arg, struct op_error *err);
+
+/* As wall_time in struct opd_report. */
+uint64_t pp_wall_time(const struct pp_selection *selection, uint64_t time);
 
 /* Whether a column holds readings of the clock, as opposed to lengths of time. */
 bool pp_is_instant(const struct pp_view *view, size_t column);

@@ -5,6 +5,7 @@ libimage_libimage_a_SOURCES += \
 	libimage/lines_spans.c libimage/lines_state.h
 
 libpp_libpp_a_SOURCES += \
+	libpp/annotate_files.c libpp/annotate_files.h \
 	libpp/binaries.c libpp/binaries.h \
 	libpp/lines.c libpp/lines.h
 
@@ -12,7 +13,6 @@ bin_PROGRAMS += utils/opannotate
 utils_opannotate_SOURCES = utils/opannotate.c \
 	libpp/annotate.c libpp/annotate.h \
 	libpp/annotate_assembly.c \
-	libpp/annotate_files.c libpp/annotate_files.h \
 	libpp/annotate_folder.c \
 	libpp/annotate_margin.c libpp/annotate_margin.h \
 	libpp/annotate_options.c \

@@ -27,6 +27,7 @@ enum {
 	OPT_LIMIT,
 	OPT_CHANGES,
 	OPT_PER,
+	OPT_NO_SOURCE,
 };
 
 static const struct poptOption option_table[] = {
@@ -49,7 +50,8 @@ static const struct poptOption option_table[] = {
 	LONG_FLAG("changes", OPT_CHANGES, "with { OLD } { NEW }: mark changes, and sort by them"),
 	LONG("per", OPT_PER, "UNIT", "with { OLD } { NEW }: compare weights per run or second"),
 	LONG("format", OPT_FORMAT, "FORMAT",
-	     "text, json, csv, folded or a feature's; 'help' lists them"),
+	     "text, json, csv, html, svg, folded or a feature's; 'help' lists them"),
+	LONG_FLAG("no-source", OPT_NO_SOURCE, "leave source code out of an HTML report"),
 	VALUE("output-file", 'o', "FILE", "write here, not to standard output"),
 	VALUE("threshold", 't', "PERCENT", "hide smaller rows"),
 	VALUE("sort", 's', "LIST",
@@ -111,6 +113,8 @@ static bool *flag_of(struct request *request, int option)
 		return &options->inlines;
 	case OPT_BOTTOM_UP:
 		return &options->bottom_up;
+	case OPT_NO_SOURCE:
+		return &options->no_source;
 	case OPT_CHANGES:
 		return &options->changes;
 	case 'r':

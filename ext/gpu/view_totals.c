@@ -450,6 +450,9 @@ const struct opd_ext_view gpu_kernels_view = {
 	.description = "Time in each GPU kernel",
 	.run = run_kernels,
 	.arguments = "stack,device,queue,grid,process,thread",
+	.headline = "Slowest GPU kernel",
+	.headline_value = "total_ns",
+	.headline_subject = "name",
 };
 
 const struct opd_ext_view gpu_api_view = {

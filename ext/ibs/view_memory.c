@@ -275,4 +275,8 @@ const struct opd_ext_view ibs_memory_view = {
 		"Sampled loads and what served them, by share of all miss latency, in cycles",
 	.run = show_memory,
 	.arguments = "levels",
+	.headline = "Costliest cache misses",
+	.headline_value = "share",
+	.headline_subject = "symbol",
+	.headline_context = "image",
 };

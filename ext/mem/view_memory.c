@@ -162,4 +162,8 @@ const struct opd_ext_view mem_memory_view = {
 	.description = "The memory that each tag holds",
 	.run = show_memory,
 	.arguments = MEM_ARGUMENTS,
+	.headline = "Largest allocator",
+	.headline_value = "lifetime_bytes",
+	.headline_subject = "tag",
+	.headline_context = "pool",
 };

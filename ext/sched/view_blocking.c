@@ -388,4 +388,8 @@ const struct opd_ext_view sched_blocking_view = {
 	.description = "What threads waited on, where, and who woke them",
 	.run = run,
 	.arguments = "queues|wakers",
+	.headline = "Longest wait",
+	.headline_value = "total_ns",
+	.headline_subject = "stack",
+	.headline_context = "queue",
 };

@@ -108,7 +108,8 @@
  * @property {number} value
  * @property {string} unit
  * @property {number | null} share In percent.
- * @property {number | null} view Index in PageData.views. It is that view's first row.
+ * @property {number | null} view Index in PageData.views.
+ * @property {number | null} row Index in that view's rows, if the page has it.
  * @property {number | null} event Index in PageData.events.
  * @property {number | null} fn Index in PageData.functions.
  */

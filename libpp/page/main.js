@@ -16,9 +16,9 @@ function currentPanel() {
  * @param {Finding} finding
  * @returns {Partial<State>}
  */
-function placeOfFinding({ view, event, fn }) {
+function placeOfFinding({ view, row, event, fn }) {
 	if (view !== null)
-		return { ...goTo(viewTab(data.views[view])), row: 0 };
+		return { ...goTo(viewTab(data.views[view])), row };
 	return { ...goTo("functions"), ...withEvent(data.events[event ?? 0].name), fn, range: null };
 }
 

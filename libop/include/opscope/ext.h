@@ -696,6 +696,13 @@ struct opd_ext_view {
 	int (*run)(struct opd_report *report, struct op_error *err);
 	/* What may follow "NAME:", such as "min=BYTES,since=SECONDS". If NULL, nothing may. */
 	const char *arguments;
+	/*
+	 * If set, the title of a finding at the top of the HTML report, such as "Longest wait". It
+	 * is the row with the most in the column @headline_value. The other two name the columns,
+	 * of text or sites, that say what that is and where; the last may be NULL.
+	 */
+	const char *headline;
+	const char *headline_value, *headline_subject, *headline_context;
 };
 
 enum {
