@@ -62,20 +62,31 @@ int fleet_credentials_read(struct fleet_credentials *credentials, const char *pa
 			     "OPSCOPE_FLEET_PASSWORD", err);
 }
 
+/* A password may hold a slash, and then looks like a port that is no number. */
+static bool has_user(const char *host)
+{
+	const char *end = host + strcspn(host, ":/@");
+
+	if (*end == ':')
+		end += 1 + strspn(end + 1, "0123456789");
+	return *end != '/' && strchr(end, '@');
+}
+
+/* Other URLs must pass: scripts' functions are named by them, as in https://cdn/lib@2/a.js?v=1. */
 static bool holds_secret(const char *word)
 {
 	const char *url = strcasestr(word, "http://") ?: strcasestr(word, "https://");
 
-	return op_starts_with(word, "--pass") || (url && strpbrk(url, "@?"));
+	return op_starts_with(word, "--pass") ||
+	       (url && (has_user(strchr(url, '/') + 2) || strcasestr(url, "password=")));
 }
 
 int fleet_refuse_secrets(const char *const *argv, struct op_error *err)
 {
 	for (; *argv; argv++)
 		if (holds_secret(*argv))
-			return op_fail(
-				err, EINVAL,
-				"every user can read a command line, so it may hold no "
-				"password, and a URL on it no '@' or '?'; " FLEET_HOW_TO_LOG_IN);
+			return op_fail(err, EINVAL,
+				       "every user can read a command line, so it may hold no "
+				       "password, and a URL on it no user; " FLEET_HOW_TO_LOG_IN);
 	return 0;
 }
