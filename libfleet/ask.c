@@ -46,7 +46,7 @@ static void free_asking(struct asking *asking)
 {
 	fleet_lookup_free(&asking->lookup);
 	op_vec_free(&asking->scope.events);
-	op_vec_free(&asking->scope.net_events);
+	op_vec_free(&asking->scope.net_names);
 	op_table_free(&asking->hosts);
 	op_table_free(&asking->groups);
 	op_table_free(&asking->contexts);
@@ -119,30 +119,39 @@ static int ask_windows(struct asking *asking, struct op_error *err)
 	return 0;
 }
 
+static int choose_event(struct fleet_scope *scope, uint64_t id, const char *name, bool is_net)
+{
+	if (!is_net)
+		return op_vec_push(&scope->events, id);
+	op_vec_each(chosen, &scope->net_names)
+		if (strcmp(*chosen, name) == 0)
+			return 0;
+	return op_vec_push(&scope->net_names, name);
+}
+
 static int choose_events(struct asking *asking, struct op_error *err)
 {
 	const struct fleet_question *question = asking->question;
 	const struct opdb_catalog *catalog = &asking->reader->catalog;
 
-	if (asking->lookup.events.count > MAX_EVENTS)
+	if (fleet_look_up_events(&asking->lookup, err) < 0)
+		return op_failure(err->code);
+	if (opdb_count_of(catalog, OPDB_EVENTS) > MAX_EVENTS)
 		return op_fail(err, E2BIG,
 			       "the hosts have over %d different events; choose fewer with host: "
 			       "or label:",
 			       MAX_EVENTS);
-	if (fleet_look_up_events(&asking->lookup, err) < 0)
-		return op_failure(err->code);
+	asking->scope.has_all_events = true;
 	op_table_each(struct fleet_known, known, &asking->lookup.events) {
 		const struct opdb_event *event = opdb_event(catalog, known->index);
+		const char *name = opdb_text(catalog, event->name);
 
-		if (question->wants_event &&
-		    !question->wants_event(question->arg, opdb_text(catalog, event->name)))
-			continue;
-		if (op_vec_push(&asking->scope.events, known->id) < 0 ||
-		    (event->flags & OPDB_EVENT_NET &&
-		     op_vec_push(&asking->scope.net_events, known->id) < 0))
+		if (question->wants_event && !question->wants_event(question->arg, name))
+			asking->scope.has_all_events = false;
+		else if (choose_event(&asking->scope, known->id, name,
+				      event->flags & OPDB_EVENT_NET) < 0)
 			return op_nomem(err);
 	}
-	asking->scope.has_all_events = asking->scope.events.count == asking->lookup.events.count;
 	return 0;
 }
 
@@ -214,7 +223,7 @@ static int ask_counts(struct asking *asking, struct op_error *err)
 	struct fleet_lookup *lookup = &asking->lookup;
 	OP_AUTO(op_buf_free) struct op_buf sql = { 0 };
 
-	if (asking->scope.events.count) {
+	if (asking->scope.events.count || asking->scope.net_names.count) {
 		fleet_sql_counts(&sql, asking->question, &asking->scope);
 		if (fleet_each_row(lookup, &sql, take_count, asking, err) < 0)
 			return op_failure(err->code);

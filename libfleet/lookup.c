@@ -144,6 +144,9 @@ static void take_event(void *arg, struct op_cursor *row)
 	event.feature = fleet_get_string(lookup, row);
 	event.flags = (uint32_t)fleet_get(row, 4);
 	event.period = fleet_get(row, 8);
+	/* Such a period tells one session's runs apart. The server chooses among those. */
+	if (event.flags & OPDB_EVENT_NET)
+		event.period = 0;
 	if (known)
 		known->index = add_entry(lookup, OPDB_EVENTS, &event);
 }

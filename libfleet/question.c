@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 
+#include "libdb/catalog.h"
 #include "libfleet/glob.h"
 #include "libfleet/schema.h"
 #include "libfleet/wire.h"
@@ -120,15 +121,58 @@ static void put_paths(struct op_buf *sql, bool of_apps, const struct fleet_globs
 	fleet_sql(sql, ")");
 }
 
+static void put_net_events(struct op_buf *sql, const char *columns, const struct fleet_scope *scope)
+{
+	fleet_sql(sql, "(SELECT %s FROM events WHERE bitAnd(flags, %d) != 0 AND name IN ", columns,
+		  OPDB_EVENT_NET);
+	op_vec_each(name, &scope->net_names) {
+		fleet_sql(sql, name == scope->net_names.at ? "(" : ", ");
+		fleet_sql_text(sql, *name);
+	}
+	fleet_sql(sql, "))");
+}
+
+/* The ids of the net events that a session has since begun again, with a higher period. */
+static void put_earlier_levels(struct op_buf *sql, const struct fleet_question *question,
+			       const struct fleet_scope *scope)
+{
+	fleet_sql(sql, "(SELECT one FROM (SELECT groupArray(level) AS levels, "
+		       "groupArray(period) AS periods, max(period) AS highest FROM ("
+		       "SELECT DISTINCT host, session, arrayJoin(event_ids) AS level "
+		       "FROM windows WHERE id");
+	put_counted(sql, question);
+	fleet_sql(sql, ") AS recorded ANY INNER JOIN ");
+	put_net_events(sql, "DISTINCT id AS level, name, period", scope);
+	fleet_sql(sql,
+		  " AS net USING level GROUP BY host, session, name) "
+		  "ARRAY JOIN levels AS one, periods AS its WHERE its != 0 AND its < highest)");
+}
+
+static void put_events(struct op_buf *sql, const struct fleet_scope *scope)
+{
+	fleet_sql(sql, " AND (0");
+	if (scope->events.count) {
+		fleet_sql(sql, " OR event IN ");
+		fleet_sql_ids(sql, scope->events.at, scope->events.count);
+	}
+	if (scope->net_names.count) {
+		fleet_sql(sql, " OR event IN ");
+		put_net_events(sql, "id", scope);
+	}
+	fleet_sql(sql, ")");
+}
+
 static void put_filters(struct op_buf *sql, const struct fleet_question *question,
 			const struct fleet_scope *scope)
 {
 	fleet_sql(sql, " WHERE day BETWEEN toDate(%" PRIu64 ") AND toDate(%" PRIu64 ")",
 		  OP_MIN(scope->start / DAY, UINT16_MAX - 1),
 		  OP_MIN(scope->end / DAY, UINT16_MAX - 1));
-	if (!scope->has_all_events) {
-		fleet_sql(sql, " AND event IN ");
-		fleet_sql_ids(sql, scope->events.at, scope->events.count);
+	if (!scope->has_all_events)
+		put_events(sql, scope);
+	if (scope->net_names.count) {
+		fleet_sql(sql, " AND event NOT IN ");
+		put_earlier_levels(sql, question, scope);
 	}
 	fleet_sql(sql, " AND window_id");
 	put_counted(sql, question);
@@ -160,20 +204,19 @@ static bool needs_places_first(const struct fleet_question *question)
  * weighted sums collide no more often than they do themselves.
  */
 static void put_grouping(struct op_buf *sql, const struct fleet_question *question,
-			 const struct fleet_id_list *net_events)
+			 const struct fleet_scope *scope)
 {
 	fleet_sql(sql, " GROUP BY event + context * 3 + %s * 5%s%s",
 		  needs_places_first(question) ? "place" : "symbol",
 		  is_grouped(question) ? " + grp * 7" : "",
 		  question->grain == FLEET_BY_STACK ? " + stack * 11" : "");
-	if (!net_events->count)
+	if (!scope->net_names.count)
 		return;
-	/* As on one machine, the changes of a net event count for each stack whose sum is positive.
-	 */
+	/* As on one machine, a net event counts for each stack whose sum is positive. */
 	fleet_sql(sql, " + (stack * 2 + symbol * 4) * (event IN ");
-	fleet_sql_ids(sql, net_events->at, net_events->count);
+	put_net_events(sql, "id", scope);
 	fleet_sql(sql, ") HAVING toInt64(w) > 0 OR e NOT IN ");
-	fleet_sql_ids(sql, net_events->at, net_events->count);
+	put_net_events(sql, "id", scope);
 }
 
 static void put_sums_by_id(struct op_buf *sql, const struct fleet_question *question,
@@ -205,7 +248,7 @@ static void put_sums_by_id(struct op_buf *sql, const struct fleet_question *ques
 	}
 	if (!needs_places_first(question))
 		put_filters(sql, question, scope);
-	put_grouping(sql, question, &scope->net_events);
+	put_grouping(sql, question, scope);
 	fleet_sql(sql, ")) AS sums");
 }
 

@@ -45,7 +45,8 @@ struct fleet_question {
 /* What the first answer says about the second question. */
 struct fleet_scope {
 	uint64_t start, end;
-	struct fleet_id_list events, net_events;
+	struct fleet_id_list events;	/* but for the net ones */
+	OP_VEC(const char *) net_names; /* by name, as each run of a daemon gives them new ids */
 	bool has_all_events;
 };
 

@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import pathlib
 import struct
+import time
 
 SECOND = 10**9
 ALL = 2**32 - 1
@@ -23,6 +24,7 @@ class Commit:
     end: int
     counts: collections.Counter
     lost: int = 0
+    net_period: int = 0  # if set, counts are signed changes of the net event "live"
 
 
 def merged(commits):
@@ -82,9 +84,13 @@ def append(files, session, commit):
             callers = frames[(callers, 1, 5) if name == CUT else (callers, 0, 16 * symbols[name])]
         rows.append((apps[app], callers, 16 * symbols[stack[-1]], samples))
     contexts, callers, offsets, samples = zip(*rows)
+    event, excess = (b"cpu-clock", b"ns", 6, WEIGHT), bytes(len(rows))
+    if commit.net_period:
+        event = (b"live", b"bytes", 36, commit.net_period)
+        samples, excess = [0] * len(rows), b"".join(steps([change]) for change in samples)
     payloads = {
         "counts": (2, sum(samples), uints(len(rows), WEIGHT) + steps(contexts) + steps(callers)
-                   + steps(offsets) + uints(*samples) + bytes(len(rows))),
+                   + steps(offsets) + uints(*samples) + excess),
         "stacks": (3, len(frames), uints(1, len(frames), *(n - f[0] for f, n in frames.items()),
                                          *(f[1] for f in frames), *(f[2] for f in frames))),
         "names": (4, len(symbols), uints(len(names)) + b"".join(
@@ -94,11 +100,12 @@ def append(files, session, commit):
     extents = []
     for name, (kind, items, payload) in payloads.items():
         data = block(kind, commit, payload)
-        extents.append((kind, strings[name.encode()], 0, 0, files[name].tell(), len(data), items))
+        extents.append((kind, strings[pathlib.Path(files[name].name).name.encode()], 0, 0,
+                        files[name].tell(), len(data), items))
         files[name].write(data)
         files[name].flush()
     parts = ([(0, strings[b"/lib/code.so"], 0, 0, 0), (6, strings[CUT], 0, 0, 0)],
-             [(strings[b"cpu-clock"], 0, strings[b"ns"], 0, 0, 6, WEIGHT)],
+             [(strings[event[0]], 0, strings[event[1]], 0, 0, *event[2:])],
              [(strings[app], 0, strings[b"/made.slice"], ALL, ALL, ALL) for app in apps])
     losses = [(1, strings[b"buffer overflow"], commit.lost)] if commit.lost else []
     files["journal"].write(block(1, commit, b"".join((
@@ -107,11 +114,18 @@ def append(files, session, commit):
         records(losses), uints(commit.first, commit.last - commit.first, 0, 0, session)))))
 
 
-def write(session_dir, commits, session=77, name="current", mode="wb"):
+def write(session_dir, commits, session=77, name="current", mode="wb", sealed=False):
     folder = pathlib.Path(session_dir, "samples", name)
     folder.mkdir(parents=True, exist_ok=True)
-    with (open(folder / "counts", mode) as counts, open(folder / "stacks", mode) as stacks,
-          open(folder / "names", mode) as names, open(folder / "journal", mode) as journal):
+    part, suffix = "journal", ""
+    if sealed:
+        times = "-".join(time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(each))
+                         for each in (commits[0].start, commits[-1].end))
+        part = f"{times}.{commits[0].first}-{commits[-1].last}.{session:016x}.0.0s.journal"
+        suffix = f"@{commits[0].first}"
+    with (open(folder / f"counts{suffix}", mode) as counts,
+          open(folder / f"stacks{suffix}", mode) as stacks,
+          open(folder / f"names{suffix}", mode) as names, open(folder / part, mode) as journal):
         for commit in commits:
             append({"counts": counts, "stacks": stacks, "names": names, "journal": journal},
                    session, commit)

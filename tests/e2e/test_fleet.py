@@ -1,5 +1,6 @@
 """opreport --fleet against a real ClickHouse, held against the hosts' own reports."""
 import collections
+import csv
 import fnmatch
 import gzip
 import http.server
@@ -10,11 +11,13 @@ import struct
 import subprocess
 import tempfile
 import threading
+import time
 import unittest
 
 import clickhouse
 import made_session
-from harness import ENV, SCRATCH, Case, build
+from collecting import CollectorCase
+from harness import ENV, SCRATCH, build
 from made_session import CUT, Commit
 
 HOUR = 1_767_225_600
@@ -75,7 +78,7 @@ class Relay(http.server.HTTPServer):
 
 
 @clickhouse.needs_clickhouse
-class Fleet(Case):
+class Fleet(CollectorCase):
     @classmethod
     def setUpClass(cls):
         cls.server = clickhouse.Server()
@@ -188,18 +191,71 @@ class Fleet(Case):
                               if row["label"] in ("only1", "only2")}), 1)
         self.assertEqual(sums([moved]), sums([self.report(self.option, "-l")]))
 
-    def test_a_net_event_leaves_out_the_stacks_that_shrank(self):
-        self.call("oppush", f"--url={self.server.url}", "--database=net", self.sessions["web1"])
-        for sql in ("INSERT INTO events SELECT toUInt64(1), 'live', mask, unit, description, feature, "
-                    "toUInt32(32), period FROM events",
-                    "INSERT INTO counts SELECT day, summary, window_id + 1, toUInt64(1), context, symbol, "
-                    "stack, samples, toUInt64(if(samples = 7, -9, 5)) FROM counts WHERE samples < 22",
-                    "INSERT INTO windows SELECT day, summary, id + 1, 'twin', session, first_sync, "
-                    "last_sync, start_ns, end_ns, label_keys, label_values, fact_keys, fact_values, "
-                    "[toUInt64(1)], [toUInt64(0)], loss_events, loss_causes, loss_counts FROM windows"):
-            self.server.query(sql, "net")
-        rows = self.report(self.option, "--database=net", "host:twin", "event:live")["rows"]
-        self.assertEqual([row["app"] for row in rows], ["/bin/other"])
+    def test_history_that_the_daemon_merges_and_drops_between_pushes(self):
+        start = (int(time.time()) // 3600 - 4) * 3600
+        past = [Commit(n, n, start + 30 * n, start + 30 * n + 30, collections.Counter(
+            {(b"/bin/app", (b"main", b"f%d" % (n % 7))): n + 1})) for n in range(480)]
+        data, spinner = self.dir / "oprofile_data", self.spinner()
+        fleet = (self.option, "--database=merged")
+
+        def compact(option, leaving, count):
+            daemon = self.daemon(f"--pid={spinner.pid}", "--sync-interval=50ms", option)
+            self.spin(spinner, 0.05)
+            self.wait_for(lambda: len(list(data.glob(f"samples/current/{leaving}"))) >= count,
+                          leaving)
+            daemon.terminate()
+            daemon.wait()
+
+        def push(commits):
+            self.call("oppush", f"--url={self.server.url}", "--database=merged")
+            self.assertEqual(self.folded(*fleet, "image:app"), {
+                "app;main;" + stack[-1].decode(): samples * made_session.WEIGHT
+                for (_, stack), samples in made_session.merged(commits).counts.items()})
+
+        # This ends in the middle of a minute, which the daemon will make one window.
+        made_session.write(data, past[:141])
+        push(past[:141])
+        (data / "samples/current/journal").unlink()
+        for first in range(0, len(past), 120):
+            made_session.write(data, past[first:first + 120], sealed=True)
+        compact("--max-age=none", "*.60s.pack", 3)
+        push(past)
+        self.assertEqual(self.folded(*fleet), self.folded())
+        compact("--max-age=2h", "*.dropped", 1)
+        push(past)
+        self.assertLess(self.folded("image:app").total(), self.folded(*fleet, "image:app").total())
+        self.assertEqual(self.folded(*fleet, "image:split"), self.folded("image:split"))
+
+    def test_a_net_event_counts_each_sessions_last_run_and_the_stacks_that_grew(self):
+        def level(sync, period, **changes):
+            return Commit(sync, sync, HOUR + 20 * sync, HOUR + 20 * sync + 20,
+                          {(b"/bin/app", (b"main", name.encode())): change
+                           for name, change in changes.items()}, net_period=period)
+
+        hosts = {"a": [level(0, 10, stale=5, kept=100), level(1, 20, kept=7, freed=9),
+                       level(4, 20, kept=-2, freed=-9)],
+                 "b": [level(0, 15, kept=30), level(4, 15, kept=1, shrank=-4)]}
+        for host, levels in hosts.items():
+            made_session.write(self.dir / host, levels)
+            self.call("oppush", f"--url={self.server.url}", "--database=net", f"--host={host}",
+                      f"--session-dir={host}")
+        fleet = (self.option, "--database=net")
+        for words, live in (([], {"kept": 36}), (["event:live", "host:a"], {"kept": 5}),
+                            ([f"--since=@{HOUR + 70}"], {"kept": 1})):
+            self.assertEqual(self.folded(*fleet, *words),
+                             {f"app;main;{name}": size for name, size in live.items()})
+        self.assertEqual(self.folded("--session-dir=a"), {"app;main;kept": 5})
+        self.assertEqual({row["group"]: row["weight"] for row in
+                          self.report(*fleet, "--group-by=host")["rows"]}, {"a": 5, "b": 31})
+
+    def test_csv(self):
+        rows = csv.DictReader(self.call("opreport", self.option, "--format=csv", "--group-by=host",
+                                        "image:app").stdout.splitlines())
+        self.assertEqual(sorted(int(row["samples"]) for row in rows), [915, 1830, 2745])
+
+    def test_a_name_may_hold_a_url(self):
+        for name in ("https://cdn/lib@2/a.js?v=1", "f http://localhost:80/@fs/a.js"):
+            self.assert_adds_up("-l", "-e", name)
 
     def test_a_flat_report_fetches_no_stacks(self):
         relay = Relay(self)
@@ -221,7 +277,8 @@ class Fleet(Case):
     def test_errors_say_what_to_do(self):
         for words, saying in (
                 (["host:' OR 1 --"], "no host matches .*; the fleet has .*db1"),
-                (["label:role=none"], "no chosen host has those labels"), (["label:k') --=x"], "no chosen host has those labels"),
+                (["label:role=none"], "no chosen host has those labels"),
+                (["label:k') --=x"], "no chosen host has those labels"),
                 (["label:role"], "write label:KEY=VALUE"),
                 (["--since=1m"], "nothing was pushed for that time; the chosen hosts cover 202"),
                 (["image:apq"], "did you mean 'app'"), (["event:cycles"], "cpu-clock"),

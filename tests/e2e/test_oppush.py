@@ -136,16 +136,19 @@ class Push(Case):
     def test_two_hosts_add_up_though_the_server_is_killed_and_one_is_pushed_twice(self):
         for host, work in (("a", [build("split.c"), "0.2"]), ("b", [build("odd_names.c")])):
             self.call("operf", "-g", "-e", "cpu-clock:500000", f"--session-dir={host}", *work)
-        kills = []
+        kills, is_back = [], threading.Event()
 
         def kill_once(body):
-            if body.startswith(b"INSERT INTO windows") and not kills:
+            if kills:
+                is_back.wait(60)  # or the pusher's pauses would grow long meanwhile
+            elif body.startswith(b"INSERT INTO windows"):
                 kills.append(self.server.kill())
 
         pusher = self.spawn(*self.command("--session-dir=a", "--retries=20",
                                           url=Proxy(self, kill_once).url), stderr=subprocess.PIPE)
         self.assertRegex(pusher.stderr.readline(), "502.*trying again")
         self.server.start()
+        is_back.set()
         self.assertRegex(pusher.stderr.read(), r"is back.*\n.*sent \d+ samples")
         self.assertEqual(pusher.wait(), 0)
         self.push("--session-dir=b", "--host=b")
@@ -253,6 +256,9 @@ class Push(Case):
         self.assertRegex(self.push(url=url, status=1), "cannot trust .*--ca-file")
         self.push("--ca-file=cert", url=url)
         self.assertEqual(self.held(), commits(1)[0].counts)
+        fleet = (f"--fleet={url}", f"--database={self.database}")
+        self.refused("opreport", *fleet, saying="cannot trust .*--ca-file")
+        self.assertEqual(self.report(*fleet, "--ca-file=cert")["events"][0]["samples"], 108)
 
     def test_credentials_and_proxies(self):
         self.store(commits(1))
@@ -277,6 +283,8 @@ class Push(Case):
         (self.dir / "login").write_text("hunter2\n")
         for word, saying in ((f"--url=http://me:hunter2@{place}", "no password"),
                              (f"--ulr=http://me:hunter2@{place}", "no password"),
+                             (f"--ulr=http://me:a/hunter2@{place}", "no password"),
+                             (f"--url=http://{place}/?key=hunter2", "no user, password"),
                              (f"--url=http://{place}/?password=hunter2", "no password"),
                              (f"--url=me:hunter2@{place}", "no user, password"),
                              ("--password=hunter2", "no password"),
