@@ -65,6 +65,11 @@ bench-history: check-stage tests/bench/simulate$(EXEEXT)
 	@PATH="$(STAGE)$(bindir):$(abs_builddir)/tests/bench:$$PATH" \
 		$(PYTHON) -B $(srcdir)/tests/bench/history.py $(B)
 
+# make bench-page [B="ARGUMENTS of tests/bench/page.py"]
+.PHONY: bench-page
+bench-page: check-stage
+	@PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/page.py $(B)
+
 # make -j lint [F="FILE..."]. Each file's clang-tidy is a target, so that they run side by side.
 LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))
 LINT_SHELL = $(filter %.sh quickstart .ci/run,$(LINT_FILES))

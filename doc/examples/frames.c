@@ -3,6 +3,7 @@
  * cache that only grows; another waits for each, then blurs and brightens it with OpenCL.
  *
  *	cc -O1 -g -pthread frames.c -o frames -lOpenCL
+ *	./frames --once		# lets the driver compile and cache the kernels
  *	operf -g -x gpu -x sched -x mem:heap ./frames
  *	opreport -o frames.html
  */
@@ -13,6 +14,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Keeps a function in the stacks, as its size would in a real program. */
 #define STAGE __attribute__((noinline))
@@ -37,6 +39,7 @@ static const char *kernels = "kernel void blur(global const float *in, global fl
 
 struct video {
 	float *frames[FRAMES];
+	uint32_t length;
 	sem_t decoded;
 };
 
@@ -94,7 +97,7 @@ static STAGE void *decode_video(void *arg)
 {
 	struct video *video = arg;
 
-	for (uint32_t i = 0; i < FRAMES; i++) {
+	for (uint32_t i = 0; i < video->length; i++) {
 		video->frames[i] = cache_frame();
 		decode_frame(video->frames[i], i);
 		sem_post(&video->decoded);
@@ -152,16 +155,17 @@ static STAGE void wait_for_frame(struct video *video)
 	check(sem_wait(&video->decoded), "wait for a frame");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	static struct video video;
 	struct filter filter;
 	pthread_t decoder;
 
+	video.length = argc > 1 && strcmp(argv[1], "--once") == 0 ? 1 : FRAMES;
 	sem_init(&video.decoded, 0, 0);
 	open_filter(&filter);
 	check(pthread_create(&decoder, NULL, decode_video, &video), "start the decoder");
-	for (int i = 0; i < FRAMES; i++) {
+	for (uint32_t i = 0; i < video.length; i++) {
 		wait_for_frame(&video);
 		filter_frame(&filter, video.frames[i]);
 	}

@@ -13,13 +13,17 @@ function capitalised(text) {
 	return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
+const ownNames = remembered(() => null, () => new Set(data.functions.name.filter((_, fn) => functionKind(fn) === "user")));
+
 /**
- * The innermost frames, which open into the whole stack.
+ * A few frames, which open into the whole stack. They start at the program's own code: further in,
+ * all waits or all allocations look alike.
  * @param {Site} site
  */
 function siteCell({ stack, fn }) {
+	const [first, ...callers] = stack.slice(Math.max(0, stack.findIndex((name) => ownNames().has(name))));
 	const details = el("details", {}, el("summary", { class: "clipped code", tabindex: "-1" },
-		stack[0], el("span", { class: "muted" }, stack.slice(1, 4).map((name) => ` ‹ ${name}`).join(""))));
+		first, el("span", { class: "muted" }, callers.slice(0, 3).map((name) => ` ‹ ${name}`).join(""))));
 
 	details.addEventListener("click", () => details.append(
 		el("ol", { class: "code" }, ...stack.map((name) => el("li", {}, name))),

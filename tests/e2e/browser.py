@@ -100,7 +100,7 @@ class Browser:
     def send(self, method, **params):
         self._serial += 1
         message = {"id": self._serial, "method": method, "params": params}
-        if self._session:
+        if self._session and not method.startswith("SystemInfo."):
             message["sessionId"] = self._session
         os.write(self._to, json.dumps(message).encode() + b"\0")
         while (reply := self._receive()).get("id") != self._serial:
@@ -201,6 +201,10 @@ class Browser:
 
     def type(self, text):
         self.send("Input.insertText", text=text)
+
+    def cpu_time(self):
+        """The seconds that all of the browser's processes have used."""
+        return sum(each["cpuTime"] for each in self.send("SystemInfo.getProcessInfo")["processInfo"])
 
     def screenshot(self, path):
         self.settle()

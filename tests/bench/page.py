@@ -1,0 +1,93 @@
+#!/usr/bin/env python3
+"""How long the HTML report of many distinct stacks takes to open and to answer, in Chromium."""
+import argparse
+import collections
+import os
+import pathlib
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+sys.path.append(str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
+import browser
+import made_session
+
+START = 1_700_000_000
+WINDOWS = 20
+
+
+def make_session(folder, count, functions):
+    """Each stack branches off an earlier one, as a program's do. A few are much heavier."""
+    chance = random.Random(1)
+    names = [f"module{i % 97}::function_{i}".encode() for i in range(functions)]
+    stacks = [tuple(names[:12])]
+    seen = set(stacks)
+    while len(stacks) < count:
+        trunk = chance.choice(stacks)
+        stack = (trunk[:max(1, min(60, len(trunk) - chance.randrange(4)))]
+                 + tuple(chance.choices(names, k=chance.randrange(1, 8))))
+        if stack not in seen:
+            seen.add(stack)
+            stacks.append(stack)
+    made_session.write(folder, [
+        made_session.Commit(i, i, START + 10 * i, START + 10 * i + 10, collections.Counter(
+            {(b"/bin/app", stack): int(chance.paretovariate(1.5)) for stack in stacks[i::WINDOWS]}))
+        for i in range(WINDOWS)])
+    return statistics.mean(map(len, stacks))
+
+
+def steps(page, path):
+    def click(depth):
+        left, top, _, _ = page.box("#flame-space")
+        x, width = page.eval(f"""(() => {{ const widest = flame.rows[{depth}].filter((box) => box.node)
+            .sort((a, b) => b.width - a.width)[0]; return [widest.x, widest.width]; }})()""")
+        return lambda: page.click_at(left + x + width / 2, top + 20 * depth + 10)
+
+    yield "Open", lambda: page.open(path)
+    yield "Zoom in", click(14)
+    assert page.text("#chosen strong")
+    yield "Zoom out", lambda: page.press("Escape")
+    page.press("/")
+    yield "Search", lambda: page.type("module7")
+    page.press("Escape")
+    yield "Invert", lambda: page.press("i")
+    yield "Zoom in, inverted", click(1)
+    yield "List the functions", lambda: page.press("]")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stacks", type=int, default=100_000)
+    parser.add_argument("--functions", type=int, default=20_000)
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    times = collections.defaultdict(list)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder, "page.html")
+        depth = make_session(folder, options.stacks, options.functions)
+        subprocess.run(["opreport", f"--session-dir={folder}", "--format=html", "-o", path], check=True)
+        print(f"{options.stacks} stacks, {depth:.0f} deep on average; {path.stat().st_size / 1e6:.1f} MB")
+        page = browser.Browser()
+        try:
+            for _ in range(options.runs):
+                for name, action in steps(page, path):
+                    page.settle()
+                    cpu, start = page.cpu_time(), time.monotonic()
+                    action()
+                    page.settle()
+                    times[name].append((time.monotonic() - start, page.cpu_time() - cpu))
+        finally:
+            page.close()
+
+    print(f"Medians of {options.runs}, to the next frame; load {os.getloadavg()[0]:.1f}")
+    for name, runs in times.items():
+        elapsed, cpu = (1000 * statistics.median(each) for each in zip(*runs))
+        print(f"{name:20} {elapsed:6.0f} ms elapsed {cpu:6.0f} ms of CPU")
+
+
+if __name__ == "__main__":
+    main()
