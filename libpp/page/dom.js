@@ -25,7 +25,10 @@ function el(tag, attributes = {}, ...children) {
 	const element = document.createElement(tag);
 
 	for (const [name, value] of Object.entries(attributes)) {
-		if (value !== null)
+		// The content security policy refuses the attribute, but not the property.
+		if (name === "style")
+			element.style.cssText = value ?? "";
+		else if (value !== null)
 			element.setAttribute(name, value);
 	}
 	fill(element, ...children);

@@ -117,10 +117,18 @@ function drawPage(changed) {
 	if (isNew)
 		showPanel(panel);
 	panel.draw(isNew ? new Set(stateKeys) : changed);
+	keepFocus(focused);
+}
 
-	// What had the focus may be gone. Tab should then go on from here, and not from the top.
-	if (focused === document.activeElement ? !focused?.getClientRects().length : document.activeElement === document.body)
-		byId("main").focus({ preventScroll: true });
+/**
+ * If what had the focus is gone, keys should go on from the panel, and not from the page's top.
+ * @param {Element | null} before
+ */
+function keepFocus(before) {
+	const now = document.activeElement;
+
+	if (now === document.body ? before !== now : !now?.getClientRects().length || now.matches(":disabled"))
+		(currentPanel().id === "flame" ? flameCanvas : byId("main")).focus({ preventScroll: true });
 }
 
 /** @param {number} step */
@@ -156,7 +164,7 @@ const pageKeys = {
 /** @param {KeyboardEvent} event */
 function onPageKey(event) {
 	// Many layouts need AltGr or Option to type a bracket.
-	const isChord = (event.ctrlKey || event.metaKey || event.altKey) && !(event.altKey && "[]".includes(event.key));
+	const isChord = event.altKey ? !"[]".includes(event.key) : event.ctrlKey || event.metaKey;
 	const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
 	const finding = /^[1-9]$/.test(event.key) && byId("findings").querySelectorAll("a")[Number(event.key) - 1];
 	const action = finding ? () => finding.click() : pageKeys[event.key];
