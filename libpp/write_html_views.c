@@ -199,6 +199,8 @@ static int put_view(struct runner *runner, const char *name, const char *feature
 	}
 	fputc(']', out);
 	put_columns(out, view);
+	pp_html_id(out, "subject",
+		   runner->subject == SIZE_MAX ? PP_NONE : (uint32_t)runner->subject);
 	fputs(",\"rows\":[", out);
 	if (pp_view_each(view, take_row, runner, html->err) < 0)
 		return op_failure(html->err->code);

@@ -150,6 +150,7 @@
  * @property {string} description
  * @property {string[]} notes
  * @property {Column[]} columns
+ * @property {number | null} subject The column that its finding is named after.
  * @property {Cell[][]} rows The first of them.
  * @property {number} total How many rows it has in all.
  */

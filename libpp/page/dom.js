@@ -66,6 +66,11 @@ function stateLink(attributes, changes, ...children) {
 	return link;
 }
 
+/** @param {string} colour The name of one of the theme's. */
+function swatch(colour) {
+	return el("span", { class: "swatch", style: `background: var(${colour})` });
+}
+
 /**
  * The value of one of the theme's colours, such as "--text".
  * @param {string} name

@@ -100,7 +100,7 @@ function paintFlame() {
 	context.font = `11.5px ${themeColour("--mono")}`;
 	context.textBaseline = "middle";
 	context.lineWidth = 2;
-	context.strokeStyle = colour("--text");
+	context.strokeStyle = colour("--accent");
 	flame.rows.slice(first, first + height / FRAME_HEIGHT + 2).forEach((row, i) => {
 		const y = Math.round((first + i) * FRAME_HEIGHT - scroll);
 
@@ -158,7 +158,7 @@ function nodeFacts(node) {
 
 function drawLegend() {
 	/** @type {(name: string, label: string) => HTMLElement} */
-	const entry = (name, label) => el("li", {}, el("span", { class: "swatch", style: `background: var(${name})` }), label);
+	const entry = (name, label) => el("li", {}, swatch(name), label);
 	const shown = new Set(flame.rows.flat().map(({ node }) => node?.parent && functionKind(node.fn)));
 
 	fill(byId("legend"), ...data.comparison ?

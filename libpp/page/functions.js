@@ -40,7 +40,7 @@ function shareOf(whole) {
 const nameColumns = [{
 	key: "function", label: "Function", numeric: false, value: (fn) => functionName(fn).toLowerCase(),
 	cell: (fn) => stateLink({ class: "clipped code", title: functionName(fn), tabindex: "-1" }, { fn },
-		el("span", { class: "swatch", style: `background: var(--kind-${functionKind(fn)})` }), functionName(fn)),
+		swatch(`--kind-${functionKind(fn)}`), functionName(fn)),
 }, {
 	key: "image", label: "Image", numeric: false, value: (fn) => baseName(functionImage(fn)),
 	cell: (fn) => el("span", { class: "muted" }, clipped(baseName(functionImage(fn)), functionImage(fn))),
@@ -151,7 +151,7 @@ function sourceSections(fn, event) {
 		.filter((each) => data.events[each.event] === event).map((each) => sourceListing(source, each.weight)));
 
 	return listings.length ? listings : [el("h3", {}, "Source"), el("p", { class: "muted" }, currentFunctions().self[fn] ?
-		"The page has none for this function. That needs its source file and debug information; see opannotate." :
+		"The page has none for this function; opannotate --source says why, or shows it." :
 		"Nothing was counted in this function's own lines.")];
 }
 

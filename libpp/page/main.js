@@ -56,6 +56,26 @@ function buildEventPicker() {
 	eventPicker.addEventListener("change", () => setState(withEvent(eventPicker.value)));
 }
 
+/** @param {number[]} range */
+function formatRange(range) {
+	return range.map((time) => formatValue(Math.round(time), "ns")).join(" to ");
+}
+
+/**
+ * Counts are stored by window, so they may cover more than was selected.
+ * @param {ProfileEvent} event
+ * @param {[number, number]} range
+ */
+function rangeCaveat(event, range) {
+	if (!event.slices || !data.time)
+		return el("span", { class: "warning" }, "covers the whole time");
+	const [first, last] = bucketsTouched(data.time, range);
+	const covered = [data.time.start[first], data.time.end[last - 1]];
+
+	return first < last && covered[1] - covered[0] > 1.05 * (range[1] - range[0]) &&
+		el("span", { class: "warning", title: "Samples are stored by window" }, `covers ${formatRange(covered)}`);
+}
+
 function drawEventBar() {
 	const event = currentEvent(), { range } = state;
 
@@ -73,10 +93,10 @@ function drawEventBar() {
 		el("span", {}, [amount, event.description].filter(Boolean).join(" · ")),
 		event.lost > 0 && warning(`${formatShare(event.lost, event.lost + event.samples)} lost`),
 		event.truncated > 0 && warning(`${formatShare(event.truncated, event.weight)} truncated`),
-		range && !event.slices && el("span", { class: "warning" }, "covers the whole time"));
+		range && rangeCaveat(event, range));
 	byId("whole-time").hidden = !range;
 	if (range)
-		fill(byId("whole-time"), `${range.map((time) => formatValue(Math.round(time), "ns")).join(" to ")} ×`);
+		fill(byId("whole-time"), `${formatRange(range)} ×`);
 }
 
 function applyTheme() {

@@ -5,7 +5,12 @@ const viewTable = filteredTable("Filter rows");
 
 /** @param {View} view */
 function viewTab(view) {
-	return `${view.feature ? "view" : "table"}:${view.name}`;
+	return `view:${view.name}`;
+}
+
+/** @param {View} view */
+function viewLabel(view) {
+	return view.name.replace(/^table:/, "");
 }
 
 /** @param {string} text */
@@ -13,23 +18,39 @@ function capitalised(text) {
 	return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-const ownNames = remembered(() => null, () => new Set(data.functions.name.filter((_, fn) => functionKind(fn) === "user")));
+/** A site has only names for its callers. Where two functions share one, this has either. */
+const functionsByName = remembered(() => null, () => new Map(data.functions.name.flatMap((name, fn) =>
+	functionKind(fn) === "program" ? [] : [[name, fn]])));
 
 /**
- * A few frames, which open into the whole stack. They start at the program's own code: further in,
- * all waits or all allocations look alike.
+ * A few frames, which open into the whole stack. They start at the program's own code, or at least
+ * outside the kernel: further in, all waits or all allocations look alike.
  * @param {Site} site
  */
 function siteCell({ stack, fn }) {
-	const [first, ...callers] = stack.slice(Math.max(0, stack.findIndex((name) => ownNames().has(name))));
+	const ids = stack.map((name, i) => (i ? null : fn) ?? functionsByName().get(name));
+	const kinds = ids.map((id) => id === undefined ? "unknown" : functionKind(id));
+	const start = [kinds.slice(0, -1).indexOf("user"), kinds.indexOf("library"), 0].find((i) => i >= 0);
+	const [first, ...callers] = stack.slice(start);
 	const details = el("details", {}, el("summary", { class: "clipped code", tabindex: "-1" },
 		first, el("span", { class: "muted" }, callers.slice(0, 3).map((name) => ` ‹ ${name}`).join(""))));
+	/** @type {(id: number | undefined, i: number) => HTMLElement} */
+	const frame = (id, i) => el("li", {}, swatch(`--kind-${kinds[i]}`),
+		id === undefined ? stack[i] : stateLink({}, placeOfFunction(id), stack[i]));
 
-	details.addEventListener("click", () => details.append(
-		el("ol", { class: "code" }, ...stack.map((name) => el("li", {}, name))),
-		fn === null ? "" : stateLink({}, placeOfFunction(fn), "Callers, callees and source")), { once: true });
+	details.addEventListener("click", () => details.append(el("ol", { class: "code" }, ...ids.map(frame))), { once: true });
 	return details;
 }
+
+/** For each function, the first event in which it has weight, counted from 1. */
+const firstEvents = remembered(() => null, () => {
+	const first = new Int32Array(data.functions.name.length);
+
+	data.events.forEach((event, index) => weigh(event, null).sum.forEach((weight, frame) => {
+		first[frameFn[frame]] ||= weight ? index + 1 : 0;
+	}));
+	return first;
+});
 
 /**
  * Under the current event if the function has weight in it, or else the first in which it has.
@@ -37,7 +58,7 @@ function siteCell({ stack, fn }) {
  * @returns {Partial<State>}
  */
 function placeOfFunction(fn) {
-	const event = currentFunctions().sum[fn] ? null : data.events.find((each) => weighFunctions(weigh(each, null)).sum[fn]);
+	const event = currentFunctions().sum[fn] ? null : data.events[firstEvents()[fn] - 1];
 
 	return { ...goTo("functions"), fn, ...event && { ...withEvent(event.name), range: null } };
 }
@@ -77,27 +98,37 @@ function viewColumn(view, index) {
 	};
 }
 
+/**
+ * Those that are not empty. What a row is about comes first, where it cannot scroll out of sight.
+ * @param {View} view
+ */
+function shownColumns({ columns, rows, subject }) {
+	const filled = [...columns.keys()].filter((i) => rows.some((row) => row[i] !== null && row[i] !== ""));
+	const first = subject ?? filled.find((i) => columns[i].name === "name") ?? filled.find((i) => columns[i].type === "site");
+
+	return filled.sort((a, b) => Number(b === first) - Number(a === first));
+}
+
 /** @param {View} view */
 function drawView(view) {
 	const matches = matcherOf(state.filter);
 	const rows = view.rows.filter((row) => !matches || row.some((cell) => matches(String(plainCell(cell) ?? ""))));
-	const filled = [...view.columns.keys()].filter((i) => view.rows.some((row) => row[i] !== null && row[i] !== ""));
 	const notes = [...view.notes];
 
 	if (view.total > view.rows.length)
 		notes.push(`These are the first ${formatNumber(view.rows.length)} of ${formatCount(view.total, "row")}; opreport --view=${view.name} has all.`);
 	if (state.range)
 		notes.push("This table covers the whole time, and not only the selected range.");
-	fill(viewHead, el("h2", {}, capitalised(view.name)), el("p", { class: "muted" }, capitalised(view.description)),
+	fill(viewHead, el("h2", {}, viewLabel(view)), el("p", { class: "muted" }, capitalised(view.description)),
 		...notes.map((note) => el("p", { class: "note" }, note)));
-	viewTable.show(dataTable(view.name, filled.map((i) => viewColumn(view, i)), rows,
+	viewTable.show(dataTable(view.name, shownColumns(view).map((i) => viewColumn(view, i)), rows,
 		{ sort: state.sort, marked: view.rows[state.row ?? -1] }), formatCount(rows.length, "row"));
 }
 
 fill(byId("view"), viewHead, viewTable.element);
 for (const view of data.views) {
 	addPanel({
-		id: viewTab(view), group: view.feature || "Tables", label: view.name, element: byId("view"), timed: false,
+		id: viewTab(view), group: view.feature || "Tables", label: viewLabel(view), element: byId("view"), timed: false,
 		draw: () => drawView(view),
 	});
 }

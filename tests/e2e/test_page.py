@@ -47,8 +47,10 @@ class Case(browser.InBrowser, harness.Case):
         return " ".join(self.page.text("#tooltip").split())
 
     def colour(self, depth, fraction):
-        return self.page.eval(f"""[...flameCanvas.getContext("2d").getImageData(
-            flameCanvas.width * {fraction}, {20 * depth + 2}, 1, 1).data]""")[:3]
+        return self.page.eval(f"""(() => {{
+            const pixel = new OffscreenCanvas(1, 1).getContext("2d");
+            pixel.drawImage(flameCanvas, -Math.round(flameCanvas.width * {fraction}), -{20 * depth + 2});
+            return [...pixel.getImageData(0, 0, 1, 1).data.slice(0, 3)]; }})()""")
 
     def fragment(self):
         return dict(urllib.parse.parse_qsl(self.page.eval("location.hash")[1:]))
@@ -107,6 +109,7 @@ class Made(Case):
     def test_a_range_of_time_narrows_the_graph_and_the_table(self):
         self.show(fragment="range=11000000000_19000000000")
         self.assertRegex(self.tooltip(3, 0.6), r"^draw Total 350 µs \(87.5%\)")
+        self.assertIn("covers 10.0 s to 20.0 s", self.page.text("#event-facts"))
         self.page.click("#tabs a", "Functions")
         self.assertEqual(self.rows("#functions", "Function", "Self %")[0], ("fill", "75.0%"))
         self.page.click("#whole-time")
@@ -212,12 +215,14 @@ class Real(Case):
         longest = self.report("--view=blocking")["rows"][0]
         self.page.click("#findings a", "Longest")
         self.assertIn(longest["queue"], self.page.text("#view .marked"))
-        self.page.press("/", *"wait_for")
+        self.page.press("/")
+        self.page.type("wait_for_frame")
         self.assertEqual(self.rows("#view", "Thread")[0], ("<img src=x>",))
         self.page.click("#view summary", "wait_for_frame")
         self.assertIn("wait_for_frame\nmain", self.page.text("#view ol"))
+        self.page.click("#view ol a", "wait_for_frame")
+        self.assertEqual(self.rows("#callers", "Function"), [("main",)])
 
         for _ in self.page.texts("#tabs a"):
-            self.page.click("#title")
             self.page.press("]")
         self.assertEqual(self.page.eval("document.images.length"), 0)
