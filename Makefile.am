@@ -3,7 +3,8 @@
 AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/libop/include \
 	-DOP_BINDIR='"$(bindir)"' -DOP_LIBDIR='"$(pkglibdir)"' \
 	-DOP_LIBEXECDIR='"$(pkglibexecdir)"' -DOP_DATADIR='"$(pkgdatadir)"' \
-	$(POPT_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(XXHASH_CFLAGS) $(CHECK_CFLAGS)
+	$(POPT_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(XXHASH_CFLAGS) \
+	$(CHECK_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
 AM_LDFLAGS = -Wl,--as-needed

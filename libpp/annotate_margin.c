@@ -4,6 +4,7 @@
 
 #include <opscope/text.h>
 
+#include "libpp/terminal.h"
 #include "libpp/writers.h"
 
 #define COUNT_WIDTH 6
@@ -250,11 +251,16 @@ static bool is_blank(const struct pp_margin *margin)
 
 static void put_columns(struct pp_margin *margin, FILE *out)
 {
+	const struct pp_options *options = margin->profile->options;
+
 	op_vec_each(column, &margin->columns) {
+		pp_mark_share(out, options, margin->by_class[column->class].weight,
+			      column->total.weight);
 		if (margin->is_titled && !pp_amount_any(margin->by_class[column->class]))
 			fprintf(out, "%*s", column->width, ".");
 		else
 			column->put(out, column, margin->by_class);
+		pp_mark(out, options, PP_MARK_PLAIN);
 		fputc(' ', out);
 	}
 	clear(margin);
@@ -301,6 +307,7 @@ void pp_margin_put(struct pp_margin *margin, FILE *out)
 		put_columns(margin, out);
 	}
 	fputc(':', out);
+	pp_mark(out, margin->profile->options, PP_MARK_BODY);
 }
 
 void pp_margin_put_total(struct pp_margin *margin, FILE *out, const struct pp_row *row)

@@ -21,7 +21,8 @@ static bool has_format(const struct pp_options *options, const char *name)
 static bool is_of_stacks(const struct pp_options *options)
 {
 	return has_format(options, "folded") || has_format(options, "html") ||
-	       has_format(options, "svg");
+	       has_format(options, "svg") || has_format(options, "pprof") ||
+	       has_format(options, "speedscope") || has_format(options, "callgrind");
 }
 
 static const char *option_needing_binaries(const struct pp_options *options)
@@ -53,9 +54,8 @@ static int check_options(const struct pp_options *options, struct op_error *err)
 	if (!has_format(options, "text") && !has_format(options, "json") &&
 	    !has_format(options, "csv") && !is_of_stacks(options))
 		return op_fail(err, ENOTSUP,
-			       "a fleet keeps only sums of counts; use text, json, csv, html, svg "
-			       "or folded, "
-			       "or " ON_THE_HOST);
+			       "a fleet keeps only sums of counts; use text, json, csv, html, svg, "
+			       "folded, pprof, speedscope or callgrind, or " ON_THE_HOST);
 	if (spec->session_dir || pp_spec_has(spec, PP_TAG_SESSION) ||
 	    pp_spec_has(spec, PP_TAG_SESSION_EXCLUDE) || pp_spec_has(spec, PP_TAG_ARCHIVE))
 		return op_fail(err, EINVAL,
@@ -102,7 +102,8 @@ static struct fleet_question question_of(struct pp_selection *selection)
 		.wants_event = wants_event,
 		.arg = selection,
 		.grain = grain_of(options),
-		.by_cgroup = pp_spec_has_owners(spec) || pp_groups_by_owner(options),
+		.by_cgroup = pp_spec_has_owners(spec) || pp_groups_by_owner(options) ||
+			     has_format(options, "pprof"),
 		.by_tgid = pp_spec_has(spec, PP_TAG_TGID),
 		.by_tid = pp_spec_has(spec, PP_TAG_TID),
 		.by_cpu = pp_spec_has(spec, PP_TAG_CPU),

@@ -11,6 +11,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/details.c libpp/details.h \
 	libpp/event_names.c libpp/event_names.h \
 	libpp/explain.c \
+	libpp/export.c libpp/export.h \
 	libpp/filter.c libpp/filter.h \
 	libpp/fleet.c libpp/fleet.h \
 	libpp/groups.c libpp/groups.h \
@@ -35,24 +36,28 @@ libpp_libpp_a_SOURCES = \
 	libpp/stacks.c libpp/stacks.h \
 	libpp/symbols.c libpp/symbols.h \
 	libpp/tables.c libpp/tables.h \
+	libpp/terminal.c libpp/terminal.h \
 	libpp/timeline.c libpp/timeline.h \
 	libpp/tree.c libpp/tree.h \
 	libpp/view.c libpp/view.h \
 	libpp/view_list.c \
 	libpp/view_rows.c \
 	libpp/window.c libpp/window.h \
+	libpp/write_callgrind.c \
 	libpp/write_columns.c \
 	libpp/write_compare.h libpp/write_compare_data.c libpp/write_compare_text.c \
 	libpp/write_csv.c \
 	libpp/write_figures.c \
 	libpp/write_folded.c \
 	libpp/write_json.c \
+	libpp/write_pprof.c \
+	libpp/write_speedscope.c \
 	libpp/write_summary.c \
 	libpp/write_text.c \
 	libpp/write_tree.c \
 	libpp/writers.h
 
-PP_LIBS = libpp/libpp.a $(IBERTY_LIBS) $(IMAGE_LIBS)
+PP_LIBS = libpp/libpp.a $(IBERTY_LIBS) $(IMAGE_LIBS) $(ZLIB_LIBS)
 
 PP_TEST_FIXTURE = tests/unit/pp_session.c tests/unit/pp_session.h
 PP_TEST_LIBS = $(UNIT_LIBS) $(PP_LIBS) $(DB_LIBS) $(OP_LIBS)

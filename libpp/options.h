@@ -42,6 +42,12 @@ enum pp_side {
 	PP_NR_SIDES
 };
 
+/* The terminal that a text report is shown on. */
+struct pp_screen {
+	size_t columns; /* 0 if there is none */
+	bool has_colour;
+};
+
 /* A zeroed one asks for the image summary of the current session, as text. */
 struct pp_options {
 	struct pp_spec spec;
@@ -70,6 +76,8 @@ struct pp_options {
 	struct pp_list sides[PP_NR_SIDES]; /* the words between braces; see sides.h */
 	unsigned int nr_braces;
 	bool changes;
+
+	struct pp_screen screen;
 
 	/* Borrowed, and NULL unless given. */
 	const char *per;

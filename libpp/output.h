@@ -3,14 +3,25 @@
 #define LIBPP_OUTPUT_H
 
 #include <limits.h>
+#include <signal.h>
 
 #include <opscope/base.h>
 #include <opscope/error.h>
 
+enum pp_delivery {
+	PP_DIRECT,  /* the stream is the destination itself */
+	PP_UNNAMED, /* a file beside it, which vanishes with us until it is linked */
+	PP_NAMED,   /* a draft beside it; signals wait until that is gone */
+	PP_COPIED,  /* a temporary file, as the destination would not survive being replaced */
+};
+
 struct pp_output {
 	FILE *stream;
-	const char *path;     /* NULL if the stream is borrowed */
-	char draft[PATH_MAX]; /* "" if the stream is the destination itself */
+	const char *path; /* NULL if the stream is borrowed */
+	enum pp_delivery delivery;
+	char target[PATH_MAX]; /* the path, or where it leads if it is a link */
+	char draft[PATH_MAX];
+	sigset_t mask; /* to go back to */
 };
 
 /* With no @path, or "-", the stream is @standard. */
@@ -19,5 +30,8 @@ int pp_output_open(struct pp_output *output, const char *path, FILE *standard,
 
 /* Keeps what was written unless @result is negative. Gives @result, or fails. */
 int pp_output_close(struct pp_output *output, int result, struct op_error *err);
+
+/* The format that a file's name suggests, or NULL. */
+const char *pp_format_of_path(const char *path);
 
 #endif

@@ -1,6 +1,7 @@
 #include "libpp/report.h"
 
 #include "libpp/details.h"
+#include "libpp/export.h"
 #include "libpp/filter.h"
 #include "libpp/lines.h"
 #include "libpp/output.h"
@@ -21,8 +22,10 @@ static const struct format {
 	int (*comparison)(const struct pp_writer *writers, const struct pp_comparison *comparison);
 	int (*page)(const struct pp_writer *writer, struct pp_selection *selection,
 		    struct op_features *features);
+	int (*export)(const struct pp_writer *writer, const struct pp_export *export);
 	double tree_threshold; /* unless one is given */
-	bool is_for_people;
+	bool is_for_people, is_binary;
+	bool nests_inlines; /* its readers can fold them away, so they are always given */
 	const struct opd_ext_format *foreign; /* a feature's, which reads for itself */
 	const char *args;
 } formats[] = {
@@ -36,6 +39,10 @@ static const struct format {
 	{ "html", "An interactive page, in one file", .page = pp_html_page,
 	  .comparison = pp_html_comparison },
 	{ "svg", "A flame graph", .page = pp_svg_page, .comparison = pp_svg_comparison },
+	{ "pprof", "For go tool pprof, Pyroscope and Parca", .export = pp_pprof_export,
+	  .is_binary = true, .nests_inlines = true },
+	{ "speedscope", "For speedscope", .export = pp_speedscope_export },
+	{ "callgrind", "For KCachegrind and callgrind_annotate", .export = pp_callgrind_export },
 	{ "folded", "Stacks for a flame graph", .stacks = pp_folded_stacks,
 	  .comparison = pp_folded_comparison },
 };
@@ -48,6 +55,7 @@ struct report {
 	struct pp_profile profile;
 	struct pp_ratios ratios;
 	struct pp_stacks stacks;
+	struct pp_export export;
 	struct pp_view view;
 	struct pp_tree tree;
 	struct pp_filter filter;
@@ -58,6 +66,7 @@ static void drop_report(struct report *report)
 {
 	pp_view_free(&report->view);
 	pp_stacks_free(&report->stacks);
+	pp_export_free(&report->export);
 	pp_profile_free(&report->profile);
 	op_vec_free(&report->ratios);
 	pp_tree_free(&report->tree);
@@ -82,6 +91,8 @@ static int choose_foreign(struct format *chosen, const struct op_features *featu
 			failed |= op_vec_push(&names, format->name) < 0;
 			if (name && !chosen->foreign && strcasecmp(name, format->name) == 0)
 				*chosen = (struct format){ format->name, .foreign = format,
+							   .is_binary = format->flags &
+									OPD_FORMAT_BINARY,
 							   .args = *end ? end + 1 : end };
 		}
 	if (failed || op_vec_push(&names, NULL) < 0)
@@ -150,12 +161,13 @@ enum shape {
 	VIEW = 1 << 4,
 	FOREIGN = 1 << 5,
 	PAGE = 1 << 6,
+	EXPORT = 1 << 7,
 };
 
 /* The first option given that means nothing in a report of that shape, or NULL. */
 static const char *idle_option(const struct pp_options *options, enum shape shape)
 {
-	const unsigned int named = SYMBOLS | STACKS | TREE | PAGE,
+	const unsigned int named = SYMBOLS | STACKS | TREE | EXPORT | PAGE,
 			   listed = IMAGES | SYMBOLS | STACKS;
 	const unsigned int sorted = listed | VIEW | (pp_compares(options) ? TREE : 0);
 	const struct {
@@ -163,9 +175,9 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		bool given;
 		unsigned int shapes;
 	} uses[] = {
-		{ "--callgraph", options->callgraph, SYMBOLS | STACKS | PAGE | FOREIGN },
+		{ "--callgraph", options->callgraph, SYMBOLS | STACKS | PAGE | EXPORT | FOREIGN },
 		{ "--details", options->details, SYMBOLS | VIEW },
-		{ "--debug-info", options->debug_info, SYMBOLS | TREE | VIEW },
+		{ "--debug-info", options->debug_info, SYMBOLS | TREE | VIEW | EXPORT },
 		{ "--inlines", options->inlines, named },
 		{ "--show-address", options->show_address && !options->details, SYMBOLS | STACKS },
 		{ "--accumulated", options->accumulated, SYMBOLS | STACKS },
@@ -178,7 +190,7 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		{ "--limit", options->limit, SYMBOLS | STACKS | VIEW },
 		{ "--ratio", asks_for_ratio(options), IMAGES | SYMBOLS },
 		{ "--group-by", options->nr_group_keys && !pp_is_timeline(options->view),
-		  listed | TREE | PAGE },
+		  listed | TREE | PAGE | EXPORT },
 		{ "--threshold", options->threshold > 0, listed | TREE },
 	};
 
@@ -196,6 +208,8 @@ static enum shape shape_of(const struct pp_options *options, const struct format
 		return FOREIGN;
 	if (format->page)
 		return PAGE;
+	if (format->export)
+		return EXPORT;
 	if (format->stacks)
 		return STACKS;
 	return options->by_symbol ? SYMBOLS : IMAGES;
@@ -238,7 +252,7 @@ static int check_options(const struct pp_options *options, const struct format *
 		return 0;
 	if (shape == IMAGES)
 		return op_fail(err, EINVAL, "%s applies to symbols; add -l", idle);
-	if (shape & (STACKS | FOREIGN | PAGE))
+	if (shape & (STACKS | FOREIGN | PAGE | EXPORT))
 		return op_fail(err, EINVAL, "%s does not apply to the %s format; leave it out",
 			       idle, format->name);
 	return op_fail(err, EINVAL, "%s does not apply to %s; leave it out", idle,
@@ -325,6 +339,10 @@ static int aggregate(struct report *report, struct op_features *features, const 
 	case PAGE:
 	case FOREIGN:
 		return 0;
+	case EXPORT:
+		return pp_export_build(&report->export, selection,
+				       report->format->nests_inlines || report->options->inlines,
+				       log, err);
 	case STACKS:
 		if (pp_stacks_build(&report->stacks, selection, true, err) < 0)
 			return op_failure(err->code);
@@ -344,10 +362,6 @@ static int write_foreign(struct report *report, FILE *out, const struct op_log *
 {
 	const struct format *format = report->format;
 
-	if ((format->foreign->flags & OPD_FORMAT_BINARY) && isatty(fileno(out)))
-		return op_fail(err, EINVAL,
-			       "the %s format is not for a terminal; name a file with -o",
-			       format->name);
 	if (pp_view_export(&report->view, &report->selection, format->foreign, format->args, out,
 			   err) < 0)
 		return op_failure(err->code);
@@ -369,7 +383,13 @@ static int write_out(struct report *report, struct op_features *features, FILE *
 	const struct pp_writer writer = { output.stream, &report->losses, &report->ratios, log,
 					  err };
 
-	if (is_tree(report->options))
+	if (report->format->is_binary && isatty(fileno(output.stream)))
+		rc = op_fail(err, EINVAL,
+			     "the %s format is not for a terminal; name a file with -o",
+			     report->format->name);
+	else if (report->format->export)
+		rc = report->format->export(&writer, &report->export);
+	else if (is_tree(report->options))
 		rc = report->format->tree(&writer, &report->tree);
 	else if (report->options->view)
 		rc = report->format->view(&writer, &report->view);

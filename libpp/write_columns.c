@@ -12,11 +12,12 @@
 #include <opscope/text.h>
 
 #include "libpp/preamble.h"
+#include "libpp/terminal.h"
 #include "libpp/writers.h"
 
 #define GAP 2
-#define LONG_NAME 40 /* a column with a longer one goes last, or is cut if another is there */
-#define ELLIPSIS "..."
+#define LONG_NAME 40  /* a column with a longer one goes last, or is cut if another is there */
+#define SHORT_NAME 12 /* a screen narrows no column further */
 #define STACK_INDENT "    "
 #define STACK_WIDTH 100
 
@@ -68,16 +69,6 @@ static enum style style_of(const struct pp_view *view, size_t index)
 	if (strcmp(field->unit, "bytes") == 0)
 		return SIZE;
 	return strcmp(field->unit, "bytes/s") == 0 ? RATE : NUMBER;
-}
-
-/* Near enough: a control character takes more room than this says. */
-static size_t width_of(const char *text)
-{
-	size_t width = 0;
-
-	for (; *text; text++)
-		width += ((unsigned char)*text & 0xc0) != 0x80;
-	return width;
 }
 
 static void format_duration(char *text, size_t size, double ns)
@@ -195,7 +186,7 @@ static int measure_row(void *arg, const union opd_value *values)
 
 		if (!text)
 			return op_failure(grid->err->code);
-		column->width = OP_MAX(column->width, width_of(text));
+		column->width = OP_MAX(column->width, pp_text_width(text));
 	}
 	return 0;
 }
@@ -207,6 +198,26 @@ static int long_names_last(const void *a, const void *b)
 	if (x->width > LONG_NAME || y->width > LONG_NAME)
 		return OP_COMPARE(x->width, y->width) ?: OP_COMPARE(x->index, y->index);
 	return OP_COMPARE(x->index, y->index);
+}
+
+/* Takes from the widest names until a row fits. */
+static void fit_screen(struct grid *grid)
+{
+	size_t whole = 0;
+
+	op_vec_each(column, &grid->columns)
+		whole += column->width + (whole ? GAP : 0);
+	for (; whole > grid->options->screen.columns; whole--) {
+		struct column *widest = NULL;
+
+		op_vec_each(column, &grid->columns)
+			if (column->style < NUMBER &&
+			    column->width > (widest ? widest->width : SHORT_NAME))
+				widest = column;
+		if (!widest)
+			return;
+		widest->width--;
+	}
 }
 
 static int lay_out(struct grid *grid)
@@ -228,39 +239,31 @@ static int lay_out(struct grid *grid)
 		if (grid->columns.at[i].style < NUMBER)
 			grid->columns.at[i].width =
 				OP_MIN(grid->columns.at[i].width, (size_t)LONG_NAME);
+	if (grid->options->screen.columns && !grid->options->long_names)
+		fit_screen(grid);
 	return 0;
-}
-
-/* Keeps whole characters. */
-static const char *cut_to(char *cut, const char *text, size_t width)
-{
-	size_t size = 0;
-
-	for (size_t kept = 0; text[size] && kept + strlen(ELLIPSIS) < width; kept++)
-		size += op_utf8_length(text + size) ?: 1;
-	memcpy(mempcpy(cut, text, size), ELLIPSIS, sizeof(ELLIPSIS));
-	return cut;
 }
 
 static void put_cell(struct grid *grid, const struct column *column, const char *text)
 {
-	char cut[(size_t)4 * LONG_NAME + sizeof(ELLIPSIS)];
-
-	if (width_of(text) > column->width)
-		text = cut_to(cut, text, LONG_NAME);
-
-	const size_t spare = column->width - OP_MIN(column->width, width_of(text));
+	const size_t spare = column->width - OP_MIN(column->width, pp_text_width(text));
 	const bool to_left = column->style < NUMBER;
 
 	grid->owed += to_left ? 0 : spare;
 	for (; *text && grid->owed; grid->owed--)
 		putc_unlocked(' ', grid->out);
-	op_put_printable(grid->out, text);
-	grid->owed += GAP + (to_left ? spare : 0);
+	if (to_left && column + 1 == grid->columns.at + grid->columns.count)
+		pp_mark(grid->out, grid->options, PP_MARK_BODY);
+
+	const size_t used = pp_put_cut(grid->out, text, column->width);
+
+	grid->owed += GAP + (to_left ? column->width - used : 0);
 }
 
 static int put_callers(struct grid *grid, const struct column *column, uint64_t site)
 {
+	const size_t screen = grid->options->screen.columns;
+	const size_t room = screen ? screen - strlen(STACK_INDENT " < ") : STACK_WIDTH;
 	size_t used = 0;
 
 	if (!site_text(grid, site, &site))
@@ -277,7 +280,7 @@ static int put_callers(struct grid *grid, const struct column *column, uint64_t 
 
 		if (!text)
 			return op_failure(grid->err->code);
-		if (used && used + width_of(text) > STACK_WIDTH) {
+		if (used && used + pp_text_width(text) > room) {
 			fputs("\n" STACK_INDENT, grid->out);
 			used = 0;
 		}
@@ -293,6 +296,8 @@ static int put_row(void *arg, const union opd_value *values)
 	struct grid *grid = arg;
 
 	grid->owed = 0;
+	if (!values)
+		pp_mark(grid->out, grid->options, PP_MARK_TITLE);
 	op_vec_each(column, &grid->columns) {
 		const char *text = cell_text(grid, column, values);
 

@@ -12,6 +12,7 @@
 #include <opscope/text.h>
 
 #include "libpp/preamble.h"
+#include "libpp/terminal.h"
 #include "libpp/write_compare.h"
 
 #define STEP 3		/* characters of indentation for a fork */
@@ -71,6 +72,18 @@ static void put_count(const struct table *table, size_t side, struct pp_amount a
 		pp_shown_count(pp_compared_event(table->comparison, side), amount));
 }
 
+/* Only a change that exceeds noise is coloured. */
+static void put_change(const struct table *table, const struct pp_difference *row, double change,
+		       bool is_real)
+{
+	char text[CHANGE_SIZE];
+
+	if (is_real)
+		pp_mark(table->out, table->options, change < 0 ? PP_MARK_BETTER : PP_MARK_HOT);
+	pp_put_cell(table->out, format_change(text, row, change), CHANGE_WIDTH);
+	pp_mark(table->out, table->options, PP_MARK_PLAIN);
+}
+
 static void put_figures(struct table *table, const struct pp_difference *row)
 {
 	const struct pp_comparison *comparison = table->comparison;
@@ -91,10 +104,10 @@ static void put_figures(struct table *table, const struct pp_difference *row)
 	if (table->options->accumulated)
 		pp_put_cell(out, pp_format_percent(text, table->running.weight, whole),
 			    CUM_PERCENT_WIDTH);
-	pp_put_cell(out, format_change(text, row, pp_share_change(comparison, row)), CHANGE_WIDTH);
+	put_change(table, row, pp_share_change(comparison, row), row->share_differs);
 	if (table->is_plain)
 		return;
-	pp_put_cell(out, format_change(text, row, pp_weight_change(comparison, row)), CHANGE_WIDTH);
+	put_change(table, row, pp_weight_change(comparison, row), row->weight_differs);
 	pp_put_cell(out, mark_of(row), MARK_WIDTH);
 }
 
@@ -108,10 +121,11 @@ static void put_place_and_figures(struct table *table, const struct pp_differenc
 			symbol ? symbol->address : 0);
 	put_figures(table, row);
 	if (table->options->debug_info)
-		pp_put_cell(table->out,
-			    pp_format_source(source, table->options,
-					     symbol ? symbol->source : (struct pp_source){ 0 }),
-			    SOURCE_WIDTH);
+		pp_put_name_cell(
+			table->out, table->options,
+			pp_format_source(source, table->options,
+					 symbol ? symbol->source : (struct pp_source){ 0 }),
+			SOURCE_WIDTH);
 }
 
 static void put_label(const struct table *table, uint32_t id)
@@ -121,7 +135,7 @@ static void put_label(const struct table *table, uint32_t id)
 	const struct pp_symbol *symbol = pp_code_symbol(comparison, id);
 	const char *label = pp_code_label(comparison, id), *old = code->names[PP_OLD];
 
-	op_put_printable(table->out, label);
+	pp_put_last_name(table->out, table->options, label);
 	if (symbol && symbol->inlined)
 		fputs(PP_INLINED_MARK, table->out);
 	if (table->is_plain || !old)
@@ -143,11 +157,12 @@ static void put_row(struct table *table, const struct pp_difference *row, const 
 
 	put_place_and_figures(table, row);
 	if (table->with_image)
-		pp_put_cell(table->out,
-			    pp_code_label(comparison, comparison->codes.at[row->code].image),
-			    NAME_WIDTH);
+		pp_put_name_cell(table->out, table->options,
+				 pp_code_label(comparison, comparison->codes.at[row->code].image),
+				 NAME_WIDTH);
 	if (table->with_app)
-		pp_put_cell(table->out, pp_code_label(comparison, row->app), NAME_WIDTH);
+		pp_put_name_cell(table->out, table->options, pp_code_label(comparison, row->app),
+				 NAME_WIDTH);
 	put_label(table, row->code);
 	fputs(end, table->out);
 }
@@ -268,9 +283,15 @@ static void put_titles(const struct table *table)
 		{ table->with_app, pp_is_grouped(options) ? "group" : "app name", NAME_WIDTH },
 	};
 
-	for (size_t i = 0; i < OP_COUNT_OF(columns); i++)
-		if (columns[i].is_shown)
+	pp_mark(table->out, options, PP_MARK_TITLE);
+	for (size_t i = 0; i < OP_COUNT_OF(columns); i++) {
+		if (!columns[i].is_shown)
+			continue;
+		if (columns[i].width >= NAME_WIDTH)
+			pp_put_name_cell(table->out, options, columns[i].title, columns[i].width);
+		else
 			pp_put_cell(table->out, columns[i].title, columns[i].width);
+	}
 	fprintf(table->out, "%s\n", last_title(table->comparison));
 }
 

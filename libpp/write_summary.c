@@ -11,6 +11,7 @@
 #include <opscope/text.h>
 
 #include "libpp/preamble.h"
+#include "libpp/terminal.h"
 #include "libpp/writers.h"
 
 #define SAMPLES_WIDTH 9
@@ -59,6 +60,7 @@ static void put_summary_titles(const struct pp_writer *writer, const struct pp_p
 		put_summary_axis(out, profile, axes.at[i]);
 	}
 	fputs(indent, out);
+	pp_mark(out, profile->options, PP_MARK_TITLE);
 	for (size_t i = 0; i < profile->classes.count; i++) {
 		const int extra = pp_extra_width(profile, i, SAMPLES_WIDTH);
 
@@ -107,17 +109,20 @@ static void put_summary_row(const struct pp_writer *writer, const struct pp_prof
 	for (size_t class = 0; class < profile->classes.count; class ++) {
 		const struct pp_amount amount = pp_row_amount(row, class);
 
+		pp_mark_share(out, profile->options, amount.weight, base_of(profile, NULL, class));
 		fprintf(out, "%*" PRIu64 " %s ",
 			SAMPLES_WIDTH + pp_extra_width(profile, class, SAMPLES_WIDTH),
 			pp_shown_count(pp_class_event(profile, class), amount),
 			pp_format_percent(percent, amount.weight, base_of(profile, app, class)));
+		pp_mark(out, profile->options, PP_MARK_PLAIN);
 		if (mean_width(profile, class))
 			fprintf(out, "%*s ", PP_MEAN_WIDTH, pp_format_mean(quotient, amount));
 	}
 	op_vec_each(ratio, writer->ratios)
 		fprintf(out, "%*s ", pp_ratio_width(ratio),
 			pp_format_quotient(quotient, pp_ratio_of(profile, ratio, row, NULL)));
-	op_put_printable(out, (app ? pp_shown_path : pp_shown_app)(profile->options, row->image));
+	pp_put_last_name(out, profile->options,
+			 (app ? pp_shown_path : pp_shown_app)(profile->options, row->image));
 	fputc('\n', out);
 }
 

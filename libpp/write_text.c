@@ -10,6 +10,7 @@
 #include <opscope/text.h>
 
 #include "libpp/preamble.h"
+#include "libpp/terminal.h"
 #include "libpp/writers.h"
 
 #define MANY_CLASSES 16
@@ -44,8 +45,9 @@ struct symbol_table {
 
 void pp_put_cell(FILE *out, const char *text, size_t width)
 {
-	size_t written = op_put_printable(out, text);
+	size_t written = pp_text_width(text);
 
+	op_put_printable(out, text);
 	do
 		fputc(' ', out);
 	while (++written < width);
@@ -59,11 +61,13 @@ static void put_count(FILE *out, uint64_t count, int width)
 static void put_names(const struct symbol_table *table, const char *image, const char *app,
 		      const char *symbol)
 {
+	const struct pp_options *options = table->profile->options;
+
 	if (table->with_image)
-		pp_put_cell(table->out, image, NAME_WIDTH);
+		pp_put_name_cell(table->out, options, image, NAME_WIDTH);
 	if (table->with_app)
-		pp_put_cell(table->out, app, NAME_WIDTH);
-	op_put_printable(table->out, symbol);
+		pp_put_name_cell(table->out, options, app, NAME_WIDTH);
+	pp_put_last_name(table->out, options, symbol);
 }
 
 /* gprof2dot and op2calltree read these two, and know every line and title. */
@@ -121,6 +125,7 @@ static void put_symbol_titles(const struct symbol_table *table)
 
 	for (size_t i = 0; table->names_events && i < axes.count; i++)
 		put_axis(table, axes.at[i]);
+	pp_mark(table->out, options, PP_MARK_TITLE);
 	if (options->show_address)
 		pp_put_cell(table->out, "vma", (size_t)table->vma_digits + 1);
 	for (size_t class = 0; class < profile->classes.count; class ++) {
@@ -141,7 +146,7 @@ static void put_symbol_titles(const struct symbol_table *table)
 	op_vec_each(ratio, table->ratios)
 		pp_put_cell(table->out, ratio->name, (size_t)pp_ratio_width(ratio) + 2);
 	if (options->debug_info)
-		pp_put_cell(table->out, "linenr info", SOURCE_WIDTH);
+		pp_put_name_cell(table->out, options, "linenr info", SOURCE_WIDTH);
 	put_names(table, "image name",
 		  pp_is_grouped(table->profile->options) ? "group" : "app name", "symbol name");
 	fputc('\n', table->out);
@@ -165,6 +170,8 @@ static void put_figures(const struct symbol_table *table, const struct pp_row *r
 		const char *last = pp_format_percent(percent, amount.weight, tally->base);
 
 		pp_amount_add(&tally->running, amount.samples, amount.weight);
+		if (tallies == table->wholes)
+			pp_mark_share(out, options, amount.weight, tally->base);
 		put_count(out, pp_shown_count(event, amount), count_width(table, i));
 		if (options->accumulated) {
 			put_count(out, pp_shown_count(event, tally->running), CUM_SAMPLES_WIDTH);
@@ -176,6 +183,7 @@ static void put_figures(const struct symbol_table *table, const struct pp_row *r
 		else
 			pp_put_cell(out, last,
 				    options->accumulated ? CUM_PERCENT_WIDTH : PERCENT_WIDTH);
+		pp_mark(out, options, PP_MARK_PLAIN);
 		if (mean_width(profile, i))
 			pp_put_cell(out, pp_format_mean(mean, amount),
 				    (size_t)mean_width(profile, i));
@@ -207,8 +215,8 @@ static void put_symbol_row(const struct symbol_table *table, const struct pp_row
 			pp_format_quotient(quotient, pp_ratio_of(table->profile, ratio, row, NULL)),
 			(size_t)pp_ratio_width(ratio) + 2);
 	if (options->debug_info)
-		pp_put_cell(table->out, pp_format_source(source, options, row->source),
-			    SOURCE_WIDTH);
+		pp_put_name_cell(table->out, options,
+				 pp_format_source(source, options, row->source), SOURCE_WIDTH);
 	put_names(table, pp_shown_path(options, row->image), pp_shown_app(options, row->app),
 		  row->symbol->label);
 	if (row->symbol->inlined)

@@ -13,6 +13,7 @@
 #include <opscope/text.h>
 
 #include "libpp/preamble.h"
+#include "libpp/terminal.h"
 #include "libpp/writers.h"
 
 #define COUNT_WIDTH 8
@@ -24,7 +25,7 @@ static void put_name(FILE *out, const struct pp_tree *tree, const struct pp_bran
 	const char *image = (row->symbol ? pp_shown_path : pp_shown_app)(options, row->image);
 	const struct pp_symbol *symbol = row->symbol;
 
-	op_put_printable(out, symbol ? symbol->label : image);
+	pp_put_last_name(out, options, symbol ? symbol->label : image);
 	if (!symbol)
 		return;
 	if (symbol->inlined)
@@ -61,13 +62,16 @@ static int count_width(const struct pp_tree *tree)
 static void put_amounts(FILE *out, const struct pp_tree *tree, const struct pp_branch *row)
 {
 	const uint64_t whole = tree->stacks.total.weight;
-	const bool bottom_up = tree->stacks.selection->options->bottom_up;
+	const struct pp_options *options = tree->stacks.selection->options;
+	const bool bottom_up = options->bottom_up;
 
+	pp_mark_share(out, options, row->self.weight, whole);
 	fprintf(out, "%7.2f %8.2f %*" PRIu64 "  ",
 		pp_percent(bottom_up ? row->self.weight : row->total.weight, whole),
 		pp_percent(bottom_up ? row->total.weight : row->self.weight, whole),
 		count_width(tree),
 		pp_shown_count(event_of(tree), bottom_up ? row->self : row->total));
+	pp_mark(out, options, PP_MARK_PLAIN);
 }
 
 int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree)
@@ -83,6 +87,7 @@ int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree)
 		return op_nomem(writer->err);
 	if (!selection->options->no_header) {
 		pp_put_event_preamble(out, selection, tree->stacks.event);
+		pp_mark(out, selection->options, PP_MARK_TITLE);
 		fprintf(out, "%s %*s  function, then its %s\n",
 			bottom_up ? " self %  total %" : "total %   self %", count_width(tree),
 			pp_count_title(event_of(tree)), bottom_up ? "callers" : "callees");

@@ -1,5 +1,6 @@
 /* opannotate: shows a session's samples beside the source lines and instructions they fell on. */
 #include "libpp/annotate.h"
+#include "libpp/terminal.h"
 #include "utils/cli.h"
 
 enum {
@@ -152,6 +153,22 @@ static int parse(struct request *request)
 	return 0;
 }
 
+static int annotate(struct request *request)
+{
+	struct pp_annotate_options *options = &request->options;
+	struct cli *cli = &request->cli;
+
+	if (!options->output_dir)
+		pp_find_screen(&options->report, stdout);
+
+	FILE *out = pp_screen_open(&options->report, stdout);
+
+	if (!out)
+		return op_nomem(&cli->err);
+	return pp_screen_close(out, stdout, pp_annotate(options, out, &cli->log, &cli->err),
+			       &cli->err);
+}
+
 int main(int argc, const char **argv)
 {
 	struct request request = { .options.command = argv };
@@ -165,7 +182,7 @@ int main(int argc, const char **argv)
 	if (rc == 0 && request.version)
 		cli_print_version(cli);
 	else if (rc == 0)
-		rc = pp_annotate(&request.options, stdout, &cli->log, &cli->err);
+		rc = annotate(&request);
 	pp_annotate_options_free(&request.options);
 	pp_list_free(&request.arguments);
 	return cli_close(cli, rc);

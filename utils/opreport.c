@@ -2,8 +2,10 @@
 #include "libfleet/credentials.h"
 #include "libpp/fleet.h"
 #include "libpp/groups.h"
+#include "libpp/output.h"
 #include "libpp/report.h"
 #include "libpp/sides.h"
+#include "libpp/terminal.h"
 #include "utils/cli.h"
 
 enum {
@@ -52,7 +54,7 @@ static const struct poptOption option_table[] = {
 	LONG("format", OPT_FORMAT, "FORMAT",
 	     "text, json, csv, html, svg, folded or a feature's; 'help' lists them"),
 	LONG_FLAG("no-source", OPT_NO_SOURCE, "leave source code out of an HTML report"),
-	VALUE("output-file", 'o', "FILE", "write here, not to standard output"),
+	VALUE("output-file", 'o', "FILE", "write here, in the format that its suffix names"),
 	VALUE("threshold", 't', "PERCENT", "hide smaller rows"),
 	VALUE("sort", 's', "LIST",
 	      "sample, image, app-name, symbol, debug, vma; or a view's columns"),
@@ -255,6 +257,8 @@ static int parse(struct request *request)
 		else if (take_value(request, option, value) < 0)
 			return op_failure(cli->err.code);
 	}
+	if (!request->options.format)
+		request->options.format = pp_format_of_path(request->options.output);
 	request->options.by_symbol |= request->options.callgraph || request->options.details;
 	request->options.show_address |= request->options.details;
 	for (const char *word; (word = poptGetArg(cli->popt));)
@@ -262,6 +266,22 @@ static int parse(struct request *request)
 			return op_failure(cli->err.code);
 	return settle_sort(&request->options, &cli->err)
 		       ?: pp_fleet_open(&request->fleet, &request->options, &cli->err);
+}
+
+static int report(struct request *request)
+{
+	struct cli *cli = &request->cli;
+
+	pp_find_screen(&request->options, stdout);
+
+	FILE *out = pp_screen_open(&request->options, stdout);
+
+	if (!out)
+		return op_nomem(&cli->err);
+
+	const int rc = pp_report(&request->options, &cli->features, out, &cli->log, &cli->err);
+
+	return pp_screen_close(out, stdout, rc, &cli->err);
 }
 
 int main(int argc, const char **argv)
@@ -277,7 +297,7 @@ int main(int argc, const char **argv)
 	if (rc == 0 && request.version)
 		cli_print_version(cli);
 	else if (rc == 0)
-		rc = pp_report(&request.options, &cli->features, stdout, &cli->log, &cli->err);
+		rc = report(&request);
 	pp_fleet_free(&request.fleet);
 	pp_options_free(&request.options);
 	pp_list_free(&request.arguments);

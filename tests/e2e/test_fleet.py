@@ -4,6 +4,7 @@ import csv
 import fnmatch
 import gzip
 import http.server
+import json
 import os
 import pathlib
 import socket
@@ -126,6 +127,19 @@ class Fleet(CollectorCase):
         self.assertIn("app;main;serve;serve;only2", fleet)
         self.assertRegex(self.call("opreport", self.option, "--view=tree").stdout,
                          r"(?s)Hosts: 3\nWindow: .*\(2h\).*main.*serve.*work")
+
+    def test_exports_hold_the_same_stacks(self):
+        data = json.loads(self.call("opreport", self.option, "--format=speedscope").stdout)
+        names, profile = [frame["name"] for frame in data["shared"]["frames"]], data["profiles"][0]
+        stacks = collections.Counter()
+        for stack, weight in zip(profile["samples"], profile["weights"]):
+            stacks[";".join(names[frame] for frame in stack)] += weight
+        self.assertEqual(stacks, self.folded(self.option))
+        self.assertIn(f"\nsummary: {stacks.total()} ",
+                      self.call("opreport", self.option, "--format=callgrind").stdout)
+        self.call("opreport", self.option, "--group-by=host", "-o", "p.pb.gz")
+        self.assertRegex(gzip.decompress((self.dir / "p.pb.gz").read_bytes()),
+                         rb"(?s)(?=.*/made.slice)(?=.*db1).*only2")
 
     def test_time_is_chosen_as_on_a_host(self):
         fleet = self.assert_adds_up("-l", f"--since=@{HOUR + 1300}")
