@@ -76,6 +76,7 @@ class Terminal(Case):
         self.assertEqual({width(re.split(r"long_|関|\\x1b", row)[0]) for row in rows}, {50})
         self.assertEqual([row.endswith("...") for row in rows], [True, True, False])
         self.assertRegex(self.assert_fits("opreport", "-c", columns=80), r"xx\.\.\. \[self\]\n")
+        self.assertRegex(self.assert_fits("opreport", "-l", columns=50), r"\n {4}long_x{38}\.\.\.\n")
         self.assertIn(LONG, "".join(self.assert_fits("opreport", "-lf", columns=80).split()))
         self.assertEqual(max(map(width, self.shown("opreport", "-ln", COLUMNS="100", NO_COLOR="1")
                                  .splitlines())), 100)
