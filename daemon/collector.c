@@ -7,6 +7,8 @@
 #include "libop/perf_open.h"
 
 /* How often to look for threads whose exit was never reported. */
+#define FIRST_WINDOW (250 * OP_MSEC)
+#define EARLY_WINDOW_FRACTION 4
 #define POLL_PERIOD (200 * OP_MSEC)
 #define TASK_CHECK_PERIOD (60 * OP_SEC)
 #define MANY_THREADS 100
@@ -123,10 +125,27 @@ static void on_stored(struct opd_syncer *syncer)
 		opd_unwinder_trim(&collector->pipeline.unwinder);
 }
 
+/*
+ * Counts have no times of their own, so a short run would have no shape in time. Unless an interval
+ * is given, each of operf's first windows is a fraction of the time so far.
+ */
+static void plan_tick(struct opd_collector *collector)
+{
+	const unsigned int given_ms = collector->config.settings->sync_interval_ms;
+	const uint64_t usual = (given_ms ?: OP_DEFAULT_SYNC_MS) * OP_MSEC;
+	const uint64_t early =
+		OP_MAX(FIRST_WINDOW, (op_now() - collector->started) / EARLY_WINDOW_FRACTION);
+
+	collector->has_early_windows = !given_ms && !collector->config.is_daemon && early < usual;
+	opd_timer_set(&collector->tick, collector->has_early_windows ? early : usual, usual);
+}
+
 static void on_tick(struct opd_timer *timer)
 {
 	struct opd_collector *collector = op_container_of(timer, struct opd_collector, tick);
 
+	if (collector->has_early_windows)
+		plan_tick(collector);
 	if (collector->is_sampling && collector->sampling.live)
 		opd_live_follow_cpus(collector->sampling.live);
 	opd_syncer_sync(&collector->syncer);
@@ -255,8 +274,6 @@ void opd_collector_free(struct opd_collector *collector)
 static int start(struct opd_collector *collector, struct opd_collector *relieved,
 		 struct op_error *err)
 {
-	const unsigned int interval_ms = collector->config.settings->sync_interval_ms;
-	const uint64_t interval = (interval_ms ?: OP_DEFAULT_SYNC_MS) * OP_MSEC;
 	struct opd_live *live = collector->sampling.live;
 
 	if (collector->is_sampling)
@@ -273,7 +290,8 @@ static int start(struct opd_collector *collector, struct opd_collector *relieved
 		opd_live_enable(live, NULL, true);
 		if (relieved)
 			opd_live_enable(relieved->sampling.live, NULL, false);
-		opd_timer_set(&collector->tick, interval, interval);
+		collector->started = op_now();
+		plan_tick(collector);
 	}
 	opd_collector_scan(collector);
 	collector->target.awaits_exec = false;

@@ -24,7 +24,8 @@ struct opd_pace {
 struct opd_collector {
 	struct opd_config config;
 	struct opd_loop *loop;
-	bool is_sampling, told_of_brief_threads;
+	bool is_sampling, has_early_windows, told_of_brief_threads;
+	uint64_t started; /* when sampling last did */
 	uint64_t stopped; /* when sampling last was, by CLOCK_BOOTTIME */
 
 	struct opd_target target;
