@@ -12,6 +12,8 @@ struct pp_finding {
 	uint32_t subject, context, unit;     /* in the texts */
 	double value, share;		     /* NAN for no share */
 	uint32_t view, row, event, function; /* each may be PP_NONE */
+	bool is_own;			     /* its stack has the program's own code */
+	bool is_outdone;		     /* by a row whose stack has none */
 };
 
 struct pp_html {

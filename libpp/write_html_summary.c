@@ -95,13 +95,16 @@ int pp_html_word(struct pp_html *html, struct pp_finding *finding, const char *s
 static void put_finding(const struct pp_html *html, const struct pp_finding *finding, bool is_first)
 {
 	FILE *out = html->out;
+	char title[FACT_SIZE];
 
 	fprintf(out, "%s{\"value\":%.17g", is_first ? "" : ",\n", finding->value);
 	if (isnan(finding->share))
 		fputs(",\"share\":null", out);
 	else
 		fprintf(out, ",\"share\":%.6g", finding->share);
-	pp_html_text(out, "title", finding->title);
+	snprintf(title, sizeof(title), "%.200s%s", finding->title,
+		 finding->is_outdone ? " in own code" : "");
+	pp_html_text(out, "title", title);
 	pp_html_text(out, "subject", op_pool_text(&html->texts, finding->subject));
 	pp_html_text(out, "context", op_pool_text(&html->texts, finding->context));
 	pp_html_text(out, "unit", op_pool_text(&html->texts, finding->unit));

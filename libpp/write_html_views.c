@@ -17,7 +17,7 @@ struct runner {
 	size_t nr_rows;
 	size_t subject, context, value; /* the headline's columns, or SIZE_MAX */
 	struct pp_finding finding;
-	double sum;
+	double sum, most;
 };
 
 static int function_at(struct pp_page *page, uint64_t site, uint32_t *function)
@@ -74,41 +74,40 @@ static int put_cell(struct runner *runner, size_t index, union opd_value value)
 	return 0;
 }
 
+struct name {
+	const char *text;
+	bool is_own; /* it is of a stack that has the program's own code */
+};
+
 /* A stack is best known by the program's own code, if it has any with a name. */
-static int name_site(struct runner *runner, uint64_t site, const char **name)
+static int name_site(struct runner *runner, uint64_t site, struct name *name)
 {
 	struct pp_frame frame = { .shown.caller = site };
 
-	while (frame.shown.caller) {
-		const bool is_innermost = frame.shown.caller == site;
-
+	while (frame.shown.caller && !name->is_own) {
 		if (pp_site_describe(&runner->view.sites, frame.shown.caller, &frame,
 				     runner->html->err) < 0)
 			return op_failure(runner->html->err->code);
-
-		const bool is_own =
+		name->is_own =
 			frame.shown.symbol && strcmp(frame.shown.image, frame.shown.app) == 0;
-
-		if (is_innermost || is_own)
-			*name = frame.label;
-		if (is_own)
-			break;
+		if (!*name->text || name->is_own)
+			name->text = frame.label;
 	}
 	return 0;
 }
 
 static int name_cell(struct runner *runner, const union opd_value *values, size_t index,
-		     const char **name)
+		     struct name *name)
 {
 	const struct opd_field *column = index == SIZE_MAX ? NULL : &runner->view.columns[index];
 
-	*name = "";
+	*name = (struct name){ .text = "" };
 	if (column && column->type == OPD_SITE)
 		return name_site(runner, values[index].u, name);
 	if (column && column->type == OPD_TEXT)
-		*name = strcmp(column->unit, PP_UNIT_PATH) == 0
-				? pp_shown_path(runner->view.selection->options, values[index].text)
-				: values[index].text;
+		name->text = values[index].text;
+	if (column && strcmp(column->unit, PP_UNIT_PATH) == 0)
+		name->text = pp_shown_path(runner->view.selection->options, name->text);
 	return 0;
 }
 
@@ -122,26 +121,28 @@ static double measure(const struct opd_field *column, union opd_value value)
 	return column->type == OPD_INT ? (double)value.i : (double)value.u;
 }
 
+/* Stacks with the program's own code go first, or a library's idle threads would always win. */
 static int weigh_row(struct runner *runner, const union opd_value *values)
 {
 	const struct opd_field *column = &runner->view.columns[runner->value];
 	const double value = measure(column, values[runner->value]);
 	struct pp_finding *finding = &runner->finding;
-	const char *subject, *context;
+	struct name subject, context;
 
-	runner->sum += OP_MAX(value, 0);
-	if (value <= finding->value)
+	if (value <= 0)
 		return 0;
-	finding->value = value;
-	finding->row = runner->nr_rows < MAX_ROWS ? (uint32_t)runner->nr_rows : PP_NONE;
+	runner->sum += value;
+	runner->most = OP_MAX(runner->most, value);
 	if (name_cell(runner, values, runner->subject, &subject) < 0 ||
 	    name_cell(runner, values, runner->context, &context) < 0)
 		return op_failure(runner->html->err->code);
-	if (pp_html_word(runner->html, finding,
-			 *subject   ? subject
-			 : *context ? context
-				    : OPDB_UNKNOWN,
-			 *subject ? context : "", column->unit) < 0)
+	if (subject.is_own == finding->is_own ? value <= finding->value : finding->is_own)
+		return 0;
+	finding->value = value;
+	finding->is_own = subject.is_own;
+	finding->row = runner->nr_rows < MAX_ROWS ? (uint32_t)runner->nr_rows : PP_NONE;
+	if (pp_html_word(runner->html, finding, *subject.text ? subject.text : OPDB_UNKNOWN,
+			 context.text, column->unit) < 0)
 		return op_nomem(runner->html->err);
 	return 0;
 }
@@ -222,7 +223,7 @@ static void seek_headline(struct runner *runner, const struct opd_ext_view *sour
 	runner->context = find_column(&runner->view, source->headline_context);
 	runner->value =
 		source->headline ? find_column(&runner->view, source->headline_value) : SIZE_MAX;
-	runner->sum = 0;
+	runner->sum = runner->most = 0;
 	runner->nr_rows = 0;
 	runner->finding = (struct pp_finding){ .title = source->headline,
 					       .view = (uint32_t)runner->html->nr_views,
@@ -236,6 +237,7 @@ static int keep_headline(struct runner *runner)
 
 	if (finding->value <= 0)
 		return 0;
+	finding->is_outdone = finding->value < runner->most;
 	finding->share = strcmp(runner->view.columns[runner->value].unit, "%") == 0
 				 ? NAN
 				 : 100 * (finding->value / runner->sum);

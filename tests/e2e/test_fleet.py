@@ -17,6 +17,7 @@ import unittest
 
 import clickhouse
 import made_session
+import page_data
 from collecting import CollectorCase
 from harness import ENV, SCRATCH, build
 from made_session import CUT, Commit
@@ -125,6 +126,8 @@ class Fleet(CollectorCase):
         self.assertEqual(fleet, sum(map(self.folded, self.sessions.values()),
                                     collections.Counter()))
         self.assertIn("app;main;serve;serve;only2", fleet)
+        page = page_data.data_of(self.call("opreport", self.option, "--format=html").stdout)
+        self.assertEqual(page_data.stacks_of(page, page["events"][0], "weight"), fleet)
         self.assertRegex(self.call("opreport", self.option, "--view=tree").stdout,
                          r"(?s)Hosts: 3\nWindow: .*\(2h\).*main.*serve.*work")
 

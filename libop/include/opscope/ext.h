@@ -699,7 +699,8 @@ struct opd_ext_view {
 	/*
 	 * If set, the title of a finding at the top of the HTML report, such as "Longest wait". It
 	 * is the row with the most in the column @headline_value. The other two name the columns,
-	 * of text or sites, that say what that is and where; the last may be NULL.
+	 * of text or sites, that say what that is and where; the last may be NULL. Where the
+	 * subject is a site, rows with the program's own code on their stacks go before all others.
 	 */
 	const char *headline;
 	const char *headline_value, *headline_subject, *headline_context;
