@@ -28,7 +28,7 @@
  * @property {Source[]} sources
  * @property {View[]} views
  * @property {Comparison | null} comparison If set, there is one event, and it is the new side's.
- * @property {unknown} lanes The timeline's own. Null if there are none.
+ * @property {Lanes | null} lanes Null without spans and counters, in a comparison and for a fleet.
  */
 
 /**
@@ -171,4 +171,65 @@
  * @property {number} mark Of the totals.
  * @property {Marks} frames Judged by their weight with that of their callees.
  * @property {Marks} functions Judged by their own weight, in any program.
+ */
+
+/**
+ * Spans and counters, of any feature. Their times may lie outside Time's buckets, and before 0.
+ * Whatever is summarised or left out is also said in PageData.notices.
+ * @typedef {object} Lanes
+ * @property {number} start Of all that is here.
+ * @property {number} end Likewise. It may equal start.
+ * @property {string[]} texts Names and details. The first is "".
+ * @property {Lane[]} lanes In the order to show them: by process, its queues, then each thread's.
+ * @property {Spans} spans
+ * @property {Links} links
+ * @property {Counter[]} counters
+ * @property {number} total How many spans there were before any were joined or left out.
+ * @property {boolean} summarised Some spans or levels were joined.
+ * @property {number} omitted How many lanes were left out: the least busy.
+ */
+
+/**
+ * "states" is what a thread did, "spans" are its calls or markers, and "queue" is a device's work
+ * for a process. Row r has the spans from rows[r] up to rows[r + 1], which are in order of time and
+ * do not overlap. A span that lies within another is on a later row.
+ * @typedef {object} Lane
+ * @property {"states" | "spans" | "queue"} kind
+ * @property {number} pid
+ * @property {number} tid 0 for a queue.
+ * @property {string} process Its name, or "".
+ * @property {string} thread Its name, or "".
+ * @property {string} title "GPU calls", "markers", "GPU 0 queue 1"...; "" for states.
+ * @property {number[]} rows One longer than its rows, of which it has from 1 to 32.
+ */
+
+/**
+ * At most 100,000. One whose count is over 1 stands for short neighbours that were joined. It has
+ * the state in which they spent most time, and the name of the longest in that state.
+ * @typedef {object} Spans
+ * @property {number[]} start
+ * @property {number[]} length 0 for an instant.
+ * @property {number[]} name Index in Lanes.texts.
+ * @property {number[]} state 1 running, 2 runnable, 3 blocked; 0 on other lanes than "states".
+ * @property {number[]} count
+ * @property {number[]} busy The part of its length in which it ran. Less any gaps, if joined.
+ * @property {number[]} detail Index in Lanes.texts: lines of "field: value".
+ */
+
+/**
+ * A launch leads from a call to the work that it queued, and a wake-up from one thread's run to
+ * another's: to a span that has a state. They are in order of "to", in which no span comes twice.
+ * @typedef {object} Links
+ * @property {number[]} from Index in Lanes.spans.
+ * @property {number[]} to Likewise. The link ends at this span's start.
+ * @property {number[]} time When it leaves "from".
+ */
+
+/**
+ * A level, which holds from each time until the next. Levels that were joined have their highest.
+ * @typedef {object} Counter
+ * @property {string} name
+ * @property {string} unit
+ * @property {number[]} time Rising.
+ * @property {number[]} value
  */
