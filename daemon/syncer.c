@@ -35,7 +35,7 @@ static void pass_on_budget(struct opd_syncer *syncer)
 		.age = (settings->max_age_s ?: OP_DEFAULT_MAX_AGE_S) * OP_SEC,
 	};
 
-	if (syncer->config->is_daemon)
+	if (syncer->config->is_daemon || settings->max_size_kb)
 		opd_compactor_set_budget(&syncer->store.compactor, &budget);
 }
 

@@ -28,6 +28,9 @@
 #define OP_CONTROL_MAX_NOTICES (16 << 10)
 #define OP_CONTROL_MAX_OUTPUT (128 << 10)
 
+/* The argument of a "dump" that comes too often to be logged. */
+#define OP_CONTROL_ROUTINE "routine"
+
 struct op_control_request {
 	char verb[32];
 	char argument[OP_CONTROL_MAX_ARGUMENT + 1];

@@ -10,7 +10,7 @@
 
 struct operf {
 	struct collect_options options;
-	bool append;
+	bool append, is_transient;
 	struct opd_command command;
 	bool cannot_run; /* the failure is the command's, and so is the exit status */
 	struct recorder recorder;
@@ -22,7 +22,8 @@ struct operf {
 };
 
 enum {
-	OPT_APPEND = 1
+	OPT_APPEND = 1,
+	OPT_TRANSIENT,
 };
 
 static const struct poptOption own_options[] = {
@@ -40,6 +41,9 @@ static const struct poptOption own_options[] = {
 	{ "separate-thread", 't', POPT_ARG_NONE, NULL, COLLECT_SETTING(separate_thread), NULL,
 	  NULL },
 	{ "separate-cpu", 'c', POPT_ARG_NONE, NULL, COLLECT_SETTING(separate_cpu), NULL, NULL },
+	/* For optop, whose session is gone when it ends: keep within this size, and say little. */
+	{ "transient", 0, POPT_ARG_STRING | POPT_ARGFLAG_DOC_HIDDEN, NULL, OPT_TRANSIENT, NULL,
+	  NULL },
 	{ "help", 'h', POPT_ARG_NONE, NULL, COLLECT_HELP, "print this help", NULL },
 	{ "usage", 'u', POPT_ARG_NONE, NULL, COLLECT_USAGE, "print the options in brief", NULL },
 	COLLECT_IGNORE("vmlinux", 'k', POPT_ARG_STRING, OBSOLETE_VMLINUX),
@@ -58,9 +62,13 @@ static const struct cli_foreign foreign_options[] = {
 
 static int handle_option(struct collect_options *options, int val, const char *argument)
 {
-	(void)argument;
-	op_container_of(options, struct operf, options)->append |= val == OPT_APPEND;
-	return 0;
+	struct operf *operf = op_container_of(options, struct operf, options);
+
+	operf->append |= val == OPT_APPEND;
+	operf->is_transient |= val == OPT_TRANSIENT;
+	return val == OPT_TRANSIENT
+		       ? collect_options_set(options, OP_SETTING(max_size_kb), argument)
+		       : 0;
 }
 
 static const struct collect_command description = {
@@ -126,7 +134,7 @@ static int open_watches(struct operf *operf, struct op_error *err)
 
 	if (rc == 0 && pid)
 		rc = watch_process(operf, pid, err);
-	if (rc == 0 && progress_is_wanted())
+	if (rc == 0 && !operf->is_transient && progress_is_wanted())
 		rc = opd_timer_open(&operf->progress, loop, on_progress, err);
 	return rc;
 }
@@ -195,7 +203,7 @@ static int begin(struct operf *operf)
 	/* The command is running by now, and its samples are better kept here than nowhere. */
 	if (!operf->append && opdb_dir_rotate(&operf->recorder.dir, &cli->err) < 0)
 		op_notice(&cli->log, "%s; adding to the current session", cli->err.text);
-	if (!operf->command.pid)
+	if (!operf->command.pid && !operf->is_transient)
 		op_notice(&cli->log, "profiling; press Ctrl-C or run 'kill -INT %d' to end",
 			  getpid());
 	operf->started = op_now();
@@ -215,7 +223,7 @@ static int record(struct operf *operf)
 		progress_erase();
 	cli->log.clear_line = false;
 	rc = recorder_finish(recorder) ?: rc;
-	if (rc == 0)
+	if (rc == 0 && !operf->is_transient)
 		status_summarise(&cli->log, operf->options.session_dir, &recorder->totals,
 				 recorder->size);
 

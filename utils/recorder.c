@@ -144,12 +144,19 @@ static const struct verb {
 	{ "shutdown", .serve = serve_shutdown }, { "reload", .serve = serve_reload },
 };
 
+static bool is_worth_logging(const struct verb *verb, const char *argument)
+{
+	if (verb->serve)
+		return verb->serve != serve_settings && verb->serve != serve_status;
+	return verb->action != OPD_DUMP || strcmp(argument, OP_CONTROL_ROUTINE) != 0;
+}
+
 static int dispatch(struct opd_call *call, struct op_error *err)
 {
 	for (const struct verb *verb = verbs; verb < verbs + OP_COUNT_OF(verbs); verb++) {
 		if (strcmp(verb->name, call->request.verb) != 0)
 			continue;
-		if (verb->serve != serve_settings && verb->serve != serve_status)
+		if (is_worth_logging(verb, call->request.argument))
 			op_log_detail(&(struct op_log){ .file = call->server->log->file },
 				      "request: %s%s%s", verb->name,
 				      *call->request.argument ? " " : "", call->request.argument);
