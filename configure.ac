@@ -55,6 +55,7 @@ AC_DEFUN([OP_OPTIONAL], [
 		AC_DEFINE([HAVE_$1], [1], [Define if the headers of $2 are there.])], [:])])
 	AS_IF([test "$wanted$have_$1" = yesno], [AC_MSG_ERROR([--with-$2 needs $3 (package $4)])])
 	AM_CONDITIONAL([HAVE_$1], [test $have_$1 = yes])])
+OP_OPTIONAL([CURSES], [ncurses], [ncursesw], [libncurses-dev], [build no optop])
 dnl These too are loaded at run time.
 OP_OPTIONAL([JSON_C], [json-c], [json-c >= 0.15], [libjson-c-dev], [import no JSON])
 OP_OPTIONAL([SQLITE], [sqlite], [sqlite3 >= 3.36], [libsqlite3-dev], [import no databases])
@@ -154,5 +155,6 @@ OP_SUMMARY([disassembly], [$have_opcodes], [libopcodes and libbfd (package binut
 OP_SUMMARY([JSON import], [$have_JSON_C], [json-c (package libjson-c-dev)])
 OP_SUMMARY([database import], [$have_SQLITE], [SQLite (package libsqlite3-dev)])
 OP_SUMMARY([fleet], [$have_CURL], [libcurl (package libcurl4-openssl-dev)])
+OP_SUMMARY([optop], [$have_CURSES], [ncursesw (package libncurses-dev)])
 OP_SUMMARY([tests], [$can_test], [Check and Python 3 (packages check and python3)])
 OP_SUMMARY([benchmarks], [$PERF], [perf (package linux-perf)])

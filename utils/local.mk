@@ -8,3 +8,4 @@ include utils/report.mk
 include utils/annotate.mk
 include utils/count.mk
 include utils/push.mk
+include utils/top.mk

@@ -1,7 +1,7 @@
 """The man pages keep up with the commands."""
 import re
 
-from harness import SOURCE, Case
+from harness import PREFIX, SOURCE, Case
 
 OPTION = re.compile(r"--[a-z][a-z0-9-]*")
 
@@ -12,6 +12,8 @@ class ManPages(Case):
         self.assertTrue(pages)
         for page in pages:
             with self.subTest(page.stem):
+                if page.stem == "optop" and not (PREFIX / "bin/optop").exists():
+                    self.skipTest("optop needs ncursesw")
                 offered = set(OPTION.findall(self.call(page.stem, "--help").stdout))
                 described = set(OPTION.findall(page.read_text().replace("\\-", "-")))
                 self.assertIn("--help", offered)
