@@ -224,6 +224,27 @@ static int run(struct optop *top, struct op_error *err)
 	return opd_loop_run(&top->loop, err) ?: top->result;
 }
 
+/* A piece of the output may begin or end within an escape sequence, so none is let through. */
+static void print_held_output(const struct top_ending *ending)
+{
+	const char *end = ending->output + ending->size;
+
+	for (const char *at = ending->output; at < end;) {
+		char text[sizeof(ending->output) + 1];
+		size_t size = 0;
+
+		while (at < end && *at && !strchr("\t\n\r", *at))
+			text[size++] = *at++;
+		text[size] = '\0';
+		op_put_printable(stderr, text);
+		if (at == end)
+			break;
+		if (*at != '\r' || at + 1 == end || at[1] != '\n')
+			fputs(*at == '\t' ? "\t" : *at ? "\n" : "\\x00", stderr);
+		at++;
+	}
+}
+
 int main(int argc, const char **argv)
 {
 	struct optop top = {
@@ -248,7 +269,7 @@ int main(int argc, const char **argv)
 	const int wait_status = top.signal ? W_EXITCODE(0, top.signal) : ending->wait_status;
 
 	top_keeper_stop(&top.keeper);
-	fwrite(ending->output, 1, ending->size, stderr);
+	print_held_output(ending);
 	opd_timer_close(&top.timer, &top.loop);
 	opd_signals_close(&top.signals, &top.loop);
 	opd_loop_close(&top.loop);

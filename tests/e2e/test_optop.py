@@ -192,10 +192,12 @@ class Screen(TopCase):
 
     def test_odd_names_and_dumb_terminals(self):
         shutil.copy(self.split, self.dir / ("odd\x1b[2J\n\u202e" + "漢" * 30))
-        self.start("./odd* 0.05")
+        (self.dir / "job").write_text(r"printf 'said\033[?25l\r\nmore\n'; exec ./odd* 0.05")
+        self.start("sh job")
         self.see(r"^>.* odd\\x1b\[2J\\x0a\\xe2\\x80.*… +/", r"\\xae漢{30}")
         self.press("q")
         self.assert_restored(0)
+        self.see(r"^said\\x1b\[\?25l\nmore$")
         self.press("TERM=dumb optop true", "Enter")
         self.see("cannot move its cursor; printing plain frames", r"^optop  \[ended\]  true")
 
