@@ -18,6 +18,7 @@
 #define GAP 2
 #define LONG_NAME 40  /* a column with a longer one goes last, or is cut if another is there */
 #define SHORT_NAME 12 /* a screen narrows no column further */
+#define FOLD_INDENT 6
 #define STACK_INDENT "    "
 #define STACK_WIDTH 100
 
@@ -37,6 +38,7 @@ struct column {
 	size_t index;
 	enum style style;
 	size_t width;
+	bool starts_line;
 	double peak; /* of a real, which decides its decimals */
 };
 
@@ -200,23 +202,43 @@ static int long_names_last(const void *a, const void *b)
 	return OP_COMPARE(x->index, y->index);
 }
 
-/* Takes from the widest names until a row fits. */
+/* A row that is too wide goes on below, where its cells still line up with their titles. */
+static void fold_row(struct grid *grid)
+{
+	const size_t screen = grid->options->screen.columns;
+	size_t used = 0;
+
+	op_vec_each(column, &grid->columns) {
+		if (column->style < NUMBER && !grid->options->long_names)
+			column->width = OP_MIN(column->width, screen - FOLD_INDENT);
+		column->starts_line = used && used + column->width > screen;
+		used = (column->starts_line ? FOLD_INDENT : used) + column->width + GAP;
+	}
+}
+
+/* Takes from the widest names until a row fits, if that can be done. */
 static void fit_screen(struct grid *grid)
 {
-	size_t whole = 0;
+	const size_t screen = grid->options->screen.columns;
+	size_t whole = 0, spare = 0;
 
-	op_vec_each(column, &grid->columns)
+	op_vec_each(column, &grid->columns) {
 		whole += column->width + (whole ? GAP : 0);
-	for (; whole > grid->options->screen.columns; whole--) {
+		if (column->style < NUMBER && !grid->options->long_names)
+			spare += column->width - OP_MIN(column->width, SHORT_NAME);
+	}
+	if (whole - spare > screen) {
+		fold_row(grid);
+		return;
+	}
+	for (; whole > screen; whole--) {
 		struct column *widest = NULL;
 
 		op_vec_each(column, &grid->columns)
-			if (column->style < NUMBER &&
-			    column->width > (widest ? widest->width : SHORT_NAME))
+			if (column->style < NUMBER && (!widest || column->width > widest->width))
 				widest = column;
-		if (!widest)
-			return;
-		widest->width--;
+		if (widest)
+			widest->width--;
 	}
 }
 
@@ -239,7 +261,7 @@ static int lay_out(struct grid *grid)
 		if (grid->columns.at[i].style < NUMBER)
 			grid->columns.at[i].width =
 				OP_MIN(grid->columns.at[i].width, (size_t)LONG_NAME);
-	if (grid->options->screen.columns && !grid->options->long_names)
+	if (grid->options->screen.columns)
 		fit_screen(grid);
 	return 0;
 }
@@ -296,13 +318,17 @@ static int put_row(void *arg, const union opd_value *values)
 	struct grid *grid = arg;
 
 	grid->owed = 0;
-	if (!values)
-		pp_mark(grid->out, grid->options, PP_MARK_TITLE);
 	op_vec_each(column, &grid->columns) {
 		const char *text = cell_text(grid, column, values);
 
 		if (!text)
 			return op_failure(grid->err->code);
+		if (column->starts_line) {
+			fputc('\n', grid->out);
+			grid->owed = FOLD_INDENT;
+		}
+		if (!values && (column->starts_line || column == grid->columns.at))
+			pp_mark(grid->out, grid->options, PP_MARK_TITLE);
 		put_cell(grid, column, text);
 	}
 	fputc('\n', grid->out);

@@ -81,6 +81,13 @@ class Terminal(Case):
         self.assertEqual(max(map(width, self.shown("opreport", "-ln", COLUMNS="100", NO_COLOR="1")
                                  .splitlines())), 100)
 
+    def test_a_wide_view_folds_and_stays_under_its_titles(self):
+        lines = self.assert_fits("opreport", "--view=timeline:100s", columns=30).splitlines()
+        title = next(line for line in lines if re.search(r"\bsamples\b", line))
+        ends = {match.end() for line in lines if (match := re.search(r" 1000\b", line))
+                and "count" not in line}
+        self.assertIn(title.index("samples") + len("samples"), ends, lines)
+
     def test_colour_marks_what_matters_and_can_be_refused(self):
         text = self.shown("opreport", "-l")
         self.assertEqual(re.findall("\x1b\\[31m(\\d+)", text), ["990", "990"])
