@@ -41,11 +41,11 @@ needs_browser = unittest.skipUnless(PROGRAM, "needs chromium")
 class Browser:
     """One window. Errors, warnings and requests of the page gather in self.complaints."""
 
-    def __init__(self):
+    def __init__(self, flags=()):
         self.complaints = []
         self._home = tempfile.mkdtemp(prefix="opscope-browser-")
         self._buffer, self._serial, self._session, self._url = b"", 0, None, None
-        self._spawn()
+        self._spawn(flags)
         target = self.send("Target.createTarget", url="about:blank")["targetId"]
         self._session = self.send("Target.attachToTarget", targetId=target,
                                   flatten=True)["sessionId"]
@@ -54,12 +54,12 @@ class Browser:
         self.send("Emulation.setFocusEmulationEnabled", enabled=True)
         self.resize(1280, 800)
 
-    def _spawn(self):
+    def _spawn(self, flags):
         (commands, self._to), (self._from, replies) = os.pipe(), os.pipe()
         # Above 4, so that moving one into place cannot overwrite the other.
         theirs = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 5) for fd in (commands, replies)]
         self._pid = os.posix_spawn(
-            PROGRAM, [PROGRAM, f"--user-data-dir={self._home}", *FLAGS],
+            PROGRAM, [PROGRAM, f"--user-data-dir={self._home}", *flags, *FLAGS],
             {"PATH": os.environ["PATH"], "HOME": self._home, "TMPDIR": self._home, "TZ": "UTC"},
             setpgroup=0, file_actions=[
                 (os.POSIX_SPAWN_DUP2, theirs[0], 3), (os.POSIX_SPAWN_DUP2, theirs[1], 4),

@@ -5,6 +5,7 @@ import errno
 import gzip
 import json
 import os
+import pathlib
 import re
 import resource
 import signal
@@ -12,6 +13,7 @@ import subprocess
 import unittest
 
 import made_session
+from browser import Browser, needs_browser
 from collecting import CLOCK
 from harness import Case, build, needs, needs_root
 from made_session import WEIGHT, Commit
@@ -27,6 +29,11 @@ SELF = {"walk": 30, "step": 20, "draw": 10}
 TOTAL = {"main": 60, "walk": 50, "step": 50, "draw": 10}
 ONLY_EARLY = f"--until=@{START + 50}"
 CONTROLS = "[\0-\x08\x0b-\x1f\x7f-\x9f\udc80-\udcff]"
+SPEEDSCOPE = pathlib.Path(os.environ.get("OPSCOPE_SPEEDSCOPE", "/"), "dist/release/index.html")
+WEBGL = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+
+needs_speedscope = unittest.skipUnless(
+    SPEEDSCOPE.exists(), "needs speedscope, which 'quickstart --check' fetches if there is npm")
 
 
 def scaled(samples):
@@ -106,6 +113,33 @@ class Known(Made):
                                    (["-i", "draw", "--group-by=cgroup"], {"/made.slice;main;draw": 10})):
             self.assertEqual(self.speedscope(*arguments),
                              {("cpu-clock", "nanoseconds"): scaled(samples)}, arguments)
+
+    @needs_browser
+    @needs_speedscope
+    def test_speedscope_itself_finds_the_same_costs_and_names(self):
+        self.call("opreport", "-o", "p.speedscope.json")
+        page = Browser(WEBGL)
+        self.addCleanup(page.close)
+        page.send("Page.navigate", url=SPEEDSCOPE.resolve().as_uri())
+        self.wait_for(lambda: page.eval("!!document.querySelector('#file')"), "speedscope")
+        chooser = page.send("Runtime.evaluate", expression="document.querySelector('#file')")
+        page.send("DOM.setFileInputFiles", files=[str(self.dir / "p.speedscope.json")],
+                  objectId=chooser["result"]["objectId"])
+
+        def shows(text):
+            return text in page.eval("document.body.innerText")
+
+        self.wait_for(lambda: shows("Sandwich"), "the profile to load")
+        page.press("3")
+        self.wait_for(lambda: shows("draw"), "the table of functions")
+        rows = re.findall(r"([\d.]+)µs \(\S+\)\s+([\d.]+)(?:µs|ns) \(\S+\)\s+(.*)",
+                          page.eval("document.body.innerText"))
+        costs = {name: (float(total), float(own)) for total, own, name in rows}
+        for name, own in SELF.items():
+            self.assertEqual(costs[name], (TOTAL[name], own))
+        self.assertEqual(costs["main"], (TOTAL["main"] + len(LATE), 0))
+        for name in "(1) x", '"q",\\', "@SUM(A1)":
+            self.assertEqual(costs[name], (1, 1))
 
     @needs("go", "callgrind_annotate")
     def test_hostile_names_stay_names(self):

@@ -44,6 +44,16 @@ class Quickstart(Tree):
     def test_check_wants_the_test_packages_too(self):
         self.assertIn("installing libdw-dev check\n", self.output("--check"))
 
+    def test_check_goes_on_without_the_viewers(self):
+        self.mock("clickhouse-server", "")
+        self.assertIn("there is no npm to fetch speedscope with", self.output("--check"))
+        for name in "rm", "timeout":
+            (self.dir / "mocks" / name).symlink_to(shutil.which(name))
+        self.mock("npm", "exit 1")
+        errors = self.output("--check")
+        self.assertIn("npm could not fetch speedscope", errors)
+        self.assertIn("no autotools here", errors)
+
     def test_leaves_apt_alone_when_nothing_is_missing(self):
         self.mock("dpkg-query", 'shift 3; printf "%s installed\\n" "$@"')
         self.assertNotIn("apt-get", self.output())
