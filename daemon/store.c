@@ -212,7 +212,8 @@ int opd_store_serve(struct opd_store *store, const struct opd_request *request,
 		opd_late_names_commit(&store->late, store->writer, &store->window);
 	}
 	/* No samples depend on it, so its failure is not the request's. */
-	if (request->is_last && store->compactor.budget.bytes)
+	if (request->action != OPD_RESET && store->compactor.budget.bytes &&
+	    (request->is_last || opdb_writer_has_history(store->writer)))
 		opdb_writer_commit_idle(store->writer, err);
 	if (request->action == OPD_DUMP)
 		return 0;

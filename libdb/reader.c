@@ -141,6 +141,25 @@ static void extend_reach(struct opdb_reach *reach, uint64_t from, uint64_t to)
 	reach->newest = OP_MAX(reach->newest, to);
 }
 
+/* Of a commit that is not chosen. A level stands until it changes, and a span is stored late. */
+static bool bears_on_choice(const struct opdb_reader *reader, const struct opdb_shared *block)
+{
+	const bool is_before = block->window.wall_end <= reader->choice.since;
+
+	return reader->choice.with_rows && block->extent.type == OPDB_BLOCK_ROWS &&
+	       opdb_table(&reader->catalog, block->extent.table)->kind ==
+		       (is_before ? OPD_GAUGES : OPD_SPANS);
+}
+
+static bool was_idle_in(const struct opdb_choice *choice, const struct opdb_commit *commit)
+{
+	const uint64_t to = opdb_wall_start(&commit->window);
+	const struct opdb_history_part idle = { .from = to - OP_MIN(to, commit->origin.idle),
+						.to = to };
+
+	return choice->with_idle && commit->origin.idle && opdb_is_chosen(choice, &idle);
+}
+
 /* Sorts out the commit's extents, which are those from @first on. */
 static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, size_t first)
 {
@@ -166,18 +185,20 @@ static int keep_commit(struct opdb_reader *reader, struct opdb_commit *commit, s
 		    block.extent.type == OPDB_BLOCK_NAMES) {
 			if (op_vec_push(&state->shared, block) < 0)
 				return -ENOMEM;
-		} else if (chosen) {
+		} else if (chosen || bears_on_choice(reader, &block)) {
 			reader->extents.at[reader->extents.count++] = block.extent;
 		}
 	}
-	if (!chosen || reader->choice.heads_only) {
+	if (reader->choice.heads_only)
 		reader->extents.count = first;
+	if (!chosen || reader->choice.heads_only)
 		reader->losses.count = commit->first_loss;
-	}
-	if (!chosen)
+	if (chosen || reader->extents.count > first) {
+		state->epochs.at[commit->epoch].is_chosen = true;
+		state->parts.at[state->epochs.at[commit->epoch].part].is_chosen = true;
+	} else if (!was_idle_in(&reader->choice, commit)) {
 		return 0;
-	state->epochs.at[commit->epoch].is_chosen = true;
-	state->parts.at[state->epochs.at[commit->epoch].part].is_chosen = true;
+	}
 	commit->nr_losses = reader->losses.count - commit->first_loss;
 	return op_vec_push(&reader->commits, *commit);
 }

@@ -39,6 +39,10 @@ struct opdb_choice {
 	uint64_t session, first_sync; /* of that session, only those that reach this sync */
 	uint64_t end_sync;	      /* and, unless it is 0, that begin before this one */
 	bool heads_only;	      /* list no extents and no losses */
+
+	/* These list commits outside the bounds of time too, without their counts and losses. */
+	bool with_idle; /* those whose idle time reaches into the bounds */
+	bool with_rows; /* those with gauges before the bounds, or spans after them */
 };
 
 /* What the sessions hold, chosen or not, by CLOCK_REALTIME. Each is 0 if there is none. */

@@ -90,15 +90,33 @@ void opdb_snapshot_free(struct opdb_snapshot *snapshot)
 	op_vec_free(&snapshot->parts);
 }
 
+/* A name leaves out the idle time before the part's first commit, which follows @previous_end. */
+static bool is_needed(const struct opdb_choice *choice, struct opdb_history_part part,
+		      uint64_t previous_end)
+{
+	if (choice->with_rows && (part.kind != OPDB_PACK || part.to <= choice->since))
+		return true;
+	if (choice->with_idle)
+		part.from = OP_MIN(part.from, previous_end);
+	return opdb_is_chosen(choice, &part);
+}
+
 static int hold_all(struct opdb_snapshot *snapshot, int dir_fd, const struct opdb_choice *choice)
 {
 	const int rc = opdb_parts_list(&snapshot->parts, dir_fd);
+	uint64_t previous_end = 0;
 
 	if (rc < 0 || op_vec_reserve(&snapshot->held, snapshot->parts.count + 1) < 0)
 		return rc ?: -ENOMEM;
 	op_vec_each(part, &snapshot->parts) {
-		if (part->is_superseded || part->kind == OPDB_DROPPED ||
-		    !opdb_is_chosen(choice, part))
+		if (part->is_superseded)
+			continue;
+
+		const bool needed =
+			part->kind != OPDB_DROPPED && is_needed(choice, *part, previous_end);
+
+		previous_end = part->to - OP_MIN(part->to, OP_SEC); /* it was rounded up */
+		if (!needed)
 			continue;
 
 		struct opdb_held *held = &snapshot->held.at[snapshot->held.count++];

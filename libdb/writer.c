@@ -239,6 +239,11 @@ int opdb_writer_commit_idle(struct opdb_writer *writer, struct op_error *err)
 	return writer->idle.end ? commit(writer, &batch, NULL, true, err) : 0;
 }
 
+bool opdb_writer_has_history(const struct opdb_writer *writer)
+{
+	return writer->unsealed.session && writer->next_sync;
+}
+
 static bool is_due(const struct opdb_history_part *unsealed, const struct opdb_budget *budget,
 		   uint64_t now, bool can_wait)
 {

@@ -43,6 +43,9 @@ int opdb_writer_commit(struct opdb_writer *writer, struct opdb_batch *batch,
  */
 int opdb_writer_commit_idle(struct opdb_writer *writer, struct op_error *err);
 
+/* Whether the session held anything when a batch was last offered. */
+bool opdb_writer_has_history(const struct opdb_writer *writer);
+
 /*
  * Makes the journal a part of history if it is time: on the hour, after a long gap or clock step,
  * or when it is large or old for @budget. Call it before committing a window that ends at @now, by

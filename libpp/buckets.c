@@ -7,12 +7,8 @@
 #define DAY (24 * HOUR)
 #define USUAL_BUCKETS 50
 
-struct stretch {
-	uint64_t start, end;
-};
-
 struct stretches {
-	struct stretch *at;
+	struct pp_stretch *at;
 	size_t count, room;
 };
 
@@ -35,14 +31,10 @@ struct filling {
 	struct op_table pending;
 };
 
-static struct stretch stretch_of(const struct opdb_commit *commit)
-{
-	return (struct stretch){ opdb_wall_start(&commit->window), commit->window.wall_end };
-}
-
 static int by_start(const void *a, const void *b)
 {
-	return OP_COMPARE(((const struct stretch *)a)->start, ((const struct stretch *)b)->start);
+	return OP_COMPARE(((const struct pp_stretch *)a)->start,
+			  ((const struct pp_stretch *)b)->start);
 }
 
 /* The chosen windows, and whatever was asked for of the idle time before any, by their starts. */
@@ -51,11 +43,8 @@ static int list_recorded(const struct pp_selection *selection, struct stretches 
 	const struct pp_window *window = &selection->window;
 
 	op_vec_each(commit, &selection->reader->commits) {
-		const struct stretch own = stretch_of(commit);
-		const struct stretch idle = {
-			OP_MAX(own.start - OP_MIN(own.start, commit->origin.idle), window->since),
-			OP_MIN(own.start, window->until ?: UINT64_MAX),
-		};
+		const struct pp_stretch own = pp_stretch_of(commit);
+		const struct pp_stretch idle = pp_window_idle_before(window, commit);
 
 		if ((idle.start < idle.end && op_vec_push(list, idle) < 0) ||
 		    (selection->commits[commit - selection->reader->commits.at] &&
@@ -88,22 +77,22 @@ static int lay_out(struct pp_buckets *buckets, const struct stretches *recorded,
 	const struct pp_selection *selection = buckets->symbols->selection;
 	const uint64_t start = recorded->at[0].start;
 	const int64_t zone = op_zone_offset((time_t)(start / OP_SEC)) * (int64_t)OP_SEC;
-	uint64_t end = start + 1, nr_chosen = 0;
+	uint64_t end = start + 1, nr_chosen = 0, stored = 0;
 	char length[OP_MOMENT_TEXT];
 
 	op_vec_each(stretch, recorded)
 		end = OP_MAX(end, stretch->end);
 	op_vec_each(commit, &selection->reader->commits) {
-		const struct stretch own = stretch_of(commit);
+		const struct pp_stretch own = pp_stretch_of(commit);
 
 		if (!selection->commits[commit - selection->reader->commits.at])
 			continue;
 		buckets->longest = OP_MAX(buckets->longest, own.end - own.start);
+		stored += own.end - own.start;
 		nr_chosen++;
 	}
 	if (!buckets->step)
-		buckets->step =
-			choose_step(end - start, selection->window.recorded / (nr_chosen ?: 1));
+		buckets->step = choose_step(end - start, stored / (nr_chosen ?: 1));
 	buckets->start = start - OP_MIN(start, (start + (uint64_t)zone) % buckets->step);
 	buckets->count = (size_t)((end - 1 - buckets->start) / buckets->step + 1);
 	if (buckets->count > PP_MAX_BUCKETS)
@@ -159,8 +148,8 @@ static uint64_t part_of(uint64_t whole, double fraction)
 static int spread_commit(struct filling *filling)
 {
 	struct pp_buckets *buckets = filling->buckets;
-	const struct stretch own =
-		stretch_of(&filling->selection->reader->commits.at[filling->commit]);
+	const struct pp_stretch own =
+		pp_stretch_of(&filling->selection->reader->commits.at[filling->commit]);
 	const struct pp_amount amount = filling->amount;
 	uint64_t time = own.start;
 

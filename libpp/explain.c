@@ -168,10 +168,25 @@ int pp_check_terms(const struct pp_selection *selection, struct op_error *err)
 	return 0;
 }
 
+static bool was_idle(const struct pp_selection *selection)
+{
+	const struct opdb_reader *reader = selection->reader;
+
+	op_vec_each(extent, &reader->extents)
+		if (selection->commits[extent->commit])
+			return false;
+	return pp_window_is_bounded(&selection->window) && selection->window.recorded &&
+	       !reader->damage.count && !reader->losses.count && !selection->options->fleet;
+}
+
 int pp_nothing_matches(const struct pp_selection *selection, struct op_error *err)
 {
 	const struct pp_options *options = selection->options;
+	char text[PP_WINDOW_TEXT];
 
+	if (was_idle(selection))
+		return op_fail(err, ENOENT, "the collector was running from %s and took no samples",
+			       pp_window_text(text, &selection->window));
 	if (check_events(selection, err) < 0 || pp_check_terms(selection, err) < 0)
 		return op_failure(err->code);
 	if (selection->reader->damage.count)

@@ -244,7 +244,7 @@ static int drop_earlier_levels(struct pp_selection *selection)
 	return 0;
 }
 
-static int open_sessions(struct pp_selection *selection, bool lists_all, struct op_error *err)
+static int open_sessions(struct pp_selection *selection, bool with_rows, struct op_error *err)
 {
 	const struct pp_options *options = selection->options;
 	const struct pp_spec *spec = &options->spec;
@@ -256,21 +256,22 @@ static int open_sessions(struct pp_selection *selection, bool lists_all, struct 
 			       "only a fleet has hosts and labels; use 'opreport --fleet=URL'");
 	if (opdb_reader_new(&selection->reader, err) < 0)
 		return op_failure(err->code);
-	if (!lists_all)
-		selection->reader->choice =
-			(struct opdb_choice){ .since = window->since, .until = window->until };
+	selection->reader->choice = (struct opdb_choice){ .since = window->since,
+							  .until = window->until,
+							  .with_idle = true,
+							  .with_rows = with_rows };
 	return pp_sessions_open(selection->reader, spec, &selection->sessions, err);
 }
 
 static int open_selection(struct pp_selection *selection, const struct pp_options *options,
-			  bool lists_all, struct op_error *err)
+			  bool with_rows, struct op_error *err)
 {
 	struct pp_window *window = &selection->window;
 
 	*selection = (struct pp_selection){ .options = options };
 	if (pp_window_ask(window, &options->spec, err) < 0 ||
 	    (options->fleet ? options->fleet->read(selection, err)
-			    : open_sessions(selection, lists_all, err)) < 0)
+			    : open_sessions(selection, with_rows, err)) < 0)
 		return op_failure(err->code);
 	selection->catalog = &selection->reader->catalog;
 	if (match_catalog(selection) < 0)

@@ -134,7 +134,7 @@ static int write_for_people(const struct timeline *timeline, struct op_error *er
 			{ .text = op_format_moment(time, buckets->start + i * buckets->step) },
 			count_in(bucket, bucket->amount.samples),
 			real_if(bucket->recorded,
-				rate_of(bucket) / (timeline->is_time ? OP_SEC : 1)),
+				rate_of(bucket) / (timeline->is_time ? (double)OP_SEC : 1)),
 			{ .text = bar_of(timeline, bucket) },
 			{ .text = leaders },
 		};

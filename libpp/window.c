@@ -52,41 +52,39 @@ static int refuse_empty(const struct pp_window *window, const struct opdb_reach 
 		       op_format_moment(newest, reach->newest), hint);
 }
 
-static bool cover_idle_time(struct pp_window *window, const struct opdb_reader *reader)
+struct pp_stretch pp_window_idle_before(const struct pp_window *window,
+					const struct opdb_commit *commit)
 {
-	op_vec_each(commit, &reader->commits) {
-		const uint64_t end = opdb_wall_start(&commit->window);
-		const uint64_t start = end - OP_MIN(end, commit->origin.idle);
+	const uint64_t end = opdb_wall_start(&commit->window);
 
-		if (start < end && pp_window_meets(window, start, end)) {
-			window->start = OP_MAX(start, window->since);
-			window->end = OP_MIN(end, window->until ?: end);
-			return true;
-		}
-	}
-	return false;
+	return (struct pp_stretch){ OP_MAX(end - OP_MIN(end, commit->origin.idle), window->since),
+				    OP_MIN(end, window->until ?: end) };
+}
+
+static void cover(struct pp_window *window, struct pp_stretch stretch)
+{
+	window->start = window->end ? OP_MIN(window->start, stretch.start) : stretch.start;
+	window->end = OP_MAX(window->end, stretch.end);
+	window->recorded += stretch.end - stretch.start;
 }
 
 int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader, bool *chosen,
 		     struct op_error *err)
 {
-	bool has_any = false;
-
 	for (size_t i = 0; i < reader->commits.count; i++) {
-		const struct opdb_window *stored = &reader->commits.at[i].window;
-		const uint64_t start = opdb_wall_start(stored);
+		const struct opdb_commit *commit = &reader->commits.at[i];
+		const struct pp_stretch own = pp_stretch_of(commit);
+		const struct pp_stretch idle = pp_window_idle_before(window, commit);
 
-		chosen[i] = pp_window_meets(window, start, stored->wall_end);
+		if (idle.start < idle.end)
+			cover(window, idle);
+		chosen[i] = pp_window_meets(window, own.start, own.end);
 		if (!chosen[i])
 			continue;
-		window->start = has_any ? OP_MIN(window->start, start) : start;
-		window->end = OP_MAX(window->end, stored->wall_end);
-		window->recorded += stored->wall_end - start;
-		window->dropped_spans += reader->commits.at[i].origin.dropped_spans;
-		has_any = true;
+		cover(window, own);
+		window->dropped_spans += commit->origin.dropped_spans;
 	}
-	if (!has_any && reader->reach.newest && pp_window_is_bounded(window) &&
-	    !cover_idle_time(window, reader))
+	if (!window->end && reader->reach.newest && pp_window_is_bounded(window))
 		return refuse_empty(window, &reader->reach, err);
 	return 0;
 }

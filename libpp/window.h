@@ -12,7 +12,7 @@
 /* All by CLOCK_REALTIME. */
 struct pp_window {
 	uint64_t since, until;	/* as asked; 0 for no bound */
-	uint64_t start, end;	/* of the first and the last stored window that is chosen */
+	uint64_t start, end;	/* of the chosen stored windows, and the idle time asked for */
 	uint64_t recorded;	/* the lengths of those, added up */
 	uint64_t dropped_spans; /* that those had */
 };
@@ -31,6 +31,19 @@ static inline bool pp_window_meets(const struct pp_window *window, uint64_t star
 	return (end > window->since || start >= window->since) &&
 	       (!window->until || start < window->until);
 }
+
+struct pp_stretch {
+	uint64_t start, end;
+};
+
+static inline struct pp_stretch pp_stretch_of(const struct opdb_commit *commit)
+{
+	return (struct pp_stretch){ opdb_wall_start(&commit->window), commit->window.wall_end };
+}
+
+/* What was asked for of the idle time before @commit. There is none unless start < end. */
+struct pp_stretch pp_window_idle_before(const struct pp_window *window,
+					const struct opdb_commit *commit);
 
 /* Sets @chosen for each of the reader's commits. Fails if the bounds leave none, unless
  * the reader shows that the collector ran then, and had nothing to store. */

@@ -297,6 +297,60 @@ START_TEST(limits_are_read_as_people_write_them)
 }
 END_TEST
 
+/* The sample has every kind of part. Syncs 0 to 3 were dropped, and the spans of 4 to 7. */
+START_TEST(version_1_with_packs_opens_whole)
+{
+	struct opdb_reader *reader;
+
+	assert_ok(opdb_reader_new(&reader, &err));
+	assert_ok(opdb_reader_add(reader, OP_TESTS "/formats/v1/history", &err));
+
+	const struct chronicle_summary found = chronicle_check(reader);
+
+	ck_assert_uint_eq(found.first_sync, 4);
+	ck_assert_uint_eq(found.end_sync, 20);
+	ck_assert_uint_eq(found.dropped_spans, 4);
+	ck_assert_uint_eq(found.spans, 12);
+}
+END_TEST
+
+static size_t count_listed(struct opdb_choice choice, size_t *nr_extents)
+{
+	struct opdb_reader *reader = chronicle_read(choice);
+	const size_t count = reader->commits.count;
+
+	*nr_extents = reader->extents.count;
+	opdb_reader_free(reader);
+	return count;
+}
+
+START_TEST(a_choice_can_take_what_bears_on_it_from_other_parts)
+{
+	OP_AUTO(opdb_batch_free) struct opdb_batch idle;
+	const uint64_t end = CHRONICLE_START + OPDB_HOUR;
+	struct opdb_choice choice = { .since = end - 2 * OPDB_MINUTE, .until = end - OPDB_MINUTE };
+	size_t extents;
+
+	/* The hour ends idle, and the commit that says so is in the next sealed part. */
+	assert_ok(chronicle_sync(&past, 55 * OPDB_MINUTE));
+	opdb_batch_init(&idle);
+	idle.window =
+		(struct opdb_window){ past.window.end, past.window.end + 5 * OPDB_MINUTE, end };
+	assert_ok(opdb_writer_commit(past.writer, &idle, NULL, &err));
+	past.window = idle.window;
+	assert_ok(chronicle_sync(&past, 30 * OPDB_MINUTE));
+	assert_ok(chronicle_sync(&past, 30 * OPDB_MINUTE));
+	ck_assert_uint_eq(count_files("*.journal", NULL), 2);
+	ck_assert_uint_eq(count_listed(choice, &extents), 0);
+	choice.with_idle = true;
+	ck_assert_uint_eq(count_listed(choice, &extents), 1);
+	ck_assert_uint_eq(extents, 0);
+	choice.with_rows = true;
+	ck_assert_uint_eq(count_listed(choice, &extents), 3);
+	ck_assert_uint_eq(extents, 3); /* the gauges of the first, and the spans of the others */
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
 	tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -309,5 +363,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_wrong_clock_costs_little_and_a_long_stop_is_believed_in_time);
 	tcase_add_test(tests, damage_is_remembered_by_the_pack_that_replaces_it);
 	tcase_add_test(tests, very_many_packs_are_read_and_can_be_passed_over);
+	tcase_add_test(tests, version_1_with_packs_opens_whole);
+	tcase_add_test(tests, a_choice_can_take_what_bears_on_it_from_other_parts);
 	tcase_add_test(tests, limits_are_read_as_people_write_them);
 }

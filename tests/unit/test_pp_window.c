@@ -44,6 +44,32 @@ START_TEST(the_timeline_shares_windows_and_shows_gaps)
 	assert_has(output, "00:17:20 +0000      151  2.00  ####################  c 100%\n");
 }
 
+/* Busy until 1010, idle until 1040, and busy until 1050. */
+static void idle_between(void)
+{
+	record((struct samples){ 1, "/a", .weight = 10 * OP_SEC });
+	commit_at(0, 10);
+	for (uint64_t start = 10; start < 40; start += 10)
+		commit_at(start, start + 10);
+	record((struct samples){ 2, "/b", .weight = 10 * OP_SEC });
+	commit_at(40, 50);
+}
+
+START_TEST(idle_time_is_no_gap)
+{
+	idle_between();
+	assert_ok(report("since:@1000"));
+	assert_has(output, "00:16:40 +0000 to 1970-01-01 00:17:30 +0000 (50s)\n");
+	assert_ok(report("until:@1025"));
+	assert_has(output, "00:16:40 +0000 to 1970-01-01 00:17:05 +0000 (25s)\n");
+	assert_fails(report("since:@1015 until:@1025"), "was running");
+	options.view = "timeline";
+	assert_ok(report("until:@1030"));
+	assert_has(output, "00:16:50 +0000        0  0.00  (idle)\n");
+	assert_has(output, "00:17:00 +0000        0  0.00  (idle)\n");
+	ck_assert_ptr_null(strstr(output, "00:17:10 +0000   "));
+}
+
 static void add_row(enum opd_table_kind kind, const char *fields, const uint64_t *cells,
 		    size_t width)
 {
@@ -106,6 +132,7 @@ void add_tests(TCase *tests)
 	add_session_fixture(tests);
 	tcase_add_test(tests, a_straddling_window_counts_whole);
 	tcase_add_test(tests, the_timeline_shares_windows_and_shows_gaps);
+	tcase_add_test(tests, idle_time_is_no_gap);
 	tcase_add_test(tests, spans_go_by_their_own_times);
 	tcase_add_test(tests, levels_stand_from_before_the_window);
 }
