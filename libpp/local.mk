@@ -14,6 +14,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/export.c libpp/export.h \
 	libpp/filter.c libpp/filter.h \
 	libpp/fleet.c libpp/fleet.h \
+	libpp/fold.c libpp/fold.h \
 	libpp/groups.c libpp/groups.h \
 	libpp/levels.c libpp/levels.h \
 	libpp/list.c libpp/list.h \

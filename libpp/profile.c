@@ -1,6 +1,7 @@
 #include "libpp/profile.h"
 
 #include "libpp/callgraph.h"
+#include "libpp/fold.h"
 
 #define SMALL_PERCENT 1.0
 #define MANY_ROWS 5
@@ -320,7 +321,8 @@ int pp_profile_build(struct pp_profile *profile, struct pp_selection *selection,
 	     pp_symbols_init(&profile->symbols, selection, err) < 0) ||
 	    (profile->options->callgraph &&
 	     pp_paths_init(&profile->paths, &profile->symbols, false, err) < 0) ||
-	    pp_each_count(selection, PP_NONE, add_count, &tally, err) < 0)
+	    (profile->options->by_symbol ? pp_each_folded_count : pp_each_count)(
+		    selection, PP_NONE, add_count, &tally, err) < 0)
 		return op_failure(err->code);
 	if (profile->options->callgraph && add_arcs(&tally) < 0)
 		return op_nomem(err);

@@ -1,5 +1,7 @@
 #include "libpp/stacks.h"
 
+#include "libpp/fold.h"
+
 struct builder {
 	struct pp_stacks *stacks;
 	uint32_t *program_of; /* by context; 0 until it is met */
@@ -67,7 +69,7 @@ int pp_stacks_build(struct pp_stacks *stacks, struct pp_selection *selection, bo
 	if (!program_of)
 		return op_nomem(err);
 	for (; stacks->event < selection->events.count; stacks->event++) {
-		if (pp_each_count(selection, stacks->event, add_count, &builder, err) < 0)
+		if (pp_each_folded_count(selection, stacks->event, add_count, &builder, err) < 0)
 			return op_failure(err->code);
 		if (stacks->stacks.count) {
 			pp_cuts_finish(&stacks->paths.cuts);
