@@ -1,5 +1,9 @@
 """The daemon keeps its history within a budget, and nothing else does."""
-from collecting import CollectorCase, split
+import shutil
+import time
+
+from collecting import CollectorCase, split, tally_plugin
+from harness import SOURCE
 
 
 class History(CollectorCase):
@@ -37,6 +41,54 @@ class History(CollectorCase):
         self.control("--dump")
         self.assertGreater(self.samples(), before)
         self.assertTrue(self.files("*.counts@1000"))
+
+    def test_an_import_is_appended_to_packs(self):
+        shutil.copytree(SOURCE / "tests/formats/v1/history",
+                        self.dir / "oprofile_data/samples/current")
+        packs = {path: path.read_bytes() for path in self.files("*.pack")}
+        (self.dir / "counted").write_text("tally\nlater 7\n")
+        self.call("opimport", "--append", tally_plugin(), "counted")
+        self.assertEqual({event["name"]: event["samples"] for event in self.report()["events"]},
+                         {"cpu-clock": sum(sync % 13 + 1 for sync in range(4, 20)), "tallies": 7})
+        self.assertEqual({path: path.read_bytes() for path in self.files("*.pack")}, packs)
+
+    def test_a_log_keeps_two_files(self):
+        """Each run adds 20,000 bytes, and the limit is 32,768."""
+        spinner, sizes = self.spinner(), []
+        self.call("operf", split(), 0.02)
+        for _ in range(5):
+            daemon = self.daemon(f"--pid={spinner.pid}", "--max-size=1M", tally_plugin(),
+                                 "--ext-feature=tally:log")
+            self.control("--shutdown")
+            daemon.wait()
+            sizes.append([path.stat().st_size // 1000 for path in self.files("tally.log*")])
+        self.assertEqual(sizes, [[20], [40], [20, 40], [40, 40], [20, 40]])
+
+    def now(self):
+        """Ends a stored window, and gives a time that is well within the idleness after it."""
+        self.control("--dump")
+        self.control("--dump")
+        moment = time.time()
+        time.sleep(0.01)
+        self.control("--dump")
+        time.sleep(0.01)
+        return f"@{moment:.6f}"
+
+    def test_a_dump_stores_idle_time_and_opannotate_takes_a_window(self):
+        program = self.steered("say", "wait", "touch:30", "say", "wait", "touch:50", "say", "wait")
+        self.daemon(f"--pid={program.pid}", "--event=page-faults:1")
+        self.step(program)
+        between = self.now()
+        self.refused("opreport", f"--since={between}", saying="was running from .* no samples")
+        timeline = self.call("opreport", "--view=timeline", f"--since={between}").stdout
+        self.assertIn("(idle)", timeline)
+        self.assertNotIn("(not recorded)", timeline)
+        self.step(program)
+        self.control("--dump")
+        for option, faults in ("--until", 30), ("--since", 50):
+            self.assertRegex(self.call("opannotate", "--assembly", "-i", "fault_slowly",
+                                       f"{option}={between}").stdout,
+                             rf"fault_slowly total: +{faults} ")
 
     def test_limits_are_the_daemons_and_are_checked(self):
         self.refused("operf", "--max-size=1G", "true", saying="--max-size")

@@ -7,12 +7,12 @@ FIGURES = ("largest", "active_bytes", "peak_bytes", "lifetime_bytes", "active_co
 
 
 class Scripted(Case):
-    def load(self, *lines):
+    def load(self, *lines, options=()):
         archive = next(PREFIX.glob("lib*/**/libopscope.a"))
         plugin = build("ledger_plugin.c", "-O0", "-shared", "-fPIC", f"-I{PREFIX}/include",
                        SOURCE / "ext/mem/ledger.c", archive, name="ledger.so")
         (self.dir / "script").write_text("\n".join(("ledger", *lines)))
-        self.call("opimport", f"--ext-path={plugin.parent}", "script")
+        self.call("opimport", f"--ext-path={plugin.parent}", *options, "script")
 
     def cells(self, view, *keys, options=()):
         rows = self.report(f"--view={view}", *options)["rows"]
@@ -62,6 +62,15 @@ class Memory(Scripted):
         self.assertEqual(self.tags("memory:min=1.5 kB"), ["late", "grows"])
         self.assertEqual(self.tags("memory:min=1.5K"), ["late"])
         self.assertEqual(self.cells("memory:to=59.9", "active_bytes"), [(1000,), (900,), (64,)])
+
+    def test_since_keeps_the_levels_that_stood_and_leaves_earlier_calls_out(self):
+        self.load("clock 1700000000", "allocate 64 1 still main", "snapshot 0", "snapshot 1000")
+        self.load("clock 1700000000", "snapshot 100000", "allocate 2048 2 late main",
+                  "snapshot 101000", options=["--append"])
+        self.assertEqual(self.cells("memory", "tag", "peak_bytes", "lifetime_bytes",
+                                    options=["--since=@1700000050"]),
+                         [("late", 2048, 2048), ("still", 64, 0)])
+        self.assertEqual(self.tags("memory", "--until=@1700000050"), ["still"])
 
     def test_times_as_people_type_them(self):
         self.load_three_times()

@@ -5,6 +5,7 @@
  *	attach
  *	snapshot MS
  *	allocate|release|leave|forget BYTES COUNT TAG CALLER [ID]
+ *	clock SECONDS			the wall clock at snapshot 0
  *	fail COUNT
  *	size BYTES FREE
  *
@@ -77,6 +78,8 @@ static void obey(struct script *script)
 		script->ledger = mem_ledger_create(script->host, &script->tables, OP_SEC);
 	} else if (strcmp(verb, "snapshot") == 0) {
 		mem_ledger_snapshot(script->ledger, 1000 * OP_SEC + number(script) * OP_MSEC);
+	} else if (strcmp(verb, "clock") == 0) {
+		script->host->pair_clocks(script->host, 1000 * OP_SEC, number(script) * OP_SEC);
 	} else if (strcmp(verb, "fail") == 0) {
 		mem_ledger_count_calls(script->ledger, pool(script, 0), 0, number(script));
 	} else if (strcmp(verb, "size") == 0) {

@@ -8,6 +8,8 @@
  *	cpu:N		move to a CPU
  *	churn:N		map and unmap code at N addresses
  *	faults		take 9 page faults in bursts for each 1 taken slowly
+ *	touch:N		take N page faults in fault_slowly(), five to a millisecond or fewer
+ *	poke:N		the same in fault_in_bursts()
  *	say  wait	write a line; read one
  */
 #define _GNU_SOURCE
@@ -109,6 +111,18 @@ static void take_faults(void)
 	}
 }
 
+static void touch(void (*fault)(volatile char *page), long count)
+{
+	char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (long i = 0; i < count; i++) {
+		fault(page);
+		madvise(page, 4096, MADV_DONTNEED);
+		if (i % 5 == 0)
+			usleep(1000);
+	}
+}
+
 static void churn_maps(long count)
 {
 	for (long i = 0; i < count; i++) {
@@ -164,6 +178,10 @@ static void *run(void *arg)
 			churn_maps(number);
 		} else if (strcmp(name, "faults") == 0) {
 			take_faults();
+		} else if (strcmp(name, "touch") == 0) {
+			touch(fault_slowly, number);
+		} else if (strcmp(name, "poke") == 0) {
+			touch(fault_in_bursts, number);
 		} else if (strcmp(name, "say") == 0) {
 			dprintf(1, "done\n");
 		} else if (strcmp(name, "wait") != 0 || read(0, &byte, 1) != 1) {

@@ -1,6 +1,7 @@
 /*
  * A plug-in that imports files of the form "tally\n" followed by lines "SYMBOL COUNT". It logs its
- * arguments when it starts, and refuses the argument "refuse".
+ * arguments when it starts, and refuses the argument "refuse". With "log" it adds 20,000 bytes to
+ * tally.log.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,8 @@ static int tally_init(void **state, struct opd_host *host, const char *args, str
 		return op_fail(err, EINVAL, "refusing, as asked");
 	if (*args)
 		host->log(host, "started with <%s>", args);
+	for (int i = 0; strcmp(args, "log") == 0 && i < 2000; i++)
+		host->append(host, "tally.log", "ten bytes\n", 10);
 	*state = host;
 	return host->declare_event(host, 0, 1, err);
 }
