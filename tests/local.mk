@@ -42,9 +42,10 @@ dist-hook:
 
 # make bench [B="ARGUMENTS of tests/bench/bench.py"]
 .PHONY: bench
-bench: check-stage
+bench: check-stage tests/bench/simulate$(EXEEXT)
 	@$(PYTHON) -B $(srcdir)/tests/bench/bench.py --prefix "$(STAGE)$(prefix)" $(B)
 	@$(if $(B),:,$(BENCH_SERVICE))
+	@$(if $(B),:,$(BENCH_HISTORY))
 
 # make bench-service [B="ARGUMENTS of tests/bench/service.py"]
 BENCH_SERVICE = PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/service.py
@@ -60,15 +61,23 @@ bench-whole: check-stage
 # make bench-history [B="ARGUMENTS of tests/bench/history.py"]
 noinst_PROGRAMS = tests/bench/simulate
 tests_bench_simulate_LDADD = $(DB_LIBS) $(OP_LIBS)
+BENCH_HISTORY = PATH="$(STAGE)$(bindir):$(abs_builddir)/tests/bench:$$PATH" \
+	$(PYTHON) -B $(srcdir)/tests/bench/history.py
 .PHONY: bench-history
 bench-history: check-stage tests/bench/simulate$(EXEEXT)
-	@PATH="$(STAGE)$(bindir):$(abs_builddir)/tests/bench:$$PATH" \
-		$(PYTHON) -B $(srcdir)/tests/bench/history.py $(B)
+	@$(BENCH_HISTORY) $(B)
 
 # make bench-page [B="ARGUMENTS of tests/bench/page.py"]
 .PHONY: bench-page
 bench-page: check-stage
 	@PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/page.py $(B)
+
+# make check-kills [KILLS=N] [SEED=N]
+KILLS = 500
+.PHONY: check-kills
+check-kills: check-stage
+	@KILLS=$(KILLS) OPSCOPE_PREFIX="$(STAGE)$(prefix)" \
+		$(PYTHON) -B -m unittest discover -s $(srcdir)/tests/e2e -p test_kills.py
 
 # make -j lint [F="FILE..."]. Each file's clang-tidy is a target, so that they run side by side.
 LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))

@@ -19,7 +19,7 @@ RECORDINGS = {
                  WORKLOADS],
 }
 HOURS_AGO = [1, 2, 3, 12, 24, 48, 100, 168, 200, 400, 719]
-REPORTS = {"symbols": ["-l"], "call graph": ["--callgraph"]}
+REPORTS = {"symbols": ["-l"], "call graph": ["--callgraph"], "timeline": ["--view=timeline"]}
 
 
 def run(*command):
@@ -59,9 +59,12 @@ def time_report(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["day", "month"])
-    only = parser.parse_args().only
-    with tempfile.TemporaryDirectory(prefix="opscope-bench-") as scratch:
-        os.chdir(scratch)
+    parser.add_argument("--keep", metavar="DIR", help="leave the sessions there")
+    options = parser.parse_args()
+    only = options.only
+    # On a disk, most of the time would go to flushing some 20,000 syncs.
+    with tempfile.TemporaryDirectory(prefix="opscope-bench-", dir="/dev/shm") as scratch:
+        os.chdir(options.keep or scratch)
         for name, command in RECORDINGS.items():
             run("operf", f"--session-dir={name}", "--callgraph", "--event=cpu-clock:10000hz",
                 *command)
@@ -73,8 +76,8 @@ def main():
         for ago in HOURS_AGO:
             hour = [f"--since=@{end - ago * 3600}", f"--until=@{end - (ago - 1) * 3600}"]
             print(f"{ago:4} hours ago:", "; ".join(
-                "{} {:.0f} ms ({:.0f} of CPU)".format(name, *time_report(*options, *hour))
-                for name, options in REPORTS.items()), flush=True)
+                "{} {:.0f} ms ({:.0f} of CPU)".format(name, *time_report(*words, *hour))
+                for name, words in REPORTS.items()), flush=True)
 
 
 if __name__ == "__main__":
