@@ -76,6 +76,7 @@ enum op_setting_kind {
 struct op_setting {
 	size_t offset; /* of the member */
 	enum op_setting_kind kind;
+	bool is_daemons;       /* it means nothing to a single recording */
 	const char *key;       /* in daemonrc; if it ends with '_', a list has one for each item */
 	const char *count_key; /* of such a list's length, where OProfile wrote one */
 
@@ -86,7 +87,6 @@ struct op_setting {
 	unsigned int least, most;	  /* of a number other than 0, or of a list's length */
 	size_t (*span)(const char *list); /* the first item's length, if commas part the items */
 	const char *none;		  /* the word that stands for an empty list */
-	bool is_daemons;		  /* it means nothing to a single recording */
 	const char *const *choices;	  /* ends with NULL */
 };
 
