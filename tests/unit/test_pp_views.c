@@ -150,7 +150,7 @@ static int never_started(void **state, struct opd_host *host, const char *args,
 START_TEST(views_get_arguments_and_places)
 {
 	static const struct opd_ext_view view = { sizeof(view), "places", "Where", run_places,
-						  "NAME" };
+						  .arguments = "NAME" };
 	static const struct opd_ext_view *const views[] = { &view, NULL };
 	static const struct opd_ext_handlers handlers = { sizeof(handlers), never_started,
 							  .ext_views = views };
