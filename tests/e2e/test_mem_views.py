@@ -64,8 +64,8 @@ class Memory(Scripted):
         self.assertEqual(self.cells("memory:to=59.9", "active_bytes"), [(1000,), (900,), (64,)])
 
     def test_since_keeps_the_levels_that_stood_and_leaves_earlier_calls_out(self):
-        self.load("clock 1700000000", "allocate 64 1 still main", "snapshot 0", "snapshot 1000")
-        self.load("clock 1700000000", "snapshot 100000", "allocate 2048 2 late main",
+        self.load("clock 0 1700000000", "allocate 64 1 still main", "snapshot 0", "snapshot 1000")
+        self.load("clock 100000 1700000100", "snapshot 100000", "allocate 2048 2 late main",
                   "snapshot 101000", options=["--append"])
         self.assertEqual(self.cells("memory", "tag", "peak_bytes", "lifetime_bytes",
                                     options=["--since=@1700000050"]),

@@ -5,7 +5,7 @@
  *	attach
  *	snapshot MS
  *	allocate|release|leave|forget BYTES COUNT TAG CALLER [ID]
- *	clock SECONDS			the wall clock at snapshot 0
+ *	clock MS SECONDS		the wall clock at that time
  *	fail COUNT
  *	size BYTES FREE
  *
@@ -79,7 +79,9 @@ static void obey(struct script *script)
 	} else if (strcmp(verb, "snapshot") == 0) {
 		mem_ledger_snapshot(script->ledger, 1000 * OP_SEC + number(script) * OP_MSEC);
 	} else if (strcmp(verb, "clock") == 0) {
-		script->host->pair_clocks(script->host, 1000 * OP_SEC, number(script) * OP_SEC);
+		const uint64_t time = 1000 * OP_SEC + number(script) * OP_MSEC;
+
+		script->host->pair_clocks(script->host, time, number(script) * OP_SEC);
 	} else if (strcmp(verb, "fail") == 0) {
 		mem_ledger_count_calls(script->ledger, pool(script, 0), 0, number(script));
 	} else if (strcmp(verb, "size") == 0) {
