@@ -10,15 +10,15 @@
 
 #define STEP_NS 20000000
 
-int clock_gettime(clockid_t clock, struct timespec *time)
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
 	const char *since = getenv("HASTY_SINCE");
-	const int rc = (int)syscall(SYS_clock_gettime, clock, time);
+	const int rc = (int)syscall(SYS_clock_gettime, clock_id, tp);
 	struct timespec now;
 
-	if (rc == 0 && since && clock == CLOCK_REALTIME &&
+	if (rc == 0 && since && clock_id == CLOCK_REALTIME &&
 	    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now) == 0)
-		time->tv_sec += (now.tv_sec * 1000000000 + now.tv_nsec - strtol(since, NULL, 10)) /
-				STEP_NS * 1200;
+		tp->tv_sec += (now.tv_sec * 1000000000 + now.tv_nsec - strtol(since, NULL, 10)) /
+			      STEP_NS * 1200;
 	return rc;
 }
