@@ -1,9 +1,9 @@
 /* Sums over the forest of frames. Each is a pass or two over flat arrays, as parents come first. */
 
 const frameCount = data.frames.fn.length;
-const frameFn = Int32Array.from(data.frames.fn);
+const frameFn = new Int32Array(data.frames.fn);
 /** -1 for a root. */
-const frameParent = Int32Array.from(data.frames.up).map((up, frame) => up ? frame - up : -1);
+const frameParent = new Int32Array(data.frames.up).map((up, frame) => up ? frame - up : -1);
 
 /* The children of a frame are a linked list. The extra entry holds the roots. */
 const firstChild = new Int32Array(frameCount + 1).fill(-1);
