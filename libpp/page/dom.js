@@ -79,6 +79,14 @@ function themeColour(name) {
 	return getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 }
 
+/** Like themeColour(), but quick enough for each box of one painting. */
+function themeColours() {
+	/** @type {Record<string, string>} */
+	const colours = {};
+
+	return (/** @type {string} */ name) => colours[name] ??= themeColour(name);
+}
+
 /**
  * Sizes a canvas in CSS pixels, and clears it.
  * @param {HTMLCanvasElement} canvas
@@ -105,6 +113,60 @@ function onRepaint(repaint) {
 	addEventListener("resize", repaint);
 	matchMedia("(prefers-color-scheme: dark)").addEventListener("change", repaint);
 	new MutationObserver(repaint).observe(document.documentElement, { attributes: true });
+}
+
+/**
+ * Tells a drag from a click, by mouse or finger.
+ * @param {HTMLElement} element
+ * @param {object} handlers
+ * @param {(press: PointerEvent, now: PointerEvent) => void} handlers.drag
+ * @param {(done: boolean) => void} handlers.drop Not done if the browser took the gesture over.
+ * @param {(event: PointerEvent) => void} handlers.click
+ * @param {(event: PointerEvent | null) => void} handlers.hover Null on leaving.
+ */
+function onPointer(element, { drag, drop, click, hover }) {
+	/** @type {PointerEvent | null} */
+	let press = null;
+	let dragging = false;
+	/** @param {PointerEvent} event */
+	const release = (event) => {
+		if (dragging)
+			drop(event.type === "pointerup");
+		else if (press && event.type === "pointerup")
+			click(event);
+		press = null;
+		dragging = false;
+	};
+
+	element.addEventListener("pointerdown", (event) => {
+		if (event.button || !event.isPrimary)
+			return;
+		press = event;
+		element.setPointerCapture(event.pointerId);
+	});
+	element.addEventListener("pointermove", (event) => {
+		dragging ||= press !== null && Math.abs(event.clientX - press.clientX) > 3;
+		if (press && dragging)
+			drag(press, event);
+		else
+			hover(event);
+	});
+	element.addEventListener("pointerup", release);
+	element.addEventListener("pointercancel", release);
+	element.addEventListener("pointerleave", () => hover(null));
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {Record<string, (event: KeyboardEvent) => unknown>} keys
+ */
+function onKeys(element, keys) {
+	element.addEventListener("keydown", (event) => {
+		if (!keys[event.key] || event.altKey || event.ctrlKey || event.metaKey || event.target instanceof HTMLInputElement)
+			return;
+		event.preventDefault();
+		keys[event.key](event);
+	});
 }
 
 /**
@@ -151,6 +213,7 @@ function speak(text) {
  * @property {HTMLElement} element It is shown and hidden for the panel.
  * @property {boolean} timed The event's picker and the load strip stand above it.
  * @property {StateListener} draw Called while it is shown: at first with every key.
+ * @property {HTMLElement} [focus] What takes its keys.
  */
 
 /** @type {Panel[]} */

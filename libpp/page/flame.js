@@ -60,8 +60,9 @@ function nodeColour(node) {
 	if (flame.matches?.[node.fn])
 		return ["--frame-match", 1];
 	const strength = flame.matches ? 0.25 : node.depth < flame.widest.depth ? 0.45 : 1;
+	const shade = 1 - 0.07 * (Math.imul(node.fn, 0x9e3779b1) >>> 30); // tells neighbours apart
 	if (!data.comparison)
-		return [`--kind-${node.fn < 0 ? "program" : functionKind(node.fn)}`, strength];
+		return [`--kind-${node.fn < 0 ? "program" : functionKind(node.fn)}`, strength * shade];
 
 	const { before, after, mark } = nodeChange(node);
 	const change = (after - before) / Math.max(before, after);
@@ -70,16 +71,11 @@ function nodeColour(node) {
 }
 
 /**
- * @param {CanvasRenderingContext2D} context
  * @param {string} name
- * @param {number} room
+ * @param {number} letters How many there is room for.
  */
-function fitLabel(context, name, room) {
-	const head = name.slice(0, Math.ceil(room / 4)), width = context.measureText(head).width;
-
-	if (width <= room && head === name)
-		return name;
-	return `${head.slice(0, Math.max(1, Math.floor(head.length * room / width) - 1))}…`;
+function fitLabel(name, letters) {
+	return name.length <= letters ? name : `${name.slice(0, letters - 1)}…`;
 }
 
 /** How much of the graph lies above the canvas. */
@@ -91,13 +87,11 @@ function paintFlame() {
 	const height = Math.min(flame.rows.length * FRAME_HEIGHT, innerHeight);
 	const context = prepareCanvas(flameCanvas, flame.width, height), scroll = flameScroll();
 	const cursor = flameCanvas.matches(":focus-visible") ? flame.cursor : null;
-	/** @type {Record<string, string>} */
-	const colours = {};
-	/** @param {string} name */
-	const colour = (name) => colours[name] ??= themeColour(name);
+	const colour = themeColours();
 	const first = Math.max(0, Math.floor(scroll / FRAME_HEIGHT));
 
 	context.font = `11.5px ${themeColour("--mono")}`;
+	const letterWidth = context.measureText("m").width;
 	context.textBaseline = "middle";
 	context.lineWidth = 2;
 	context.strokeStyle = colour("--accent");
@@ -120,7 +114,7 @@ function paintFlame() {
 			context.globalAlpha = 1;
 			if (node && width > 28) {
 				context.fillStyle = colour("--frame-text");
-				context.fillText(fitLabel(context, nodeName(node), width - 8), x + 4, y + FRAME_HEIGHT / 2, width - 6);
+				context.fillText(fitLabel(nodeName(node), (width - 8) / letterWidth), x + 4, y + FRAME_HEIGHT / 2, width - 6);
 			}
 			if (node && (node === cursor || node === flame.hovered))
 				context.strokeRect(x + 1, y + 1, width - 2, FRAME_HEIGHT - 3);
@@ -276,16 +270,16 @@ function moveSideways(step) {
 	moveCursor(nodes[nodes.indexOf(flame.cursor) + step]);
 }
 
-/** @type {Record<string, (cursor: FlameNode) => unknown>} */
+/** @type {Record<string, () => unknown>} */
 const flameKeys = {
 	ArrowLeft: () => moveSideways(-1),
 	ArrowRight: () => moveSideways(1),
-	ArrowUp: (cursor) => moveCursor(cursor.parent),
-	ArrowDown: (cursor) => moveCursor(drawnNodes(cursor.depth + 1)
-		.filter((node) => node.parent === cursor).sort((a, b) => b.weight - a.weight)[0]),
-	Enter: zoomTo,
+	ArrowUp: () => moveCursor(flame.cursor.parent),
+	ArrowDown: () => moveCursor(drawnNodes(flame.cursor.depth + 1)
+		.filter((node) => node.parent === flame.cursor).sort((a, b) => b.weight - a.weight)[0]),
+	Enter: () => zoomTo(flame.cursor),
 	Backspace: () => zoomTo(flame.widest.parent),
-	f: (cursor) => cursor.parent && setState({ ...goTo("functions"), fn: cursor.fn }),
+	f: () => flame.cursor.parent && setState({ ...goTo("functions"), fn: flame.cursor.fn }),
 };
 
 /** @param {FlameNode | null} node */
@@ -301,7 +295,7 @@ function hoverNode(node) {
 function startFlame() {
 	const element = byId("flame");
 
-	addPanel({ id: "flame", group: "Profile", label: "Flame graph", element, timed: true, draw: drawFlame });
+	addPanel({ id: "flame", group: "Profile", label: "Flame graph", element, timed: true, draw: drawFlame, focus: flameCanvas });
 	onRepaint(() => element.hidden || arrangeFlame());
 	addEventListener("scroll", () => element.hidden || paintFlame());
 
@@ -314,17 +308,12 @@ function startFlame() {
 	});
 	flameCanvas.addEventListener("mouseleave", () => hoverNode(null));
 	flameCanvas.addEventListener("click", (event) => zoomTo(nodeUnder(event)));
-	flameCanvas.addEventListener("focus", paintFlame);
+	flameCanvas.addEventListener("focus", () => flameCanvas.matches(":focus-visible") && paintFlame());
 	flameCanvas.addEventListener("blur", () => {
 		hideTooltip();
 		paintFlame();
 	});
-	flameCanvas.addEventListener("keydown", (event) => {
-		if (!flameKeys[event.key] || event.altKey || event.ctrlKey || event.metaKey)
-			return;
-		event.preventDefault();
-		flameKeys[event.key](flame.cursor);
-	});
+	onKeys(flameCanvas, flameKeys);
 
 	bindTextBox(searchBox, "search", () => flameCanvas.focus());
 	byId("invert").addEventListener("click", () => setState({ invert: !state.invert, zoom: [] }));

@@ -19,7 +19,7 @@ function currentPanel() {
 function placeOfFinding({ view, row, event, fn }) {
 	if (view !== null)
 		return { ...goTo(viewTab(data.views[view])), row };
-	return { ...goTo("functions"), ...withEvent(data.events[event ?? 0].name), fn, range: null };
+	return { ...goTo("functions"), event: data.events[event ?? 0].name, zoom: [], fn, range: null };
 }
 
 /** @param {Finding} finding */
@@ -56,11 +56,6 @@ function buildEventPicker() {
 	eventPicker.addEventListener("change", () => setState(withEvent(eventPicker.value)));
 }
 
-/** @param {number[]} range */
-function formatRange(range) {
-	return range.map((time) => formatValue(Math.round(time), "ns")).join(" to ");
-}
-
 /**
  * Counts are stored by window, so they may cover more than was selected.
  * @param {ProfileEvent} event
@@ -73,7 +68,7 @@ function rangeCaveat(event, range) {
 	const covered = [data.time.start[first], data.time.end[last - 1]];
 
 	return first < last && covered[1] - covered[0] > 1.05 * (range[1] - range[0]) &&
-		el("span", { class: "warning", title: "Samples are stored by window" }, `covers ${formatRange(covered)}`);
+		el("span", { class: "warning", title: "Samples are stored by window" }, `covers ${formatSpan(covered)}`);
 }
 
 function drawEventBar() {
@@ -96,7 +91,7 @@ function drawEventBar() {
 		range && rangeCaveat(event, range));
 	byId("whole-time").hidden = !range;
 	if (range)
-		fill(byId("whole-time"), `${formatRange(range)} ×`);
+		fill(byId("whole-time"), `${formatSpan(range)} ×`);
 }
 
 function applyTheme() {
@@ -138,6 +133,10 @@ function drawPage(changed) {
 		showPanel(panel);
 	panel.draw(isNew ? new Set(stateKeys) : changed);
 	keepFocus(focused);
+	if ((changed.has("tab") || changed.has("fn")) && byId("main").getBoundingClientRect().top < 0)
+		byId("main").scrollIntoView();
+	if (changed.has("row") && state.row !== null)
+		panel.element.querySelector(".marked")?.firstElementChild?.scrollIntoView({ block: "nearest" });
 }
 
 /**
@@ -148,7 +147,7 @@ function keepFocus(before) {
 	const now = document.activeElement;
 
 	if (now === document.body ? before !== now : !now?.getClientRects().length || now.matches(":disabled"))
-		(currentPanel().id === "flame" ? flameCanvas : byId("main")).focus({ preventScroll: true });
+		(currentPanel().focus ?? byId("main")).focus({ preventScroll: true });
 }
 
 /** @param {number} step */
@@ -158,7 +157,7 @@ function stepPanel(step) {
 	const next = links[(at + step + links.length) % links.length];
 
 	next.click();
-	next.focus();
+	(currentPanel().focus ?? next).focus({ preventScroll: true });
 }
 
 function stepEvent() {
@@ -176,9 +175,10 @@ const pageKeys = {
 	"]": () => stepPanel(1),
 	"/": () => currentPanel().element.querySelector("input")?.focus(),
 	e: stepEvent,
+	r: () => stripCanvas.focus(),
 	t: switchTheme,
 	i: () => currentPanel().id === "flame" && byId("invert").click(),
-	Escape: () => currentPanel().id === "flame" ? setState({ zoom: [] }) : setState({ fn: null }),
+	Escape: () => setState(currentPanel().id === "flame" ? { zoom: [] } : currentPanel().id === "timeline" ? { span: null, picked: null } : { fn: null }),
 };
 
 /** @param {KeyboardEvent} event */
@@ -204,7 +204,7 @@ function startPage() {
 	buildTabs();
 	buildEventPicker();
 	byId("whole-time").title = "Show the whole time again";
-	byId("whole-time").addEventListener("click", () => setState({ range: null }));
+	byId("whole-time").addEventListener("click", () => setState({ range: null, span: null }));
 	byId("theme").addEventListener("click", switchTheme);
 	byId("show-help").addEventListener("click", () => helpDialog.showModal());
 	systemIsDark.addEventListener("change", applyTheme);
@@ -214,8 +214,8 @@ function startPage() {
 	stateListeners.unshift(drawPage);
 	announceState(stateKeys);
 	document.body.removeAttribute("aria-busy");
-	if (document.activeElement === document.body && currentPanel().id === "flame")
-		flameCanvas.focus({ preventScroll: true });
+	if (document.activeElement === document.body)
+		currentPanel().focus?.focus({ preventScroll: true });
 }
 
 startPage();

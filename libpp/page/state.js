@@ -12,12 +12,13 @@ const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
  * @property {string} event The name of an event.
  * @property {[number, number] | null} range The selected time.
  * @property {[number, number] | null} span The time that the lanes show, if it is not the range.
+ * @property {number | null} picked The span of the lanes whose facts and links are shown.
  * @property {number[]} zoom The functions on the way to the flame graph's widest frame.
  * @property {boolean} invert
  * @property {boolean} old A comparison's flame graph has the old side's widths.
  * @property {string} search In the flame graph.
  * @property {number | null} fn The function whose callers, callees and source are shown.
- * @property {string} filter Of the panel's table.
+ * @property {string} filter Of the panel's table or lanes.
  * @property {string} sort One of its columns, after "+" for rising order or "-" for falling.
  * @property {number | null} row Its row to point out.
  * @property {string} theme "light", "dark", or "" for the system's.
@@ -50,6 +51,7 @@ const stateReaders = {
 	event: (text) => data.events.some((event) => event.name === text) ? text : "",
 	range: (text) => data.comparison ? null : readRange(text),
 	span: readRange,
+	picked: (text) => readIndex(text, data.lanes?.spans.start.length ?? 0),
 	zoom: (text) => /^\d+(_\d+)*$/.test(text) ? text.split("_").map(Number) : [],
 	invert: (text) => text === "1",
 	old: (text) => text === "1" && data.comparison !== null,
@@ -138,4 +140,11 @@ function currentEvent() {
 	return data.events.find((event) => event.name === state.event) ?? data.events[0];
 }
 
-addEventListener("popstate", () => adoptFragment(location.hash));
+// A chosen theme is no step to undo.
+addEventListener("popstate", () => {
+	const { theme } = state;
+
+	adoptFragment(location.hash);
+	if (theme)
+		setState({ theme }, true);
+});

@@ -107,7 +107,9 @@ function dataTable(label, columns, rows, { sort, marked } = {}) {
 	};
 	const more = button({ class: "more" }, () => addRows().focus());
 
-	addRows();
+	do
+		addRows();
+	while (marked && body.rows.length <= ordered.indexOf(marked));
 	body.addEventListener("keydown", moveBetweenRows);
 	return el("div", {},
 		el("div", { class: "table" }, el("table", { "aria-label": label }, el("thead", {}, el("tr", {}, ...columns.map(heading))), body)),

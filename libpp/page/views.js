@@ -159,5 +159,6 @@ function addAboutPanel() {
 }
 
 function summaryLine() {
-	return data.comparison ? data.comparison.names.join(" → ") : data.about.map(([, value]) => value).join(" · ");
+	return data.comparison ? data.comparison.names.join(" → ") :
+		data.about.filter(([label]) => !["Kernel", "Written by"].includes(label)).map(([, value]) => value).join(" · ");
 }

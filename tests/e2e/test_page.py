@@ -115,6 +115,27 @@ class Made(Case):
         self.page.click("#whole-time")
         self.assertEqual(self.rows("#functions", "Function", "Self %")[0], ("lex", "50.0%"))
 
+    def test_the_strip_selects_whole_windows_by_mouse_and_keys(self):
+        made_session.write(self.dir / "oprofile_data", name="four", commits=[
+            commit(i, {f"main f{i}": 100 * (i + 1)}) for i in range(4)])
+        self.show("session:four")
+        left, top, width, _ = self.page.box("#strip-canvas")
+        self.page.hover(left + 0.6 * width, top + 20)
+        self.assertRegex(self.tooltip(), r"^20.0 s to 30.0 s Total 300 µs \(30.0%\) Rate 30.0 µs/s")
+        self.page.drag((left + 0.6 * width, top + 20), (left + 0.3 * width, top + 20))
+        self.assertEqual(self.fragment(), {"range": "10000000000_30000000000"})
+        self.assertRegex(self.tooltip(3, 0.2), r"^f1 Total 200 µs \(40.0%\)")
+
+        self.page.press("]", "r", "Shift+ArrowLeft")
+        self.assertEqual(self.rows("#functions", "Function")[:4], [("f2",), ("f1",), ("f0",), ("main",)])
+        self.page.press("End", "ArrowRight")
+        self.assertEqual(self.rows("#functions", "Function"), [("f3",), ("main",)])
+        self.page.press("Escape")
+        self.assertNotIn("range", self.fragment())
+        for expected in "0_10000000000", None:
+            self.page.click_at(left + 5, top + 20)
+            self.assertEqual(self.fragment().get("range"), expected)
+
     def test_keys_alone_reach_everything(self):
         self.show()
         self.page.press("ArrowDown", "ArrowDown", "ArrowDown", "ArrowLeft")
@@ -197,6 +218,9 @@ class Real(Case):
         self.call("operf", "-g", "-x", "gpu", "-x", "sched", "-x", "mem:heap", program, env=env)
         self.show()
 
+        self.page.press("e")
+        self.assertRegex(self.tooltip(0, 0.5), "^all ")
+        self.assertNotIn(self.fragment()["event"], ("cpu-clock", "cycles"))
         self.page.click("#findings a", "Hottest function")
         self.assertEqual(self.page.text("h2"), "inverse_transform")
         self.assertEqual(self.rows("#callers", "Function"), [("decode_frame",)])
