@@ -24,11 +24,17 @@ static const struct unit {
 	{ "ms", { "millisecond", "msec" }, OP_MSEC },
 };
 
+static const char *const weekdays[] = { "sunday",   "monday", "tuesday",  "wednesday",
+					"thursday", "friday", "saturday", NULL };
+static const char *const months[] = { "january",  "february", "march",	"april",     "may",
+				      "june",	  "july",     "august", "september", "october",
+				      "november", "december", NULL };
+
 /* What a calendar and a clock on the wall would show. */
 struct reading {
 	struct tm tm;
 	uint64_t fraction;
-	bool has_day, has_time, has_zone;
+	bool has_day, has_time, has_zone, lacks_year;
 	int64_t zone;
 };
 
@@ -64,6 +70,24 @@ static bool take_word(const char **at, const char *word, bool may_be_plural)
 	*at = end;
 	skip_spaces(at);
 	return true;
+}
+
+/* The index of a name that is there whole or as three letters, or -1. */
+static int take_name(const char **at, const char *const *names)
+{
+	for (int i = 0; names[i]; i++) {
+		const char brief[] = { names[i][0], names[i][1], names[i][2], '\0' };
+
+		if (take_word(at, names[i], false) || take_word(at, brief, false))
+			return i;
+	}
+	return -1;
+}
+
+static void skip_comma(const char **at)
+{
+	take_char(at, ",");
+	skip_spaces(at);
 }
 
 static bool take_digits(const char **at, int fewest, int most, int *number)
@@ -118,9 +142,10 @@ static bool take_length(const char **at, uint64_t *length)
 {
 	*length = 0;
 	do {
-		uint64_t whole, fraction;
+		uint64_t whole = 1, fraction = 0;
 
-		if (!take_number(at, &whole, &fraction))
+		if (!take_word(at, "a", false) && !take_word(at, "an", false) &&
+		    !take_number(at, &whole, &fraction))
 			return false;
 
 		const struct unit *unit = take_unit(at);
@@ -155,18 +180,56 @@ static void set_day(struct reading *reading, uint64_t now, int days_back)
 	reading->tm.tm_year = day.tm_year;
 	reading->tm.tm_mon = day.tm_mon;
 	reading->tm.tm_mday = day.tm_mday;
+	reading->tm.tm_wday = day.tm_wday;
 }
 
-static bool take_day(const char **text, uint64_t now, struct reading *reading)
+static bool take_year(const char **text, struct reading *reading)
 {
-	const bool is_yesterday = take_word(text, "yesterday", false);
 	const char *at = *text;
-	struct tm *tm = &reading->tm;
+	int year;
 
-	if (is_yesterday || take_word(text, "today", false)) {
-		set_day(reading, now, is_yesterday);
-		return true;
-	}
+	if (!take_digits(&at, 4, 4, &year) || is_digit(*at))
+		return false;
+	reading->tm.tm_year = year - 1900;
+	*text = at;
+	skip_comma(text);
+	return true;
+}
+
+/* "May 17" or "17 May", with or without a year. */
+static bool take_named_date(const char **text, struct reading *reading)
+{
+	const char *at = *text;
+	int month = take_name(&at, months), day;
+
+	if (!take_digits(&at, 1, 2, &day) || is_digit(*at) || *at == ':')
+		return false;
+	skip_spaces(&at);
+	if (month < 0 && (month = take_name(&at, months)) < 0)
+		return false;
+	skip_comma(&at);
+	reading->tm.tm_mon = month;
+	reading->tm.tm_mday = day;
+	reading->lacks_year = !take_year(&at, reading);
+	*text = at;
+	return true;
+}
+
+/* The last year in which the date has come. */
+static void choose_year(struct reading *reading, uint64_t now)
+{
+	struct reading today;
+
+	set_day(&today, now, 0);
+	reading->tm.tm_year = today.tm.tm_year -
+			      ((OP_COMPARE(reading->tm.tm_mon, today.tm.tm_mon)
+					?: OP_COMPARE(reading->tm.tm_mday, today.tm.tm_mday)) > 0);
+}
+
+static bool take_iso_date(const char **text, struct tm *tm)
+{
+	const char *at = *text;
+
 	if (!take_digits(&at, 4, 4, &tm->tm_year))
 		return false;
 
@@ -183,6 +246,43 @@ static bool take_day(const char **text, uint64_t now, struct reading *reading)
 	return true;
 }
 
+static bool take_day(const char **text, uint64_t now, struct reading *reading)
+{
+	const bool is_yesterday = take_word(text, "yesterday", false);
+
+	if (is_yesterday || take_word(text, "today", false)) {
+		set_day(reading, now, is_yesterday);
+		return true;
+	}
+
+	const int weekday = take_name(text, weekdays);
+
+	if (weekday >= 0)
+		skip_comma(text);
+	if (take_named_date(text, reading) || take_iso_date(text, &reading->tm))
+		return true;
+	if (weekday < 0)
+		return false;
+	set_day(reading, now, 0);
+	set_day(reading, now, (reading->tm.tm_wday - weekday + 7) % 7);
+	return true;
+}
+
+static bool take_half_day(const char **text, int *hour)
+{
+	const char *at = *text;
+
+	skip_spaces(&at);
+
+	const bool is_pm = take_word(&at, "pm", false);
+
+	if (*hour < 1 || *hour > 12 || (!is_pm && !take_word(&at, "am", false)))
+		return false;
+	*hour = *hour % 12 + 12 * is_pm;
+	*text = at;
+	return true;
+}
+
 /* ISO 8601 lets the colons go, or all but the hour, after a T. */
 static bool take_time(const char **text, struct reading *reading)
 {
@@ -190,8 +290,14 @@ static bool take_time(const char **text, struct reading *reading)
 	const bool is_marked = reading->has_day && take_char(&at, "Tt");
 	struct tm *tm = &reading->tm;
 
-	if (!take_digits(&at, 1, 2, &tm->tm_hour) || (*at != ':' && !is_marked))
+	if (!take_digits(&at, 1, 2, &tm->tm_hour))
 		return false;
+	if (*at != ':' && !is_marked) {
+		if (!take_half_day(&at, &tm->tm_hour))
+			return false;
+		*text = at;
+		return true;
+	}
 	if ((take_char(&at, ":") || is_digit(*at)) && !take_digits(&at, 2, 2, &tm->tm_min))
 		return false;
 	if (take_char(&at, ":") || (is_marked && is_digit(*at))) {
@@ -199,18 +305,35 @@ static bool take_time(const char **text, struct reading *reading)
 			return false;
 		reading->fraction = take_fraction(&at);
 	}
+	take_half_day(&at, &tm->tm_hour);
 	*text = at;
 	skip_spaces(text);
 	return true;
 }
 
-static bool take_zone(const char **text, struct reading *reading)
+/* Only the names of this zone, as others are ambiguous. Some month has each. */
+static bool take_local_zone(const char **text, uint64_t now, struct reading *reading)
+{
+	for (int64_t days_back = 0; days_back < 366; days_back += 30) {
+		const time_t second = (time_t)(now / OP_SEC) - days_back * DAY;
+		struct tm tm;
+
+		if (localtime_r(&second, &tm) && isalpha((unsigned char)*tm.tm_zone) &&
+		    take_word(text, tm.tm_zone, false)) {
+			reading->zone = tm.tm_gmtoff;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool take_zone(const char **text, uint64_t now, struct reading *reading)
 {
 	const char *at = *text;
 	int hours, minutes = 0;
 
 	if (take_word(text, "Z", false) || take_word(text, "UTC", false) ||
-	    take_word(text, "GMT", false))
+	    take_word(text, "GMT", false) || take_local_zone(text, now, reading))
 		return true;
 	if (!take_char(&at, "+-") || !take_digits(&at, 2, 2, &hours) || hours > 23)
 		return false;
@@ -280,7 +403,9 @@ static int parse_reading(const char *text, uint64_t now, enum op_repeat repeat, 
 
 	reading.has_day = take_day(&at, now, &reading);
 	reading.has_time = take_time(&at, &reading);
-	reading.has_zone = take_zone(&at, &reading);
+	reading.has_zone = take_zone(&at, now, &reading);
+	if (reading.lacks_year && !take_year(&at, &reading))
+		choose_year(&reading, now);
 	if (*at || (!reading.has_day && !reading.has_time))
 		return op_fail(err, EINVAL, "'%.64s' is not a time; " FORMS, text);
 	if (!is_possible(&reading))

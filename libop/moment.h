@@ -16,8 +16,9 @@ enum op_repeat {
 
 /*
  * "now", "10m", "2 hours ago", "03:10" (the last such time), "today", "yesterday 03:10",
- * "2024-05-17", "2024-05-17T03:10:00.5+02:00", "20240517T031000Z" or "@1715908200". A day alone is
- * its beginning, and without a zone the time is local. A length back to before 1970 gives 0.
+ * "monday 3pm", "Fri May 17 03:10:00 CEST 2024", "2024-05-17", "2024-05-17T03:10:00.5+02:00",
+ * "20240517T031000Z" or "@1715908200". A day alone is its beginning, and without a zone the time is
+ * local. A length back to before 1970 gives 0.
  */
 int op_parse_moment(const char *text, uint64_t now, enum op_repeat repeat, uint64_t *moment,
 		    struct op_error *err);
