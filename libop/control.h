@@ -38,8 +38,9 @@ struct op_control_request {
 
 enum {
 	OP_CONTROL_SAMPLING = 1 << 0,
-	OP_CONTROL_DAEMON = 1 << 1,  /* the process ends with its collector, unlike operf */
-	OP_CONTROL_MANAGED = 1 << 2, /* opcontrol launched it, and so can launch it again */
+	OP_CONTROL_DAEMON = 1 << 1,	/* the process ends with its collector, unlike operf */
+	OP_CONTROL_MANAGED = 1 << 2,	/* opcontrol launched it, and so can launch it again */
+	OP_CONTROL_CONFIGURED = 1 << 3, /* it has a configuration file */
 };
 
 struct op_control_reply {

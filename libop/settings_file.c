@@ -40,6 +40,7 @@ struct line {
 	char key[64];		      /* in upper case */
 	char *value;		      /* still quoted */
 	const struct op_setting *row; /* NULL if the key is not ours */
+	bool is_bare;		      /* only a comment, if anything, follows the key */
 	bool is_count;		      /* it is the row's count_key */
 	unsigned long index;	      /* of an item in a numbered list */
 };
@@ -85,6 +86,7 @@ static bool split_line(struct line *line, char *text)
 		if (size < sizeof(line->key) - 1)
 			line->key[size++] = (char)(*text == '-' ? '_' : toupper(*text));
 	text += strspn(text, BLANKS);
+	line->is_bare = strchr("#;", *text);
 	text += *text == '=' || *text == ':';
 	line->value = text + strspn(text, BLANKS);
 	for (const struct op_setting *row = op_setting_table; row->key && !line->row; row++)
@@ -162,6 +164,14 @@ static void key_of_option(char *key, size_t size, const char *option)
 		*key = (char)(*key == '-' ? '_' : toupper(*key));
 }
 
+/* As an option, a key alone may switch something on, where an empty value would switch it off. */
+static int read_value(const struct line *line, struct op_error *err)
+{
+	if (line->is_bare)
+		return op_fail(err, EINVAL, "it has no value; write %s=VALUE", line->key);
+	return unquote(line->value, err);
+}
+
 static int take_option(struct parser *parser, const struct line *line, struct op_error *err)
 {
 	struct op_nearest nearest = { .word = line->key };
@@ -171,7 +181,7 @@ static int take_option(struct parser *parser, const struct line *line, struct op
 
 		key_of_option(key, sizeof(key), row->option);
 		if (*key && strcmp(key, line->key) == 0)
-			return unquote(line->value, err)
+			return read_value(line, err)
 				       ?: op_settings_set(parser->settings, row, line->value, err);
 		op_nearest_offer(&nearest, key);
 	}
@@ -199,7 +209,7 @@ static int keep_item(struct parser *parser, const struct line *line, struct op_e
 
 static int take_line(struct parser *parser, const struct line *line, struct op_error *err)
 {
-	int rc = unquote(line->value, err);
+	int rc = read_value(line, err);
 
 	if (rc < 0)
 		return rc;

@@ -25,6 +25,8 @@ static const struct opdb_session_dir closed_dir = { .fd = -1, .samples_fd = -1, 
 /* What a call gives when there is nobody to answer it, as against an answer of ESRCH. */
 #define NO_DAEMON 1
 
+#define EDIT_CONFIG "change its --config file, and run 'opcontrol --reload'"
+
 /* The collector that runs in the directory, if one does. */
 struct daemon {
 	bool is_running;
@@ -109,7 +111,10 @@ static void note_unapplied(struct opcontrol *control, const struct daemon *daemo
 {
 	const struct op_setting *row = op_settings_differ(&control->settings, &daemon->settings);
 
-	if (daemon->is_running && row)
+	if (row && daemon->flags & OP_CONTROL_CONFIGURED)
+		op_notice(&control->options.cli.log,
+			  "the running daemon does not use the saved settings; " EDIT_CONFIG);
+	else if (daemon->is_running && row)
 		op_notice(&control->options.cli.log,
 			  "the saved --%s is not the running daemon's; it applies after "
 			  "'opcontrol --%s' and 'opcontrol --start'",
@@ -225,6 +230,10 @@ static int restart(struct opcontrol *control, const struct daemon *daemon,
 {
 	struct cli *cli = &control->options.cli;
 
+	if (daemon->flags & OP_CONTROL_CONFIGURED)
+		return op_fail(&cli->err, EBUSY,
+			       "pid %d is collecting with another --%s; " EDIT_CONFIG, daemon->pid,
+			       option_of(changed));
 	if (!(daemon->flags & OP_CONTROL_MANAGED))
 		return op_fail(&cli->err, EBUSY,
 			       "pid %d, which opcontrol did not launch, is collecting with another "

@@ -216,7 +216,8 @@ static int get_ready(struct oprofiled *daemon, const char *dir)
 	rc = rc
 		     ?: recorder_serve(recorder,
 				       OP_CONTROL_DAEMON |
-					       (daemon->managed ? OP_CONTROL_MANAGED : 0));
+					       (daemon->managed ? OP_CONTROL_MANAGED : 0) |
+					       (daemon->config ? OP_CONTROL_CONFIGURED : 0));
 	if (rc == 0 && !daemon->paused)
 		rc = recorder_start(recorder);
 	/* What opcontrol has inherited is meant for whoever ran it. */

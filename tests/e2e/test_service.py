@@ -167,6 +167,7 @@ class Configuration(ServiceCase):
         daemon = self.daemon("--config=conf", f"--pid={program.pid}")
         for text, why in {
             "\nCALGRAPH=3": "conf:2: CALGRAPH: .*did you mean CALLGRAPH",
+            "EVENT": "conf:1: EVENT: it has no value",
             "CPU_BUDGET=lots": "conf:1: CPU_BUDGET: 'lots' is not a percentage",
             "EVENT=no-such-event": "no-such-event",
             "EVENT=page-faults:1\nEVENT=page-faults:2": "given twice",
@@ -178,7 +179,16 @@ class Configuration(ServiceCase):
             self.assertRegex(self.log().splitlines()[-1], why)
             self.faulted(program, 100)
         self.end(daemon)
-        self.assertEqual(self.faults(), 500)
+        self.assertEqual(self.faults(), 600)
+
+    def test_opcontrols_settings_lead_to_the_file(self):
+        self.configure("EVENT=page-faults:1")
+        daemon = self.daemon("--config=conf", f"--pid={self.faulter().pid}")
+        remedy = "change its --config file, and run 'opcontrol --reload'"
+        self.refused("opcontrol", "--session-dir=oprofile_data", "--start", "--callgraph",
+                     saying=f"another --callgraph; {remedy}")
+        self.assertIn(remedy, self.control("--max-size=5M").stderr)
+        self.end(daemon)
 
     @needs_root
     def test_root_takes_no_plug_ins_from_a_file_that_others_can_change(self):

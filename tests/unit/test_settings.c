@@ -65,6 +65,8 @@ END_TEST
 
 static const char *const damaged[][2] = {
 	{ "\nCALLGRAPH=deep\n", "daemonrc:2: CALLGRAPH: 'deep' is not a whole number" },
+	{ "CALLGRAPH", "no value; write CALLGRAPH=VALUE" },
+	{ "separate-cpu # please", "no value" },
 	{ "CALLGRAPH=4097", "from 0 to 4096" },
 	{ "PID=-1", "'-1' is not a whole number" },
 	{ "CPU_BUF_SIZE=1,000", "'1,000' is not a whole number" },
