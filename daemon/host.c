@@ -18,7 +18,7 @@
 	(offsetof(type, member) + sizeof(__typeof__(((type *)0)->member)) == sizeof(type))
 
 _Static_assert(ENDS_WITH(struct opd_mapping, reserved) && ENDS_WITH(struct opd_source, filter) &&
-		       ENDS_WITH(struct opd_table, deltas) && ENDS_WITH(struct transient, offset) &&
+		       ENDS_WITH(struct opd_table, roles) && ENDS_WITH(struct transient, offset) &&
 		       ENDS_WITH(struct opd_span, correlation) && ENDS_WITH(struct opd_stack, cpu),
 	       "the extension interface can grow");
 
@@ -113,6 +113,10 @@ static int declare_table(struct opd_host *host, const struct opd_table *theirs,
 			       "a table needs a name, a kind, and at most %d fields, each with a "
 			       "type and a name of its own on one line",
 			       OPD_MAX_FIELDS);
+	for (const struct opd_role *role = table.roles; role && role->kind; role++)
+		if (!opdb_fields_describe_role(&text, role))
+			return op_fail(err, EINVAL, "a role of table %s is not on one line",
+				       table.name);
 	op_put_bytes(&text, "", 1);
 	if (text.failed || op_vec_reserve(&feature->tables, 1) < 0)
 		return op_nomem(err);
@@ -126,6 +130,10 @@ static int declare_table(struct opd_host *host, const struct opd_table *theirs,
 	if (opdb_fields_parse(&kept->fields, fields) < 0) {
 		opdb_fields_free(&kept->fields);
 		return op_nomem(err);
+	}
+	if (opdb_fields_check_roles(&kept->fields, err) < 0) {
+		opdb_fields_free(&kept->fields);
+		return op_fail_within(err, "table %s", table.name);
 	}
 	kept->id = (uint32_t)id;
 	return (int)feature->tables.count++;

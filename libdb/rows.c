@@ -12,6 +12,7 @@
 int opdb_fields_parse(struct opdb_fields *fields, const char *description)
 {
 	fields->count = 0;
+	memset(fields->role_texts, 0, sizeof(fields->role_texts));
 	fields->text = strdup(description);
 	if (!fields->text)
 		return -ENOMEM;
@@ -20,6 +21,13 @@ int opdb_fields_parse(struct opdb_fields *fields, const char *description)
 		const char *name = strsep(&line, "\t"), *type = strsep(&line, "\t");
 		const char *unit = strsep(&line, "\t");
 
+		if (unit && !*name) {
+			const unsigned long kind = strtoul(type, NULL, 10);
+
+			if (kind < OPDB_NR_ROLE_KINDS)
+				fields->role_texts[kind] = unit;
+			continue;
+		}
 		if (!unit || fields->count == OPDB_MAX_FIELDS || *type < '0' + OPD_UINT ||
 		    *type > '0' + OPD_SITE)
 			return -EBADMSG;
@@ -52,6 +60,66 @@ bool opdb_fields_describe(struct op_buf *description, const struct opd_field *fi
 		op_put_bytes(description, (const char[]){ '\t', (char)role }, 2);
 	op_put_bytes(description, "\n", 1);
 	return true;
+}
+
+bool opdb_fields_describe_role(struct op_buf *description, const struct opd_role *role)
+{
+	const char *text = role->text ?: "";
+	char head[16];
+
+	if (strpbrk(text, "\t\n"))
+		return false;
+	snprintf(head, sizeof(head), "\t%u\t", (unsigned int)role->kind);
+	op_put_bytes(description, head, strlen(head));
+	op_put_bytes(description, text, strlen(text));
+	op_put_bytes(description, "\n", 1);
+	return true;
+}
+
+int opdb_fields_find(const struct opdb_fields *fields, const char *name, size_t size)
+{
+	for (size_t i = 0; i < fields->count; i++)
+		if (strncmp(fields->at[i].name, name, size) == 0 && !fields->at[i].name[size])
+			return (int)i;
+	return -1;
+}
+
+static bool is_good_role(const struct opdb_fields *fields, enum opd_role_kind kind)
+{
+	const char *text = fields->role_texts[kind];
+	const int place = opdb_fields_find(fields, text, strlen(text));
+
+	switch (kind) {
+	case OPD_ROLE_READY:
+	case OPD_ROLE_SLEPT:
+	case OPD_ROLE_WAKER:
+	case OPD_ROLE_ERA:
+	case OPD_ROLE_IS_WAITING:
+		return place >= 0 && fields->at[place].type == OPD_UINT;
+	case OPD_ROLE_LEVEL:
+		return place >= 0 && fields->at[place].type != OPD_TEXT &&
+		       fields->at[place].type != OPD_SITE;
+	default:
+		break;
+	}
+	while ((text = strchr(text, '{'))) {
+		const size_t size = strcspn(++text, "|}");
+
+		if (text[size] != '}' || opdb_fields_find(fields, text, size) < 0)
+			return false;
+	}
+	return true;
+}
+
+int opdb_fields_check_roles(const struct opdb_fields *fields, struct op_error *err)
+{
+	for (enum opd_role_kind kind = OPD_ROLE_HIDDEN; kind < OPDB_NR_ROLE_KINDS; kind++)
+		if (fields->role_texts[kind] && !is_good_role(fields, kind))
+			return op_fail(err, EINVAL,
+				       "the role '%s' names a field that is missing, or is of the "
+				       "wrong type",
+				       fields->role_texts[kind]);
+	return 0;
 }
 
 static int make_spare(struct opdb_rows *rows, size_t width)

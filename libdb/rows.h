@@ -5,6 +5,8 @@
  * the digit of an enum opd_type. A key or a delta has a tab and its role's letter after its unit. A
  * row is one 64-bit cell for each field; a text cell holds a string id, and a site cell a context
  * and a stack whose innermost frame is the site's own code.
+ *
+ * Then comes a line "\tKIND\tTEXT\n" for each struct opd_role. Unknown kinds are skipped.
  */
 #ifndef LIBDB_ROWS_H
 #define LIBDB_ROWS_H
@@ -22,11 +24,14 @@ enum opdb_role {
 	OPDB_DELTA = 'd',
 };
 
+#define OPDB_NR_ROLE_KINDS (OPD_ROLE_IS_WAITING + 1)
+
 struct opdb_fields {
 	struct opd_field at[OPDB_MAX_FIELDS];
 	enum opdb_role roles[OPDB_MAX_FIELDS];
 	size_t count;
-	char *text; /* holds the names and units */
+	const char *role_texts[OPDB_NR_ROLE_KINDS]; /* NULL for a role that the table lacks */
+	char *text;				    /* holds all of these */
 };
 
 /* Returns 0, -ENOMEM or -EBADMSG. Free @fields either way. */
@@ -36,6 +41,13 @@ void opdb_fields_free(struct opdb_fields *fields);
 /* Appends a field's line. False if its name, type or unit cannot be stored. */
 bool opdb_fields_describe(struct op_buf *description, const struct opd_field *field,
 			  enum opdb_role role);
+/* Likewise, after the fields. */
+bool opdb_fields_describe_role(struct op_buf *description, const struct opd_role *role);
+
+/* The place of the field whose name is @size bytes at @name, or -1. */
+int opdb_fields_find(const struct opdb_fields *fields, const char *name, size_t size);
+/* Fails if a role names a field that is missing, or of the wrong type. */
+int opdb_fields_check_roles(const struct opdb_fields *fields, struct op_error *err);
 
 struct opdb_cells {
 	uint64_t *at;

@@ -17,6 +17,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/fold.c libpp/fold.h \
 	libpp/groups.c libpp/groups.h \
 	libpp/levels.c libpp/levels.h \
+	libpp/lanes.c libpp/lanes.h libpp/lanes_names.c libpp/lanes_parts.h libpp/lanes_sweep.c \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \
 	libpp/noise.c libpp/noise.h \
@@ -34,6 +35,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/sides.c libpp/sides.h \
 	libpp/sites.c libpp/sites.h \
 	libpp/spec.c libpp/spec.h \
+	libpp/spool.c libpp/spool.h \
 	libpp/stacks.c libpp/stacks.h \
 	libpp/symbols.c libpp/symbols.h \
 	libpp/tables.c libpp/tables.h \
@@ -55,6 +57,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/write_speedscope.c \
 	libpp/write_summary.c \
 	libpp/write_text.c \
+	libpp/write_trace.c \
 	libpp/write_tree.c \
 	libpp/writers.h
 

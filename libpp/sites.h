@@ -10,6 +10,7 @@ struct pp_sites {
 	struct pp_symbols symbols;
 	struct op_table places;
 	bool is_loaded;
+	uint32_t commit; /* during pp_each_row(), that of the row */
 };
 
 int pp_sites_load(struct pp_sites *sites, struct op_error *err);

@@ -183,6 +183,7 @@ static int visit_extent(struct walk *walk, const struct opdb_extent *extent, str
 	ssize_t nr_rows = opdb_read_rows(walk->selection->reader, extent, &cells, err);
 	int rc = nr_rows < 0 ? (int)nr_rows : 0;
 
+	walk->sites->commit = extent->commit;
 	for (size_t i = 0; !rc && i < (size_t)nr_rows; i++)
 		if (is_in_window(walk, extent, cells + i * walk->width))
 			rc = visit_row(walk, cells + i * walk->width);

@@ -71,6 +71,9 @@ int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile);
 
 int pp_folded_stacks(const struct pp_writer *writer, const struct pp_stacks *stacks);
 
+/* This one reads for itself, and can fail for other causes. */
+int pp_trace_write(const struct pp_writer *writer, struct pp_selection *selection);
+
 int pp_text_tree(const struct pp_writer *writer, const struct pp_tree *tree);
 int pp_json_tree(const struct pp_writer *writer, const struct pp_tree *tree);
 int pp_csv_tree(const struct pp_writer *writer, const struct pp_tree *tree);

@@ -48,6 +48,7 @@
 #define GPU_MARKER_IMAGE "[gpu-marker]"
 
 extern const struct opd_table gpu_tables[GPU_NR_KINDS];
+extern const struct opd_role gpu_hidden_roles[]; /* for a table that is not to be drawn */
 extern const struct opd_ext_event gpu_event;
 
 /* As kinds= takes them. */

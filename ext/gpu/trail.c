@@ -5,6 +5,7 @@
 #include "trail.h"
 
 #include "gpu.h"
+#include "tables.h"
 
 #define THREADS_PER_MSEC 4
 /* Samples wait to be ordered and unwound, so they may come after the agent has stopped. */
@@ -33,6 +34,7 @@ static const struct opd_table sample_table = {
 	.description = "CPU samples of processes whose GPU work was traced, with their times",
 	.fields = sample_fields,
 	.nr_fields = OP_COUNT_OF(sample_fields),
+	.roles = gpu_hidden_roles,
 };
 
 static const struct opd_table detach_table = {
@@ -40,6 +42,7 @@ static const struct opd_table detach_table = {
 	.kind = OPD_SPANS,
 	.name = GPU_DETACH_TABLE,
 	.description = "Each time that GPU tracing left a running process",
+	.roles = gpu_hidden_roles,
 };
 
 int gpu_trail_init(struct gpu_trail *trail, struct opd_host *host, struct op_error *err)

@@ -54,6 +54,13 @@ static const struct opd_field mem_pool_fields[MEM_NR_POOL_FIELDS] = {
 	[MEM_POOL_FAILURES] = { "failures", OPD_UINT, NULL },
 };
 
+static const struct opd_role mem_pool_roles[] = {
+	{ OPD_ROLE_NAME, "{pool} of {site}|{pool}" },
+	{ OPD_ROLE_LEVEL, "active_bytes" },
+	{ OPD_ROLE_ERA, "run" },
+	{ 0 },
+};
+
 static const struct opd_table mem_pools_table = {
 	.size = sizeof(mem_pools_table),
 	.kind = OPD_GAUGES,
@@ -63,6 +70,7 @@ static const struct opd_table mem_pools_table = {
 	.nr_fields = MEM_NR_POOL_FIELDS,
 	.keys = (1U << MEM_POOL_BASIS) - 1,
 	.deltas = 1U << MEM_POOL_ALLOCATIONS | 1U << MEM_POOL_FREES | 1U << MEM_POOL_FAILURES,
+	.roles = mem_pool_roles,
 };
 
 /* Of tags and of stacks. */

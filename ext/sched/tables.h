@@ -210,6 +210,22 @@ static const struct opd_field sched_swap_fields[SCHED_NR_SWAP_FIELDS] = {
 
 /* ---- Tables ---- */
 
+static const struct opd_role sched_thread_roles[] = {
+	{ OPD_ROLE_THREAD_NAME, "{name}" },
+	{ OPD_ROLE_PROCESS_NAME, "{process}" },
+	{ 0 },
+};
+
+static const struct opd_role sched_wait_roles[] = { { OPD_ROLE_IS_WAITING, "open" }, { 0 } };
+
+static const struct opd_role sched_swap_roles[] = {
+	{ OPD_ROLE_READY, "delay" },
+	{ OPD_ROLE_SLEPT, "slept" },
+	{ OPD_ROLE_WAKER, "waker_tid" },
+	{ OPD_ROLE_WAITS_FOR, "{queue}|{kind} {address}|{kind}" },
+	{ 0 },
+};
+
 enum sched_table {
 	SCHED_THREADS,
 	SCHED_WAITS,
@@ -230,6 +246,7 @@ static const struct opd_table sched_tables[SCHED_NR_TABLES] = {
 		.nr_fields = SCHED_NR_THREAD_FIELDS,
 		.keys = SCHED_BITS(SCHED_THREAD_PID, SCHED_THREAD_BORN),
 		.deltas = SCHED_BITS(SCHED_THREAD_RUNNING, SCHED_THREAD_MIGRATIONS),
+		.roles = sched_thread_roles,
 	},
 	[SCHED_WAITS] = {
 		.size = sizeof(struct opd_table),
@@ -240,6 +257,7 @@ static const struct opd_table sched_tables[SCHED_NR_TABLES] = {
 		.nr_fields = SCHED_NR_WAIT_FIELDS,
 		.keys = SCHED_BITS(SCHED_WAIT_PID, SCHED_WAIT_SITE),
 		.deltas = SCHED_BITS(SCHED_WAIT_WAITS, SCHED_WAIT_BLOCKED),
+		.roles = sched_wait_roles,
 	},
 	[SCHED_WAKERS] = {
 		.size = sizeof(struct opd_table),
@@ -278,6 +296,7 @@ static const struct opd_table sched_tables[SCHED_NR_TABLES] = {
 		.description = "Each run of a thread on a CPU, and why it ended",
 		.fields = sched_swap_fields,
 		.nr_fields = SCHED_NR_SWAP_FIELDS,
+		.roles = sched_swap_roles,
 	},
 };
 

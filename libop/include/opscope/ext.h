@@ -218,6 +218,43 @@ struct opd_field {
 
 #define OPD_MAX_FIELDS 64
 
+/*
+ * What a table means on a timeline. Without roles, spans get a lane for each thread, and gauges
+ * none. A role's text is a field's name, or a pattern such as "disk {disk}|some disk": the first
+ * choice is used whose fields all have a value. The numbers are stored in sessions.
+ */
+enum opd_role_kind {
+	/* Spans */
+	OPD_ROLE_HIDDEN = 1, /* no text: they are not drawn */
+	OPD_ROLE_NAME = 2,   /* pattern: what a span is called */
+	OPD_ROLE_LANE = 3,   /* pattern: which of its thread's lanes it is on */
+	OPD_ROLE_QUEUE = 4,  /* pattern: it is on this lane of its process instead, and never nests */
+	/* No text. A cause is linked to later effects that have its pid and its correlation. */
+	OPD_ROLE_CAUSE = 5,
+	OPD_ROLE_EFFECT = 6,
+
+	/* Spans in which a thread ran. Its lane then shows its states. */
+	OPD_ROLE_READY = 7,	/* field: for how long it was runnable before the start */
+	OPD_ROLE_SLEPT = 8,	/* field: for how long it was blocked before that */
+	OPD_ROLE_WAKER = 9,	/* field: the tid of the thread that woke it */
+	OPD_ROLE_WAITS_FOR = 10, /* pattern: what it waits for after the end */
+
+	/* Gauges */
+	OPD_ROLE_LEVEL = 11, /* field: a counter, called by NAME; keys of one name are added up */
+	OPD_ROLE_ERA = 12,   /* field: when it changes, the counter starts from nothing */
+
+	/* Gauges with the fields pid and tid */
+	OPD_ROLE_THREAD_NAME = 13,  /* pattern */
+	OPD_ROLE_PROCESS_NAME = 14, /* pattern */
+	OPD_ROLE_IS_WAITING = 15,   /* field: not 0 if the thread is blocked at the row's time */
+};
+
+/* Used in arrays, so it cannot grow and has no size. */
+struct opd_role {
+	enum opd_role_kind kind;
+	const char *text;
+};
+
 struct opd_table {
 	size_t size;
 	enum opd_table_kind kind;
@@ -229,6 +266,7 @@ struct opd_table {
 	 * time. */
 	uint64_t keys;	 /* those that say what a row is about */
 	uint64_t deltas; /* those that give the change since the last row with the same keys */
+	const struct opd_role *roles; /* ends with a kind of 0; may be NULL */
 };
 
 struct opd_span {
