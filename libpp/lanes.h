@@ -37,6 +37,7 @@ enum pp_slice_kind {
 	PP_SLICE_RUNNING,
 	PP_SLICE_RUNNABLE,
 	PP_SLICE_BLOCKED,
+	PP_NR_SLICE_KINDS
 };
 
 /* A table that has something to show. */

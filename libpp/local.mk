@@ -18,6 +18,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/groups.c libpp/groups.h \
 	libpp/levels.c libpp/levels.h \
 	libpp/lanes.c libpp/lanes.h libpp/lanes_names.c libpp/lanes_parts.h libpp/lanes_sweep.c \
+	libpp/lanes_summary.c libpp/lanes_summary.h \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \
 	libpp/noise.c libpp/noise.h \

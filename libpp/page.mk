@@ -5,6 +5,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/page_compare.c \
 	libpp/page_profile.c \
 	libpp/write_html.c libpp/write_html.h \
+	libpp/write_html_lanes.c \
 	libpp/write_html_sources.c \
 	libpp/write_html_stacks.c \
 	libpp/write_html_summary.c \

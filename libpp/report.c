@@ -23,6 +23,7 @@ static const struct format {
 	int (*page)(const struct pp_writer *writer, struct pp_selection *selection,
 		    struct op_features *features);
 	int (*export)(const struct pp_writer *writer, const struct pp_export *export);
+	int (*trace)(const struct pp_writer *writer, struct pp_selection *selection);
 	double tree_threshold; /* unless one is given */
 	bool is_for_people, is_binary;
 	bool nests_inlines; /* its readers can fold them away, so they are always given */
@@ -43,6 +44,7 @@ static const struct format {
 	  .is_binary = true, .nests_inlines = true },
 	{ "speedscope", "For speedscope", .export = pp_speedscope_export },
 	{ "callgrind", "For KCachegrind and callgrind_annotate", .export = pp_callgrind_export },
+	{ "trace", "Spans and counters over time, for Perfetto", .trace = pp_trace_write },
 	{ "folded", "Stacks for a flame graph", .stacks = pp_folded_stacks,
 	  .comparison = pp_folded_comparison },
 };
@@ -162,6 +164,7 @@ enum shape {
 	FOREIGN = 1 << 5,
 	PAGE = 1 << 6,
 	EXPORT = 1 << 7,
+	TRACE = 1 << 8,
 };
 
 /* The first option given that means nothing in a report of that shape, or NULL. */
@@ -181,8 +184,8 @@ static const char *idle_option(const struct pp_options *options, enum shape shap
 		{ "--inlines", options->inlines, named },
 		{ "--show-address", options->show_address && !options->details, SYMBOLS | STACKS },
 		{ "--accumulated", options->accumulated, SYMBOLS | STACKS },
-		{ "--include-symbols", options->include_symbols.count, named | VIEW },
-		{ "--exclude-symbols", options->exclude_symbols.count, named | VIEW },
+		{ "--include-symbols", options->include_symbols.count, named | VIEW | TRACE },
+		{ "--exclude-symbols", options->exclude_symbols.count, named | VIEW | TRACE },
 		{ "--sort=vma", pp_sorts_by(options, PP_SORT_VMA), SYMBOLS | STACKS },
 		{ "--sort=debug", pp_sorts_by(options, PP_SORT_DEBUG), SYMBOLS },
 		{ "--sort", options->nr_sort_keys || options->sort_columns.count, sorted },
@@ -206,6 +209,8 @@ static enum shape shape_of(const struct pp_options *options, const struct format
 		return is_tree(options) ? TREE : VIEW;
 	if (format->foreign)
 		return FOREIGN;
+	if (format->trace)
+		return TRACE;
 	if (format->page)
 		return PAGE;
 	if (format->export)
@@ -252,7 +257,7 @@ static int check_options(const struct pp_options *options, const struct format *
 		return 0;
 	if (shape == IMAGES)
 		return op_fail(err, EINVAL, "%s applies to symbols; add -l", idle);
-	if (shape & (STACKS | FOREIGN | PAGE | EXPORT))
+	if (shape & (STACKS | FOREIGN | PAGE | EXPORT | TRACE))
 		return op_fail(err, EINVAL, "%s does not apply to the %s format; leave it out",
 			       idle, format->name);
 	return op_fail(err, EINVAL, "%s does not apply to %s; leave it out", idle,
@@ -265,7 +270,7 @@ static int refine_selection(struct report *report, const struct op_log *log, str
 	const struct pp_options *options = report->options;
 	struct pp_selection *selection = &report->selection;
 	const enum shape shape = shape_of(options, report->format);
-	const bool is_view = shape & (VIEW | FOREIGN);
+	const bool is_view = shape & (VIEW | FOREIGN | TRACE);
 
 	/* Stacks are of one event, and have a notice of their own. */
 	if (shape & (STACKS | TREE))
@@ -338,6 +343,7 @@ static int aggregate(struct report *report, struct op_features *features, const 
 		return run_view(report, features, log, err);
 	case PAGE:
 	case FOREIGN:
+	case TRACE:
 		return 0;
 	case EXPORT:
 		return pp_export_build(&report->export, selection,
@@ -371,6 +377,14 @@ static int write_foreign(struct report *report, FILE *out, const struct op_log *
 	return 0;
 }
 
+static int write_trace(struct report *report, const struct pp_writer *writer)
+{
+	const int rc = report->format->trace(writer, &report->selection);
+
+	pp_filter_tell_misses(&report->filter, writer->log);
+	return rc;
+}
+
 static int write_out(struct report *report, struct op_features *features, FILE *out,
 		     const struct op_log *log, struct op_error *err)
 {
@@ -395,6 +409,8 @@ static int write_out(struct report *report, struct op_features *features, FILE *
 		rc = report->format->view(&writer, &report->view);
 	else if (report->format->foreign)
 		rc = write_foreign(report, output.stream, log, err);
+	else if (report->format->trace)
+		rc = write_trace(report, &writer);
 	else if (report->format->page)
 		rc = report->format->page(&writer, &report->selection, features);
 	else if (report->format->stacks)
@@ -410,7 +426,7 @@ static int select_data(struct report *report, const struct op_log *log, struct o
 	const struct format *format = report->format;
 	struct pp_selection *selection = &report->selection;
 	const bool reads_rows =
-		(shape_of(options, format) & (VIEW | FOREIGN) && !pp_is_timeline(options->view)) ||
+		(shape_of(options, format) & (VIEW | FOREIGN | TRACE) && !pp_is_timeline(options->view)) ||
 		(format->page == pp_html_page && !pp_compares(options));
 	const bool states_window =
 		format->is_for_people ? !options->no_header : strcmp(format->name, "json") == 0;

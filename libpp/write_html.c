@@ -128,8 +128,7 @@ static int put_data(struct pp_html *html, const char *title, struct memory *noti
 		return op_failure(html->err->code);
 	if (!html->page->events.count && !html->nr_views)
 		return pp_nothing_matches(html->page->selection, html->err);
-	fputs(",\n\"lanes\":null", html->out);
-	if (pp_html_findings(html) < 0 || put_notices(html, notices) < 0)
+	if (pp_html_lanes(html) < 0 || pp_html_findings(html) < 0 || put_notices(html, notices) < 0)
 		return op_failure(html->err->code);
 	fputc('}', html->out);
 	return 0;

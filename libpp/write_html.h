@@ -34,6 +34,7 @@ void pp_html_about(const struct pp_html *html);
 void pp_html_stacks(const struct pp_html *html);
 int pp_html_sources(struct pp_html *html);
 int pp_html_views(struct pp_html *html);
+int pp_html_lanes(struct pp_html *html);
 int pp_html_findings(struct pp_html *html); /* after the views */
 
 /* Keeps the texts of a finding. Gives 0 or -ENOMEM. */

@@ -192,7 +192,7 @@
 /**
  * "states" is what a thread did, "spans" are its calls or markers, and "queue" is a device's work
  * for a process. Row r has the spans from rows[r] up to rows[r + 1], which are in order of time and
- * do not overlap. A span that lies within another is on a later row.
+ * do not overlap. A span that is nested in another is on the next row.
  * @typedef {object} Lane
  * @property {"states" | "spans" | "queue"} kind
  * @property {number} pid
@@ -219,6 +219,7 @@
 /**
  * A launch leads from a call to the work that it queued, and a wake-up from one thread's run to
  * another's: to a span that has a state. They are in order of "to", in which no span comes twice.
+ * None leads to a joined span.
  * @typedef {object} Links
  * @property {number[]} from Index in Lanes.spans.
  * @property {number[]} to Likewise. The link ends at this span's start.
