@@ -181,7 +181,8 @@ static int note_thread(struct pp_lanes *lanes, const struct pp_lane_source *sour
 	return name_thread(lanes, pid, tid,
 			   pp_fill_pattern(lanes, source, roles[OPD_ROLE_THREAD_NAME], row))
 		       ?: name_thread(lanes, pid, OPDB_ALL,
-				      pp_fill_pattern(lanes, source, roles[OPD_ROLE_PROCESS_NAME], row));
+				      pp_fill_pattern(lanes, source, roles[OPD_ROLE_PROCESS_NAME],
+						      row));
 }
 
 static int take_row(void *arg, const union opd_value *values)

@@ -18,7 +18,8 @@ static const char *site_text(struct pp_lanes *lanes, uint64_t site, char text[CE
 	if (pp_site_describe(&lanes->sites, site, &frame, &err) < 0)
 		return err.code == ENOMEM ? NULL : "";
 	if (!frame.is_data && !frame.shown.symbol && strcmp(frame.shown.image, OPDB_UNKNOWN) == 0)
-		return strcmp(frame.shown.app, OPDB_UNKNOWN) == 0 ? "" : op_basename(frame.shown.app);
+		return strcmp(frame.shown.app, OPDB_UNKNOWN) == 0 ? ""
+								  : op_basename(frame.shown.app);
 	if (!frame.is_data)
 		return frame.label;
 	if (!frame.shown.symbol || !frame.shown.symbol_offset)
@@ -68,7 +69,8 @@ static bool put_choice(struct pp_lanes *lanes, const struct pp_lane_source *sour
 
 		const int place = take_field(source, &pattern);
 		const char *text =
-			place < 0 ? "" : cell_text(lanes, &source->fields.at[place], row[place], room);
+			place < 0 ? ""
+				  : cell_text(lanes, &source->fields.at[place], row[place], room);
 
 		out->failed |= !text;
 		if (!text || !*text)

@@ -108,7 +108,8 @@ static int choose_lanes_and_counters(struct summing *summing)
 
 	if (!all)
 		return -ENOMEM;
-	for (struct lane_weight *each = summing->weights; each < summing->weights + nr_lanes; each++)
+	for (struct lane_weight *each = summing->weights; each < summing->weights + nr_lanes;
+	     each++)
 		if (each->is_shown)
 			all[count++] = (struct candidate){ (double)each->busy, &each->is_shown };
 	summary->nr_lanes_omitted = keep_heaviest(all, count, PP_MOST_LANES);
@@ -257,9 +258,10 @@ static int open_span(struct summing *summing, struct pp_span_row *row, const str
 
 	memset(row->kinds, 0, sizeof(row->kinds));
 	return detail < 0 ? detail
-			  : op_vec_push(&row->spans, (struct pp_drawn_span){ .start = slice->start,
-								       .detail = (uint32_t)detail,
-								       .kind = slice->kind });
+			  : op_vec_push(&row->spans,
+					(struct pp_drawn_span){ .start = slice->start,
+								.detail = (uint32_t)detail,
+								.kind = slice->kind });
 }
 
 static int keep_slice(void *arg, const struct pp_slice *slice)

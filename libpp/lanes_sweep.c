@@ -120,8 +120,9 @@ static int show(struct sweep *sweep, uint32_t lane, struct pp_slice *slice)
 		slice->depth = (uint32_t)open->count;
 		if (op_vec_push(open, slice->end) < 0)
 			return -ENOMEM;
-		return sweep->visitor->slice && sweep->visitor->slice(sweep->arg, slice) < 0 ? -ENOMEM
-											     : true;
+		return sweep->visitor->slice && sweep->visitor->slice(sweep->arg, slice) < 0
+			       ? -ENOMEM
+			       : true;
 	}
 	sweep->lanes->nr_crowded++;
 	return false;
@@ -142,7 +143,8 @@ static int show_link(struct sweep *sweep, const struct pp_link *link)
 static int name_or_table(struct pp_lanes *lanes, const struct pp_lane_source *source,
 			 const char *pattern, const union opd_value *row)
 {
-	return pp_fill_pattern(lanes, source, pattern, row) ?: op_pool_add(&lanes->names, source->name);
+	return pp_fill_pattern(lanes, source, pattern, row)
+		       ?: op_pool_add(&lanes->names, source->name);
 }
 
 static int lane_of_span(struct pp_lanes *lanes, const struct pp_lane_source *source,
@@ -199,8 +201,11 @@ static int take_span(struct sweep *sweep, const struct pp_lane_source *source,
 	const char *pattern = source->fields.role_texts[OPD_ROLE_NAME] ?: source->default_name;
 	const int name = name_or_table(sweep->lanes, source, pattern, row);
 	const int lane = lane_of_span(sweep->lanes, source, row);
-	struct pp_slice slice = { .start = row[PP_SPAN_START].u, .end = row[PP_SPAN_END].u,
-				  .name = (uint32_t)name, .source = source, .row = row };
+	struct pp_slice slice = { .start = row[PP_SPAN_START].u,
+				  .end = row[PP_SPAN_END].u,
+				  .name = (uint32_t)name,
+				  .source = source,
+				  .row = row };
 	const int shown = name < 0 || lane < 0 ? -ENOMEM : show(sweep, (uint32_t)lane, &slice);
 
 	return shown > 0 ? link_span(sweep, &slice) : shown;
@@ -213,7 +218,8 @@ static int name_state(struct pp_lanes *lanes, enum pp_slice_kind kind, uint32_t 
 	char text[1024];
 
 	if (kind != PP_SLICE_BLOCKED)
-		return op_pool_add(&lanes->names, kind == PP_SLICE_RUNNING ? "running" : "runnable");
+		return op_pool_add(&lanes->names,
+				   kind == PP_SLICE_RUNNING ? "running" : "runnable");
 	snprintf(text, sizeof(text), "blocked%s%s", waits_for ? ": " : "",
 		 pp_lanes_text(lanes, waits_for));
 	return op_pool_add(&lanes->names, text);
@@ -238,14 +244,17 @@ static int link_wakeup(struct sweep *sweep, uint64_t tid, uint64_t time, const s
 
 	if (!tid || !waker || time < waker->at.time || time >= waker->end)
 		return 0;
-	return show_link(sweep, &(struct pp_link){ true, { time, waker->at.track, 0 }, start_of(to) });
+	return show_link(sweep,
+			 &(struct pp_link){ true, { time, waker->at.track, 0 }, start_of(to) });
 }
 
 static int show_run(struct sweep *sweep, const struct runner *runner, const union opd_value *row,
 		    uint64_t woken)
 {
-	struct pp_slice run = { .start = row[PP_SPAN_START].u, .end = row[PP_SPAN_END].u,
-				.kind = PP_SLICE_RUNNING, .row = row };
+	struct pp_slice run = { .start = row[PP_SPAN_START].u,
+				.end = row[PP_SPAN_END].u,
+				.kind = PP_SLICE_RUNNING,
+				.row = row };
 	const int shown = show_state(sweep, runner, &run);
 
 	if (shown <= 0)
@@ -270,9 +279,13 @@ static int take_run(struct sweep *sweep, const struct pp_lane_source *source,
 					      source->fields.role_texts[OPD_ROLE_WAITS_FOR], row);
 	struct runner *runner =
 		op_table_get(&sweep->runners, &(struct runner){ .pid = key.pid, .tid = key.tid });
-	struct pp_slice blocked = { .start = pp_before(woken, pp_role_value(source, OPD_ROLE_SLEPT, row)),
-				    .end = woken, .kind = PP_SLICE_BLOCKED };
-	struct pp_slice runnable = { .start = woken, .end = row[PP_SPAN_START].u, .kind = PP_SLICE_RUNNABLE };
+	struct pp_slice blocked = { .start = pp_before(woken,
+						       pp_role_value(source, OPD_ROLE_SLEPT, row)),
+				    .end = woken,
+				    .kind = PP_SLICE_BLOCKED };
+	struct pp_slice runnable = { .start = woken,
+				     .end = row[PP_SPAN_START].u,
+				     .kind = PP_SLICE_RUNNABLE };
 
 	if (lane < 0 || waits_for < 0 || !runner)
 		return -ENOMEM;
@@ -296,7 +309,8 @@ static int show_open_waits(struct sweep *sweep)
 	op_table_each(struct runner, runner, &sweep->runners) {
 		const struct pp_thread key = { .pid = runner->pid, .tid = runner->tid };
 		const struct pp_thread *thread = op_table_find(&sweep->lanes->threads, &key);
-		struct pp_slice blocked = { .start = runner->end, .end = thread ? thread->waiting_at : 0,
+		struct pp_slice blocked = { .start = runner->end,
+					    .end = thread ? thread->waiting_at : 0,
 					    .kind = PP_SLICE_BLOCKED };
 
 		if (show_state(sweep, runner, &blocked) < 0)
@@ -334,7 +348,8 @@ static struct total *total_of(struct sweep *sweep, const struct pp_lane_source *
 			      const union opd_value *row)
 {
 	struct pp_lanes *lanes = sweep->lanes;
-	const int name = name_or_table(lanes, source, source->fields.role_texts[OPD_ROLE_NAME], row);
+	const int name =
+		name_or_table(lanes, source, source->fields.role_texts[OPD_ROLE_NAME], row);
 	const int unit =
 		op_pool_add(&lanes->names, source->fields.at[source->places[OPD_ROLE_LEVEL]].unit);
 	const struct pp_counter key = { (uint32_t)name, (uint32_t)unit };
@@ -398,7 +413,11 @@ int pp_lanes_sweep(struct pp_lanes *lanes, const struct pp_lanes_visitor *visito
 {
 	OP_AUTO(drop_sweep)
 	struct sweep sweep = {
-		lanes, &lanes->sites.selection->window, visitor, arg, err,
+		lanes,
+		&lanes->sites.selection->window,
+		visitor,
+		arg,
+		err,
 		.causes = OP_MAP(struct cause, at),
 		.older_causes = OP_MAP(struct cause, at),
 		.runners = OP_MAP(struct runner, source),

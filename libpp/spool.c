@@ -17,7 +17,7 @@ struct pp_spool_entry {
 };
 
 struct run {
-	uint64_t at, end; /* of what is left of it in the file */
+	uint64_t at, end;      /* of what is left of it in the file */
 	uint64_t first, count; /* the part of the file that words holds */
 	uint64_t words[READ_WORDS];
 };
@@ -33,7 +33,8 @@ static int fail_file(struct op_error *err)
 {
 	const int code = errno ?: EIO;
 
-	return op_fail(err, code, "cannot sort the spans in %s: %s; set TMPDIR to a folder with room",
+	return op_fail(err, code,
+		       "cannot sort the spans in %s: %s; set TMPDIR to a folder with room",
 		       scratch_folder(), strerror(code));
 }
 

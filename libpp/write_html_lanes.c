@@ -66,7 +66,19 @@ static void put_lanes(const struct timeline *timeline)
 }
 
 /* Those from FROM on are of links, and have a cell only for the spans that one leads to. */
-enum column { START, LENGTH, NAME, STATE, COUNT, BUSY, DETAIL, FROM, TO, TIME, NR_COLUMNS };
+enum column {
+	START,
+	LENGTH,
+	NAME,
+	STATE,
+	COUNT,
+	BUSY,
+	DETAIL,
+	FROM,
+	TO,
+	TIME,
+	NR_COLUMNS
+};
 
 static int put_text_id(struct timeline *timeline, size_t index, uint32_t name)
 {
@@ -84,9 +96,10 @@ static int put_cell(struct timeline *timeline, enum column column, size_t index,
 		[STATE] = span->kind,
 		[COUNT] = span->count,
 		[BUSY] = span->busy,
-		[FROM] = column == FROM ? pp_span_row_at(&timeline->summary, span->from_row)->first +
-						  span->from_index
-					: 0,
+		[FROM] = column == FROM
+				 ? pp_span_row_at(&timeline->summary, span->from_row)->first +
+					   span->from_index
+				 : 0,
 		[TO] = row->first + (size_t)(span - row->spans.at),
 	};
 

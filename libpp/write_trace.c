@@ -35,8 +35,9 @@ static const struct pp_lane *lane_of(const struct trace *trace, uint32_t track)
 
 static void open_event(struct trace *trace, char phase, const char *name, uint32_t pid)
 {
-	fprintf(trace->out, "%s\n{\"ph\":\"%c\",\"pid\":%" PRIu32 ",\"name\":",
-		trace->nr_events++ ? "," : "", phase, pid ?: NO_PID);
+	fprintf(trace->out,
+		"%s\n{\"ph\":\"%c\",\"pid\":%" PRIu32 ",\"name\":", trace->nr_events++ ? "," : "",
+		phase, pid ?: NO_PID);
 	pp_json_string(trace->out, name);
 }
 
@@ -197,9 +198,10 @@ static int refuse_empty(const struct pp_selection *selection, struct op_error *e
 			return op_fail(err, ENOENT,
 				       "no span matches the profile spec and the time asked for; "
 				       "widen them, or see 'opreport --view=help' for the tables");
-	return op_fail(err, ENOENT,
-		       "a trace needs spans or counters, and the session has none; record with a "
-		       "feature that stores them (see 'operf -x help'), or use --format=speedscope");
+	return op_fail(
+		err, ENOENT,
+		"a trace needs spans or counters, and the session has none; record with a "
+		"feature that stores them (see 'operf -x help'), or use --format=speedscope");
 }
 
 int pp_trace_write(const struct pp_writer *writer, struct pp_selection *selection)
@@ -213,7 +215,8 @@ int pp_trace_write(const struct pp_writer *writer, struct pp_selection *selectio
 	if (pp_lanes_are_empty(lanes))
 		return refuse_empty(selection, writer->err);
 	if (lanes->nr_crowded)
-		op_notice(writer->log, "%" PRIu64 " spans are left out, where over %d overlap on a lane",
+		op_notice(writer->log,
+			  "%" PRIu64 " spans are left out, where over %d overlap on a lane",
 			  lanes->nr_crowded, PP_MAX_TRACKS);
 	fputs("{\"traceEvents\":[", trace.out);
 	if (name_tracks(&trace) < 0)

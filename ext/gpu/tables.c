@@ -75,29 +75,32 @@ static const struct opd_role upkeep_roles[] = {
 
 const struct opd_role gpu_hidden_roles[] = { { OPD_ROLE_HIDDEN, NULL }, { 0 } };
 
-#define SPANS(table, its_fields, its_roles, text) \
-	{ \
+#define SPANS(table, its_fields, its_roles, text)                                     \
+	{                                                                             \
 		.size = sizeof(struct opd_table), .kind = OPD_SPANS, .name = (table), \
-		.description = (text), .fields = (its_fields), \
-		.nr_fields = OP_COUNT_OF(its_fields), .roles = (its_roles) \
+		.description = (text), .fields = (its_fields),                        \
+		.nr_fields = OP_COUNT_OF(its_fields), .roles = (its_roles)            \
 	}
 
 const struct opd_table gpu_tables[GPU_NR_KINDS] = {
-	[GPU_DRIVER_API] =
-		SPANS(GPU_DRIVER_TABLE, call_fields, call_roles, "Each call of HSA or the CUDA driver"),
-	[GPU_RUNTIME_API] =
-		SPANS(GPU_RUNTIME_TABLE, call_fields, call_roles, "Each call of HIP, CUDA or OpenCL"),
-	[GPU_MARKER] =
-		SPANS(GPU_MARKER_TABLE, marker_fields, marker_roles, "Each range and mark of NVTX or ROCTx"),
-	[GPU_COPY] = SPANS(GPU_COPY_TABLE, copy_fields, work_roles, "Each copy to, from or within a GPU"),
-	[GPU_KERNEL] = SPANS(GPU_KERNEL_TABLE, kernel_fields, work_roles, "Each run of a GPU kernel"),
+	[GPU_DRIVER_API] = SPANS(GPU_DRIVER_TABLE, call_fields, call_roles,
+				 "Each call of HSA or the CUDA driver"),
+	[GPU_RUNTIME_API] = SPANS(GPU_RUNTIME_TABLE, call_fields, call_roles,
+				  "Each call of HIP, CUDA or OpenCL"),
+	[GPU_MARKER] = SPANS(GPU_MARKER_TABLE, marker_fields, marker_roles,
+			     "Each range and mark of NVTX or ROCTx"),
+	[GPU_COPY] = SPANS(GPU_COPY_TABLE, copy_fields, work_roles,
+			   "Each copy to, from or within a GPU"),
+	[GPU_KERNEL] =
+		SPANS(GPU_KERNEL_TABLE, kernel_fields, work_roles, "Each run of a GPU kernel"),
 	[GPU_MIGRATION] = SPANS(GPU_MIGRATION_TABLE, migration_fields, upkeep_roles,
 				"Each migration or fault of GPU pages"),
-	[GPU_SCRATCH] =
-		SPANS(GPU_SCRATCH_TABLE, scratch_fields, upkeep_roles, "Each change of a GPU's scratch memory"),
+	[GPU_SCRATCH] = SPANS(GPU_SCRATCH_TABLE, scratch_fields, upkeep_roles,
+			      "Each change of a GPU's scratch memory"),
 	[GPU_SCHEDULING] = SPANS(GPU_SCHEDULING_TABLE, scheduling_fields, upkeep_roles,
 				 "Each eviction or restoring of a GPU queue"),
-	[GPU_CODE] = SPANS(GPU_CODE_TABLE, code_fields, gpu_hidden_roles, "Each GPU code object and kernel symbol"),
+	[GPU_CODE] = SPANS(GPU_CODE_TABLE, code_fields, gpu_hidden_roles,
+			   "Each GPU code object and kernel symbol"),
 	[GPU_CORRELATION] = SPANS(GPU_CORRELATION_TABLE, correlation_fields, gpu_hidden_roles,
 				  "Each id that a program gave to a GPU call"),
 };

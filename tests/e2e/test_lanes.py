@@ -10,12 +10,13 @@ from page_data import data_of
 
 S = 10**9
 BASE = 1_700_000_000 * S
+DAY = 86400 * S  # by which the wall clock of disk_plugin.c is ahead
 RUNNING, RUNNABLE, BLOCKED = 1, 2, 3
 Span = collections.namedtuple("Span", "start length name state count busy detail lane row")
 
 
 def span(table, start, end, word, tid=2, correlation=0, size=0):
-    return f"{table} {BASE + start} {BASE + end} {tid} {correlation} {size} {word}"
+    return f"{table} {BASE - DAY + start} {BASE - DAY + end} {tid} {correlation} {size} {word}"
 
 
 def depth(time, size, disk="sda"):
@@ -175,13 +176,15 @@ class States(Case):
                   f"waits {BASE + 100} 1 2 futex 0x10 - - 1 30 1",
                   plugin="sched_rows.c", magic="rows")
         timeline = Timeline(self)
-        self.assertEqual([(s.lane, s.name, s.state, s.start, s.length, s.busy) for s in timeline.spans], [
+        zero = timeline.spans[0].start  # these rows have no date
+        self.assertEqual([(s.lane, s.name, s.state, s.start - zero, s.length, s.busy)
+                          for s in timeline.spans], [
             (2, "running", RUNNING, 0, 10, 10), (2, "blocked: big_lock", BLOCKED, 10, 40, 0),
             (2, "runnable", RUNNABLE, 50, 10, 0), (2, "running", RUNNING, 60, 10, 10),
             (2, "blocked: futex 0x10", BLOCKED, 70, 30, 0), (3, "running", RUNNING, 20, 35, 35)])
         self.assertEqual([(lane["process"], lane["thread"]) for lane in timeline.data["lanes"]],
                          [("app", "worker"), ("app", "boss")])
-        self.assertEqual(timeline.links, [(timeline.spans[5], 50, timeline.spans[3])])
+        self.assertEqual(timeline.links, [(timeline.spans[5], zero + 50, timeline.spans[3])])
 
 
 class Live(Case, test_opencl.Case):
@@ -210,4 +213,6 @@ class Live(Case, test_opencl.Case):
                 running[each.lane] += each.length
         self.assertEqual(running, {row["tid"]: row["running_ns"]
                                    for row in self.report("--view=threads")["rows"]})
-        print(timeline.counters, self.report("--view=threads")["rows"])
+        heap = [each["args"]["bytes"] for each in trace["C"] if each["name"] == "heap of cl_known"]
+        self.assertEqual([value for _, value in timeline.counters["heap of cl_known"]], heap)
+        self.assertGreater(max(heap), 0)

@@ -9,9 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <opscope/base.h>
 #include <opscope/ext.h>
 
 #define MAGIC "disks\n"
+#define DAY (86400 * OP_SEC) /* by which the wall clock is ahead */
 
 static const struct opd_field fields[] = { { "size", OPD_UINT, "bytes" },
 					   { "what", OPD_TEXT, NULL } };
@@ -76,6 +78,7 @@ static void emit(struct opd_host *host, int table, char *rest)
 	span.correlation = next_number(&rest);
 	cells[0].u = next_number(&rest);
 	cells[1].text = strsep(&rest, "\n");
+	host->pair_clocks(host, span.start, span.start + DAY);
 	if (tables[table].kind == OPD_SPANS)
 		host->emit_span(host, table, &span, cells);
 	else

@@ -228,15 +228,16 @@ enum opd_role_kind {
 	OPD_ROLE_HIDDEN = 1, /* no text: they are not drawn */
 	OPD_ROLE_NAME = 2,   /* pattern: what a span is called */
 	OPD_ROLE_LANE = 3,   /* pattern: which of its thread's lanes it is on */
-	OPD_ROLE_QUEUE = 4,  /* pattern: it is on this lane of its process instead, and never nests */
+	OPD_ROLE_QUEUE =
+		4, /* pattern: it is on this lane of its process instead, and never nests */
 	/* No text. A cause is linked to later effects that have its pid and its correlation. */
 	OPD_ROLE_CAUSE = 5,
 	OPD_ROLE_EFFECT = 6,
 
 	/* Spans in which a thread ran. Its lane then shows its states. */
-	OPD_ROLE_READY = 7,	/* field: for how long it was runnable before the start */
-	OPD_ROLE_SLEPT = 8,	/* field: for how long it was blocked before that */
-	OPD_ROLE_WAKER = 9,	/* field: the tid of the thread that woke it */
+	OPD_ROLE_READY = 7,	 /* field: for how long it was runnable before the start */
+	OPD_ROLE_SLEPT = 8,	 /* field: for how long it was blocked before that */
+	OPD_ROLE_WAKER = 9,	 /* field: the tid of the thread that woke it */
 	OPD_ROLE_WAITS_FOR = 10, /* pattern: what it waits for after the end */
 
 	/* Gauges */
