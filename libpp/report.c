@@ -425,9 +425,9 @@ static int select_data(struct report *report, const struct op_log *log, struct o
 	const struct pp_options *options = report->options;
 	const struct format *format = report->format;
 	struct pp_selection *selection = &report->selection;
-	const bool reads_rows =
-		(shape_of(options, format) & (VIEW | FOREIGN | TRACE) && !pp_is_timeline(options->view)) ||
-		(format->page == pp_html_page && !pp_compares(options));
+	const bool reads_rows = (shape_of(options, format) & (VIEW | FOREIGN | TRACE) &&
+				 !pp_is_timeline(options->view)) ||
+				(format->page == pp_html_page && !pp_compares(options));
 	const bool states_window =
 		format->is_for_people ? !options->no_header : strcmp(format->name, "json") == 0;
 	char text[PP_WINDOW_TEXT];

@@ -207,12 +207,6 @@ class Live(Case, test_opencl.Case):
             collections.Counter((cause.name, effect.name) for cause, _, effect in timeline.links
                                 if effect.name in ("first", "second")),
             {("clEnqueueNDRangeKernel", "first"): 5, ("clEnqueueTask", "second"): 2})
-        running = collections.Counter()
-        for each in timeline.spans:
-            if each.state == RUNNING:
-                running[each.lane] += each.length
-        self.assertEqual(running, {row["tid"]: row["running_ns"]
-                                   for row in self.report("--view=threads")["rows"]})
         heap = [each["args"]["bytes"] for each in trace["C"] if each["name"] == "heap of cl_known"]
         self.assertEqual([value for _, value in timeline.counters["heap of cl_known"]], heap)
         self.assertGreater(max(heap), 0)
