@@ -45,6 +45,7 @@ dist-hook:
 bench: check-stage tests/bench/simulate$(EXEEXT)
 	@$(PYTHON) -B $(srcdir)/tests/bench/bench.py --prefix "$(STAGE)$(prefix)" $(B)
 	@$(if $(B),:,$(BENCH_SERVICE))
+	@$(if $(B),:,$(BENCH_PAGE))
 	@$(if $(B),:,$(BENCH_HISTORY))
 
 # make bench-service [B="ARGUMENTS of tests/bench/service.py"]
@@ -68,9 +69,10 @@ bench-history: check-stage tests/bench/simulate$(EXEEXT)
 	@$(BENCH_HISTORY) $(B)
 
 # make bench-page [B="ARGUMENTS of tests/bench/page.py"]
+BENCH_PAGE = PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/page.py
 .PHONY: bench-page
 bench-page: check-stage
-	@PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/page.py $(B)
+	@$(BENCH_PAGE) $(B)
 
 # make check-kills [KILLS=N] [SEED=N]
 KILLS = 500

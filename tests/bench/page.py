@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
-"""How long the HTML report of many distinct stacks takes to open and to answer, in Chromium."""
+"""How long the HTML report of many stacks, or of many spans, takes to open and to answer, in Chromium."""
 import argparse
 import collections
+import csv
+import itertools
 import os
 import pathlib
 import random
@@ -17,6 +19,8 @@ import made_session
 
 START = 1_700_000_000
 WINDOWS = 20
+# In milliseconds, by the first word of a step.
+TARGETS = {"Open": 2000, "Zoom": 100}
 
 
 def make_session(folder, count, functions):
@@ -37,6 +41,36 @@ def make_session(folder, count, functions):
             {(b"/bin/app", stack): int(chance.paretovariate(1.5)) for stack in stacks[i::WINDOWS]}))
         for i in range(WINDOWS)])
     return statistics.mean(map(len, stacks))
+
+
+def make_trace(folder, count):
+    """As rocprofv3 writes it: calls on four threads, each of which launches a kernel."""
+    chance = random.Random(1)
+    calls = [("Domain", "Function", "Process_Id", "Thread_Id", "Correlation_Id", "Start_Timestamp", "End_Timestamp")]
+    kernels = [("Kind", "Agent_Id", "Queue_Id", "Thread_Id", "Kernel_Name", *calls[0][-3:])]
+    for i in range(1, count // 2 + 1):
+        start, tid = 10 ** 12 + 20_000 * i, 100 + i % 4
+        calls.append(("HIP_RUNTIME_API", "hipLaunchKernel", 100, tid, i, start, start + 3000))
+        kernels.append(("KERNEL_DISPATCH", 1, i % 4, tid, f"kernel_{i % 50}", i, start + 5000,
+                        start + chance.randrange(6000, 80_000)))
+    folder.mkdir()
+    for name, rows in ("hip_api", calls), ("kernel", kernels):
+        with open(folder / f"100_{name}_trace.csv", "w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    subprocess.run(["opimport", f"--session-dir={folder}", folder], check=True, capture_output=True)
+
+
+def write_page(folder):
+    path = folder / "page.html"
+    subprocess.run(["opreport", f"--session-dir={folder}", "-o", path], check=True)
+    return path
+
+
+def timeline_steps(page, path):
+    yield "Open the timeline", lambda: page.open(path, "tab=timeline")
+    yield "Zoom in, timeline", lambda: page.press("+")
+    assert page.eval("state.span")
+    yield "Zoom out, timeline", lambda: page.press("Escape")
 
 
 def steps(page, path):
@@ -62,19 +96,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stacks", type=int, default=100_000)
     parser.add_argument("--functions", type=int, default=20_000)
+    parser.add_argument("--spans", type=int, default=100_000)
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
+    if not browser.PROGRAM:
+        print("The HTML report is not measured: it needs chromium.")
+        return
     times = collections.defaultdict(list)
 
     with tempfile.TemporaryDirectory() as folder:
-        path = pathlib.Path(folder, "page.html")
         depth = make_session(folder, options.stacks, options.functions)
-        subprocess.run(["opreport", f"--session-dir={folder}", "--format=html", "-o", path], check=True)
+        make_trace(pathlib.Path(folder, "trace"), options.spans)
+        path, timeline = write_page(pathlib.Path(folder)), write_page(pathlib.Path(folder, "trace"))
         print(f"{options.stacks} stacks, {depth:.0f} deep on average; {path.stat().st_size / 1e6:.1f} MB")
+        print(f"{options.spans} spans; {timeline.stat().st_size / 1e6:.1f} MB")
         page = browser.Browser()
         try:
             for _ in range(options.runs):
-                for name, action in steps(page, path):
+                for name, action in itertools.chain(steps(page, path), timeline_steps(page, timeline)):
                     page.settle()
                     cpu, start = page.cpu_time(), time.monotonic()
                     action()
@@ -86,7 +125,9 @@ def main():
     print(f"Medians of {options.runs}, to the next frame; load {os.getloadavg()[0]:.1f}")
     for name, runs in times.items():
         elapsed, cpu = (1000 * statistics.median(each) for each in zip(*runs))
-        print(f"{name:20} {elapsed:6.0f} ms elapsed {cpu:6.0f} ms of CPU")
+        most = TARGETS.get(name.split()[0])
+        verdict = f"   under {most} ms: {'met' if elapsed < most else 'MISSED'}" if most else ""
+        print(f"{name:20} {elapsed:6.0f} ms elapsed {cpu:6.0f} ms of CPU{verdict}")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,11 @@ import urllib.parse
 import browser
 import harness
 import made_session
+import test_gpu_views as gpu
 from test_opencl import BARE, LAYER, POCL
 
 START = 1_700_000_000
+US = 1000
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 
 # 1000 samples of 1 us each: 600 in the first ten seconds, and 400 in the next.
@@ -46,11 +48,14 @@ class Case(browser.InBrowser, harness.Case):
             self.page.hover(*self.point(*place))
         return " ".join(self.page.text("#tooltip").split())
 
-    def colour(self, depth, fraction):
+    def pixel(self, canvas, x, y):
         return self.page.eval(f"""(() => {{
             const pixel = new OffscreenCanvas(1, 1).getContext("2d");
-            pixel.drawImage(flameCanvas, -Math.round(flameCanvas.width * {fraction}), -{20 * depth + 2});
+            pixel.drawImage({canvas}, -Math.round({x}), -Math.round({y}));
             return [...pixel.getImageData(0, 0, 1, 1).data.slice(0, 3)]; }})()""")
+
+    def colour(self, depth, fraction):
+        return self.pixel("flameCanvas", f"flameCanvas.width * {fraction}", 20 * depth + 2)
 
     def fragment(self):
         return dict(urllib.parse.parse_qsl(self.page.eval("location.hash")[1:]))
@@ -206,6 +211,91 @@ class Made(Case):
         self.assertEqual(self.rows("#functions", "Function", "Change")[0], ("a", "+3.00 ms"))
 
 
+class Timeline(Case):
+    def load(self, *records):
+        gpu.Imported.load(self, *records)
+        self.show(fragment="tab=timeline")
+
+    def two_launches(self):
+        """1000 us in all, so a time is also a place in thousandths of the width."""
+        self.load(gpu.call("hipLaunchKernel", 0, 100 * US, 1), gpu.kernel("scale", 200 * US, 400 * US, correlation=1),
+                  gpu.call("hipGraphLaunch", 500 * US, 550 * US, 2),
+                  gpu.kernel(MARKUP, 600 * US, 1000 * US, queue=2, correlation=2))
+
+    def spot(self, lane, fraction):
+        left, _, width, _ = self.page.box("#lanes-space")
+        return left + width * fraction, self.page.box("#lane-labels li", lane)[1] + 12
+
+    def name_at(self, lane, fraction):
+        self.page.hover(*self.spot(lane, fraction))
+        return self.page.text("#tooltip strong")
+
+    def lane_colour(self, x, y):
+        left, top, _, _ = self.page.box("#lanes-canvas")
+        return self.pixel("lanesCanvas", x - left, y - top)
+
+    def test_a_click_leads_from_a_kernel_to_its_launch_and_back(self):
+        self.two_launches()
+        self.assertEqual(self.page.text("#lanes-notice"), "")
+        self.assertEqual([self.name_at("queue 1", at) for at in (0.1, 0.3, 0.7)], ["", "scale", ""])
+        self.assertEqual(self.name_at("queue 2", 0.7), MARKUP)
+        # The line ends in an arrow, under the kernel's start.
+        x, y = self.spot("queue 1", 0.2)
+        self.assertNotEqual(self.lane_colour(x, y + 12), self.lane_colour(x + 30, y + 12))
+
+        self.page.click_at(*self.spot("queue 2", 0.7))
+        self.assertEqual(self.page.text("#picked strong"), MARKUP)
+        self.assertIn("Length 400 µs", self.page.text("#picked"))
+        self.page.click("#picked a", "Launched by hipGraphLaunch, 100 µs earlier")
+        self.assertEqual(self.page.texts("#picked a"), [f"Launched {MARKUP}, 100 µs later"])
+        self.page.back()
+        self.assertEqual(self.page.text("#picked strong"), MARKUP)
+        self.assertEqual(self.page.eval("document.images.length"), 0)
+
+    def test_zooming_and_a_link_to_the_place(self):
+        self.two_launches()
+        self.page.drag(self.spot("queue 1", 0.5), self.spot("queue 1", 0.25))
+        self.assertEqual([self.name_at("queue 1", at) for at in (0.01, 0.55, 0.65)], ["scale", "scale", ""])
+        self.page.click_at(*self.spot("queue 1", 0.1))
+        self.page.open(self.dir / "page.html", urllib.parse.urlencode(self.fragment()))
+        self.assertEqual((self.page.text("#picked strong"), self.name_at("queue 1", 0.01)), ("scale", "scale"))
+        self.page.click("#lanes-later")
+        self.assertEqual([self.name_at("queue 1", at) for at in (0.05, 0.15)], ["scale", ""])
+        self.page.click("#lanes-reset")
+        self.page.mouse("mouseWheel", *self.spot("queue 1", 0.001), deltaX=0, deltaY=-100,
+                        modifiers=browser.MODIFIERS["Control"])
+        self.page.wait("state.span")
+        self.assertEqual([self.name_at("queue 1", at) for at in (0.3, 0.7)], ["", "scale"])
+
+        self.page.open(self.dir / "page.html", "tab=timeline&span=-1e308_1e308&picked=4&range=1e30_1e31")
+        self.assertEqual((self.page.text("#picked"), self.name_at("queue 1", 0.3)), ("", "scale"))
+
+    def test_keys_and_themes(self):
+        self.two_launches()
+        light = self.lane_colour(*self.spot("queue 2", 0.99))
+        self.page.press("t")
+        self.assertLess(sum(self.lane_colour(*self.spot("queue 2", 0.99))), sum(light) - 150)
+        for key, name in [("ArrowDown", "scale"), ("l", "hipLaunchKernel"), ("ArrowRight", "hipGraphLaunch"),
+                          ("ArrowUp", MARKUP), ("Escape", "")]:
+            self.page.press(key)
+            self.assertEqual(self.page.text("#picked strong"), name)
+        self.page.press("/", *"launch")
+        self.assertRegex(self.page.text("#lanes-matched"), "^2 spans")
+        self.page.press("Enter")
+        self.assertEqual(self.page.text("#picked strong"), "hipLaunchKernel")
+        self.assertEqual(self.name_at("queue 1", 0.6), "scale")
+        self.page.press("+", "+")
+        self.assertEqual(self.name_at("queue 1", 0.6), "")
+        self.page.press(*["Shift+ArrowRight"] * 4)
+        self.assertEqual(self.name_at("queue 1", 0.6), "scale")
+
+    def test_a_large_timeline_says_that_it_is_summarised(self):
+        self.load(*(gpu.kernel("tiny", i * US, i * US + 250) for i in range(110_000)))
+        self.assertIn("summarised: it had 110,000 spans", self.page.text("#lanes-notice"))
+        self.name_at("queue 1", 0.5)
+        self.assertRegex(self.tooltip(), r"^tiny .*Summary of \d+ spans")
+
+
 class Real(Case):
     def test_a_newcomer_finds_the_four_costs_of_an_opencl_program(self):
         if not (LAYER and POCL.exists() and os.geteuid() == 0):
@@ -218,6 +308,7 @@ class Real(Case):
         self.call("operf", "-g", "-x", "gpu", "-x", "sched", "-x", "mem:heap", program, env=env)
         self.show()
 
+        self.assertEqual(self.page.texts("#findings strong")[:3], ["inverse_transform", "blur", "cache_frame"])
         self.page.press("e")
         self.assertRegex(self.tooltip(0, 0.5), "^all ")
         self.assertNotIn(self.fragment()["event"], ("cpu-clock", "cycles"))
@@ -246,6 +337,16 @@ class Real(Case):
         self.assertIn("wait_for_frame\nmain", self.page.text("#view ol"))
         self.page.click("#view ol a", "wait_for_frame")
         self.assertEqual(self.rows("#callers", "Function"), [("main",)])
+
+        self.page.click("#tabs a", "Timeline")
+        self.assertIn("<img src=x>", self.page.text("#lane-labels .states"))
+        self.page.press("/", *"blur")
+        self.assertRegex(self.page.text("#lanes-matched"), "^24 spans")
+        self.page.press("Enter")
+        self.page.click("#picked a", "Launched by clEnqueueNDRangeKernel")
+        self.assertIn("On <img src=x>", self.page.text("#picked"))
+        self.page.click("#lanes-hint a", "Flame graph")
+        self.assertIn("range", self.fragment())
 
         for _ in self.page.texts("#tabs a"):
             self.page.press("]")
