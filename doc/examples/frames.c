@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 /* Keeps a function in the stacks, as its size would in a real program. */
 #define STAGE __attribute__((noinline))
@@ -97,6 +98,7 @@ static STAGE void *decode_video(void *arg)
 {
 	struct video *video = arg;
 
+	prctl(PR_SET_NAME, "decoder");
 	for (uint32_t i = 0; i < video->length; i++) {
 		video->frames[i] = cache_frame();
 		decode_frame(video->frames[i], i);

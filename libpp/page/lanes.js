@@ -40,8 +40,9 @@ function spanFacts(id) {
 	const length = spans.length[id], isJoined = spans.count[id] > 1, stateName = STATE_NAMES[spans.state[id]];
 	const details = timeline.texts[spans.detail[id]].split("\n").filter(Boolean).map((line) => {
 		const [, label = "", value = line] = /^(.*?): (.*)$/s.exec(line) ?? [];
+		const [, amount, unit] = /^(\d+) (ns|bytes)$/.exec(value) ?? [];
 
-		return [capitalised(label.replaceAll("_", " ")), value];
+		return [capitalised(label.replaceAll("_", " ")), amount ? formatValue(Number(amount), unit) : value];
 	});
 
 	return /** @type {[string, string][]} */ ([

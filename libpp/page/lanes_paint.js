@@ -60,7 +60,7 @@ function paintSpan({ matches, width: edge }, { context, xOf, colour, letterWidth
 		context.fillStyle = colour(spans.state[id] ? STATE_COLOURS[1] : paint);
 		context.fillRect(x, top + height - busy, width, busy);
 	}
-	if (width > 30) {
+	if (width > 44) {
 		context.fillStyle = colour(paint === "--frame-plain" ? "--muted" : "--frame-text");
 		context.fillText(fitLabel(spanName(id), (width - 6) / letterWidth), x + 3, top + ROW_HEIGHT / 2, width - 5);
 	}

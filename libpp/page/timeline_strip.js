@@ -38,7 +38,7 @@ function bucketRate(load, bucket) {
 
 /** @param {number} rate */
 function formatRate(rate) {
-	return formatValue(rate, `${currentEvent()?.unit}/s`);
+	return `${formatValue(rate, currentEvent()?.unit ?? "")} per second`;
 }
 
 /** @param {number[]} load */

@@ -126,7 +126,7 @@ class Made(Case):
         self.show("session:four")
         left, top, width, _ = self.page.box("#strip-canvas")
         self.page.hover(left + 0.6 * width, top + 20)
-        self.assertRegex(self.tooltip(), r"^20.0 s to 30.0 s Total 300 µs \(30.0%\) Rate 30.0 µs/s")
+        self.assertRegex(self.tooltip(), r"^20.0 s to 30.0 s Total 300 µs \(30.0%\) Rate 30.0 µs per second")
         self.page.drag((left + 0.6 * width, top + 20), (left + 0.3 * width, top + 20))
         self.assertEqual(self.fragment(), {"range": "10000000000_30000000000"})
         self.assertRegex(self.tooltip(3, 0.2), r"^f1 Total 200 µs \(40.0%\)")
