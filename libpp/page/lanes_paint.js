@@ -136,9 +136,18 @@ function paintLink({ context, xOf }, link, head) {
 	context.fill();
 }
 
-/** @param {Span} view */
+/**
+ * It stops at one more than can be drawn.
+ * @param {Span} view
+ */
 function launchesIn([from, to]) {
-	return [...links.to.keys()].filter((link) => isLaunch(link) && links.time[link] <= to && spans.start[links.to[link]] >= from);
+	const found = [];
+
+	for (let link = 0; link < links.to.length && found.length <= MOST_LAUNCHES; link++) {
+		if (links.time[link] <= to && spans.start[links.to[link]] >= from && isLaunch(link))
+			found.push(link);
+	}
+	return found;
 }
 
 /**

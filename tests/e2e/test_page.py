@@ -326,8 +326,10 @@ class Real(Case):
         self.page.click("#findings a", "Largest")
         self.assertRegex(self.page.text("#view .marked"), r"(?s)^(?=.*cache_frame).*50.3 MB")
 
-        # Which thread waits longest depends on the machine's load, so ask the text report.
-        longest = self.report("--view=blocking")["rows"][0]
+        # Which of the program's own waits is longest depends on the machine's load, so ask the text report.
+        longest = max((row for row in self.report("--view=blocking")["rows"]
+                       if any(frame["image"] == frame["app"] for frame in row["stack"] or [])),
+                      key=lambda row: row["total_ns"])
         self.page.click("#findings a", "Longest")
         self.assertIn(longest["queue"], self.page.text("#view .marked"))
         self.page.press("/")
