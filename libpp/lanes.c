@@ -107,6 +107,7 @@ static int find_sources(struct pp_lanes *lanes, struct op_error *err)
 
 	op_table_each(struct opdb_table, table, &selection->catalog->parts[OPDB_TABLES]) {
 		const struct pp_lane_source blank = { .name = pp_text(selection, table->name),
+						      .feature = pp_text(selection, table->feature),
 						      .is_spans = table->kind == OPD_SPANS };
 
 		if (pp_find_table(selection, blank.name) != table)
@@ -185,6 +186,27 @@ static int note_thread(struct pp_lanes *lanes, const struct pp_lane_source *sour
 						      row));
 }
 
+static int choose_process(struct pp_lanes *lanes, uint64_t pid)
+{
+	struct pp_thread *process = thread_of(lanes, pid, OPDB_ALL);
+
+	if (process)
+		process->is_chosen = true;
+	return process ? 0 : -ENOMEM;
+}
+
+/* With some of its runs missing, a thread's states would mislead. So code chooses processes. */
+static bool wants_states(struct pp_lanes *lanes, uint64_t pid)
+{
+	const struct pp_spec *spec = &lanes->sites.selection->options->spec;
+	const struct pp_thread *process = op_table_find(
+		&lanes->threads, &(struct pp_thread){ .pid = (uint32_t)pid, .tid = OPDB_ALL });
+	const char *name = process ? pp_lanes_text(lanes, process->name) : "";
+
+	return pp_site_is_wanted(&lanes->sites, 0) || (process && process->is_chosen) ||
+	       pp_spec_names(spec, PP_TAG_BARE, name) || pp_spec_names(spec, PP_TAG_IMAGE, name);
+}
+
 static int take_row(void *arg, const union opd_value *values)
 {
 	const struct reading *reading = arg;
@@ -196,6 +218,11 @@ static int take_row(void *arg, const union opd_value *values)
 				  .nr_words = (uint32_t)source->fields.count };
 	union opd_value row[OPDB_MAX_FIELDS];
 
+	if (pp_has_states(source) && !wants_states(lanes, values[PP_SPAN_PID].u))
+		return 0;
+	if (source->site >= 0 && source->pid >= 0 &&
+	    choose_process(lanes, values[source->pid].u) < 0)
+		return op_nomem(reading->err);
 	/* Cells are compared as numbers, of which a pointer may fill only a part. */
 	for (size_t i = 0; i < source->fields.count; i++) {
 		row[i].u = source->fields.at[i].type == OPD_TEXT ? 0 : values[i].u;
@@ -231,10 +258,12 @@ static int read_runs(struct reading *reading, const char *const *names)
 	if (pp_window_is_bounded(&asked))
 		selection->window = (struct pp_window){ .since = asked.start, .until = UINT64_MAX };
 	selection->window.since = OP_MIN(selection->window.since, asked.since);
+	reading->lanes->sites.takes_any_site = true;
 
 	const int rc = pp_each_row(&reading->lanes->sites, reading->source->name, names, take_row,
 				   reading, reading->err);
 
+	reading->lanes->sites.takes_any_site = false;
 	selection->window = asked;
 	return rc;
 }
@@ -297,7 +326,11 @@ int pp_lanes_read(struct pp_lanes *lanes, struct pp_selection *selection, struct
 	if (find_sources(lanes, err) < 0)
 		return op_failure(err->code);
 	op_vec_each(source, &lanes->sources)
-		if (read_source(lanes, source, err) < 0)
+		if (!pp_has_states(source) && read_source(lanes, source, err) < 0)
+			return op_failure(err->code);
+	/* Those have chosen the processes for these. */
+	op_vec_each(source, &lanes->sources)
+		if (pp_has_states(source) && read_source(lanes, source, err) < 0)
 			return op_failure(err->code);
 	return pp_lanes_sweep(lanes, &survey, lanes, err);
 }

@@ -42,7 +42,7 @@ enum pp_slice_kind {
 
 /* A table that has something to show. */
 struct pp_lane_source {
-	const char *name;
+	const char *name, *feature;
 	bool is_spans;
 	struct opdb_fields fields;
 	int places[OPDB_NR_ROLE_KINDS]; /* of the field that a role names, or -1 */
@@ -65,6 +65,7 @@ struct pp_link {
 		uint64_t time;
 		uint32_t track, depth;
 	} from, to;
+	const struct pp_lane_source *source; /* of the slice that it leads to */
 };
 
 struct pp_counter {

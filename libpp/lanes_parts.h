@@ -19,6 +19,7 @@ struct pp_thread {
 	uint32_t pid, tid;
 
 	uint32_t name;
+	bool is_chosen;	     /* a process with a row whose site is selected */
 	uint64_t waiting_at; /* the last time at which it was known to be blocked */
 };
 

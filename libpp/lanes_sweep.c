@@ -189,7 +189,8 @@ static int link_span(struct sweep *sweep, const struct pp_slice *slice)
 		const struct cause *cause = op_table_find(&sweep->causes, &own)
 						    ?: op_table_find(&sweep->older_causes, &own);
 
-		if (cause && show_link(sweep, &(struct pp_link){ false, cause->at, own.at }) < 0)
+		if (cause && show_link(sweep, &(struct pp_link){ false, cause->at, own.at,
+								 slice->source }) < 0)
 			return -ENOMEM;
 	}
 	return pp_has_role(slice->source, OPD_ROLE_CAUSE) ? remember_cause(sweep, &own) : 0;
@@ -244,8 +245,9 @@ static int link_wakeup(struct sweep *sweep, uint64_t tid, uint64_t time, const s
 
 	if (!tid || !waker || time < waker->at.time || time >= waker->end)
 		return 0;
-	return show_link(sweep,
-			 &(struct pp_link){ true, { time, waker->at.track, 0 }, start_of(to) });
+	return show_link(
+		sweep,
+		&(struct pp_link){ true, { time, waker->at.track, 0 }, start_of(to), to->source });
 }
 
 static int show_run(struct sweep *sweep, const struct runner *runner, const union opd_value *row,

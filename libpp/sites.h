@@ -10,7 +10,8 @@ struct pp_sites {
 	struct pp_symbols symbols;
 	struct op_table places;
 	bool is_loaded;
-	uint32_t commit; /* during pp_each_row(), that of the row */
+	uint32_t commit;     /* during pp_each_row(), that of the row */
+	bool takes_any_site; /* pp_each_row() then selects by time, process, thread and CPU alone */
 };
 
 int pp_sites_load(struct pp_sites *sites, struct op_error *err);

@@ -128,7 +128,9 @@ static int is_selected(const struct walk *walk, const uint64_t *row)
 		if (!pp_spec_allows_id(&walk->selection->options->spec, id_fields[i].tag,
 				       walk->id_places[i] < 0 ? ids[i] : row[walk->id_places[i]]))
 			return false;
-	return walk->site_place < 0 ? true : pp_site_is_wanted(walk->sites, site);
+	if (walk->site_place < 0 || walk->sites->takes_any_site)
+		return true;
+	return pp_site_is_wanted(walk->sites, site);
 }
 
 /* Without the memory to do better, it gives the name as it is. */

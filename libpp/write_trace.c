@@ -6,6 +6,7 @@
  * real thread has its tid, and the others have ids that Linux never gives.
  */
 #include <inttypes.h>
+#include <math.h>
 
 #include "libpp/lanes.h"
 #include "libpp/writers.h"
@@ -50,6 +51,20 @@ static void open_on_track(struct trace *trace, char phase, const char *name, uin
 static void put_time(FILE *out, const char *key, uint64_t ns)
 {
 	fprintf(out, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, ns / 1000, ns % 1000);
+}
+
+/*
+ * Viewers add a slice's start and length as doubles, and drop it if the sum passes its parent's end
+ * or the next slice's start. So where three decimals would miss the end, the length has more.
+ */
+static void put_length(FILE *out, uint64_t start, uint64_t end)
+{
+	const double from = (double)start / 1000, to = (double)end / 1000, length = to - from;
+
+	if (from + (double)(end - start) / 1000 == to)
+		put_time(out, "dur", end - start);
+	else
+		fprintf(out, ",\"dur\":%.17g", from + length > to ? nextafter(length, 0) : length);
 }
 
 static void close_with_name(FILE *out, const char *name)
@@ -144,11 +159,14 @@ static int put_slice(void *arg, const struct pp_slice *slice)
 
 	open_on_track(trace, 'X', pp_lanes_text(&trace->lanes, slice->name), slice->track);
 	fputs(",\"cat\":", trace->out);
-	pp_json_string(trace->out, slice->source->name);
+	pp_json_string(trace->out, slice->source->feature);
 	put_time(trace->out, "ts", slice->start - trace->lanes.start);
-	put_time(trace->out, "dur", slice->end - slice->start);
+	put_length(trace->out, slice->start - trace->lanes.start, slice->end - trace->lanes.start);
 	fputs(colours[slice->kind], trace->out);
 	trace->nr_details = 0;
+	if (slice->kind == PP_SLICE_PLAIN)
+		put_detail(trace, &(struct opd_field){ .name = "@table" }, slice->source->name,
+			   false);
 
 	const int rc = pp_slice_details(&trace->lanes, slice, put_detail, trace);
 
@@ -156,23 +174,26 @@ static int put_slice(void *arg, const struct pp_slice *slice)
 	return rc;
 }
 
-static void put_flow_end(struct trace *trace, char phase, const char *name,
-			 const struct pp_link_end *end)
+/* DevTools binds a flow only to slices of its own category. */
+static void put_flow_end(struct trace *trace, char phase, const struct pp_link *link)
 {
-	open_on_track(trace, phase, name, end->track);
+	const struct pp_link_end *end = phase == 's' ? &link->from : &link->to;
+
+	open_on_track(trace, phase, link->is_wakeup ? "wake-up" : "launch", end->track);
 	put_time(trace->out, "ts", end->time - trace->lanes.start);
-	fprintf(trace->out, ",\"cat\":\"%s\",\"id\":%" PRIu64 "%s}", name, trace->nr_flows,
+	fputs(",\"cat\":", trace->out);
+	pp_json_string(trace->out, link->source->feature);
+	fprintf(trace->out, ",\"id\":%" PRIu64 "%s}", trace->nr_flows,
 		phase == 'f' ? ",\"bp\":\"e\"" : "");
 }
 
 static int put_link(void *arg, const struct pp_link *link)
 {
 	struct trace *trace = arg;
-	const char *name = link->is_wakeup ? "wake-up" : "launch";
 
 	trace->nr_flows++;
-	put_flow_end(trace, 's', name, &link->from);
-	put_flow_end(trace, 'f', name, &link->to);
+	put_flow_end(trace, 's', link);
+	put_flow_end(trace, 'f', link);
 	return 0;
 }
 

@@ -2,8 +2,13 @@
 import collections
 import decimal
 import json
+import re
+import resource
+import signal
 
+import browser
 import harness
+import made_session
 import test_opencl
 import test_plugin
 from page_data import data_of
@@ -73,7 +78,7 @@ class Case(harness.Case):
                 tracks[place] = event["args"]["name"]
             start = int(event.get("ts", 0) * 1000) + shift
             phases[event["ph"]].append({**event, "track": tracks.get(place), "start": start,
-                                        "length": int(event.get("dur", 0) * 1000)})
+                                        "length": round(event.get("dur", 0) * 1000)})
         return phases
 
     def slices(self, *words):
@@ -154,6 +159,14 @@ class Limits(Case):
         self.assertEqual((timeline.data["total"], timeline.data["summarised"]), (101_001, True))
         self.assertRegex(timeline.notices, "joins 101001 spans into .*\n.*2000 steps")
 
+    def test_more_spans_than_fit_in_memory_come_out_in_order(self):
+        self.load("many 131072", plugin="sched_rows.c", magic="rows")
+        trace = self.call("opreport", "--format=trace", env={"TMPDIR": str(self.dir)}).stdout
+        self.assertEqual([int(whole + part) for whole, part in re.findall(r'"ts":(\d+)\.(\d+)', trace)],
+                         list(range(131072)))
+        self.refused("opreport", "--format=trace", env={"TMPDIR": "absent"},
+                     saying="cannot sort the spans in absent.*set TMPDIR")
+
     def test_what_is_left_out_is_said(self):
         self.load(*(span("notes", 0, tid, "x", tid) for tid in range(1, 503)),
                   *(span("notes", i, 1000 - i, "deep", 600) for i in range(40)),
@@ -186,8 +199,75 @@ class States(Case):
                          [("app", "worker"), ("app", "boss")])
         self.assertEqual(timeline.links, [(timeline.spans[5], zero + 50, timeline.spans[3])])
 
+    def test_code_chooses_whole_processes(self):
+        self.load(*(line for pid in (1, 2, 3) for line in (
+            f"threads 900 {pid} {pid} 0 main app{pid}", f"swaps 100 200 {pid} {pid} 0 preempted",
+            f"swaps 300 400 {pid} {pid} 0 exited - 0 - 0 100")),
+            "waits 900 1 1 futex 0x10 - main;put 1 30 0", "waits 900 2 2 futex 0x10 - get 1 30 0",
+            plugin="sched_rows.c", magic="rows")
+        for words, pids in ([], (1, 2, 3)), (["--focus=put"], (1,)), (["app3"], (3,)):
+            self.assertEqual(sorted((e["pid"], e["name"]) for e in self.trace(*words)["X"]),
+                             [(pid, state) for pid in pids
+                              for state in ("runnable", "running", "running")])
+
+
+class Files(Case):
+    def test_a_name_chooses_the_format_and_a_failure_leaves_nothing(self):
+        def limit():
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+        self.load(*(span("notes", i, i + 1, "x") for i in range(1000)))
+        for name in "a.trace.json", "a.pftrace":
+            self.call("opreport", "-o", name)
+            self.assertEqual((self.dir / name).read_text(),
+                             self.call("opreport", "--format=trace").stdout)
+        before = set(self.dir.iterdir())
+        self.refused("opreport", "-o", "b.trace", preexec_fn=limit, saying="b.trace.*too large")
+        for words, saying in ((["tid:9"], "no span matches"), (["--limit=3"], "does not apply"),
+                              (["--view=notes"], "no trace format"),
+                              (["{", "}", "{", "}"], "holds one profile")):
+            self.refused("opreport", "-o", "b.trace", *words, saying=saying)
+        self.assertEqual(set(self.dir.iterdir()), before)
+
+    def test_counts_alone_have_no_timeline(self):
+        made_session.write(self.dir / "oprofile_data", [made_session.Commit(
+            0, 0, 1000, 1010, collections.Counter({(b"/bin/app", (b"main",)): 1}))])
+        self.refused("opreport", "--format=trace", saying="needs spans or counters")
+        self.assertIsNone(data_of(self.call("opreport", "--format=html").stdout)["lanes"])
+
+
+KERNELS = "first", "second"
+LAUNCHES = {("clEnqueueNDRangeKernel", "first"): 5, ("clEnqueueTask", "second"): 2}
+
+# The trace engine of the Performance panel, which Chromium has among its own files.
+DEVTOOLS = "devtools://devtools/bundled/models/trace/trace.js"
+READ_TRACE = """async (url, trace) => {
+    const model = (await import(url)).TraceModel.Model.createWithAllHandlers();
+    await model.parse(trace.traceEvents);
+    const {data} = model.parsedTrace();
+    const slices = [];
+    const walk = (thread, node) => {
+        slices.push([thread.name, node.entry.name, Math.round(node.entry.dur * 1000)]);
+        node.children.forEach((child) => walk(thread, child));
+    };
+    for (const process of data.Renderer.processes.values())
+        for (const thread of process.threads.values())
+            thread.tree?.roots.forEach((root) => walk(thread, root));
+    return {slices, flows: data.Flows.flows.map((flow) => flow.map((event) => event.name))};
+}"""
+
 
 class Live(Case, test_opencl.Case):
+    def devtools(self):
+        page = browser.Browser()
+        self.addCleanup(page.close)
+        page.send("Page.navigate", url=DEVTOOLS)
+        self.wait_for(lambda: page.eval("location.protocol == 'devtools:' && "
+                                        "document.readyState == 'complete'"), "DevTools")
+        trace = self.call("opreport", "--format=trace").stdout
+        return page.eval(f"({READ_TRACE})({json.dumps(DEVTOOLS)}, {trace})")
+
     def test_one_run_has_all_on_one_clock_with_the_totals_of_the_views(self):
         self.call("operf", "-g", "-x", "gpu", "-x", "sched", "-x", "mem:heap", test_opencl.known(),
                   input="launch 5\ntasks 2\ncopies 1\n", env=test_opencl.BARE)
@@ -198,15 +278,31 @@ class Live(Case, test_opencl.Case):
         for view, table in ("gpu-kernels", "gpu-dispatches"), ("gpu-api", "gpu-runtime-calls"):
             lengths = collections.defaultdict(list)
             for each in trace["X"]:
-                if each["cat"] == table:
+                if each.get("args", {}).get("@table") == table:
                     lengths[each["name"]].append(each["length"])
             self.assertEqual({name: (len(its), sum(its)) for name, its in lengths.items()},
                              {row["name"]: (row["calls"], row["total_ns"])
                               for row in self.report(f"--view={view}")["rows"]})
         self.assertEqual(
             collections.Counter((cause.name, effect.name) for cause, _, effect in timeline.links
-                                if effect.name in ("first", "second")),
-            {("clEnqueueNDRangeKernel", "first"): 5, ("clEnqueueTask", "second"): 2})
+                                if effect.name in KERNELS), LAUNCHES)
+        running = collections.Counter()
+        for row in self.report("--view=swaps", "--limit=1000000")["rows"]:
+            running[row["tid"]] += row["run_ns"] or 0
+        for each in timeline.spans:
+            running[each.lane] -= each.length * (each.state == RUNNING)
+        self.assertEqual(set(running.values()), {0})
         heap = [each["args"]["bytes"] for each in trace["C"] if each["name"] == "heap of cl_known"]
         self.assertEqual([value for _, value in timeline.counters["heap of cl_known"]], heap)
         self.assertGreater(max(heap), 0)
+        with self.subTest("in DevTools"):
+            if not browser.PROGRAM:
+                self.skipTest("needs chromium")
+            seen = self.devtools()
+            self.assertEqual(sorted((name, length) for _, name, length in seen["slices"]),
+                             sorted(both[1]))
+            self.assertEqual([name for track, name, _ in seen["slices"]
+                              if track.startswith("GPU") and name in KERNELS],
+                             ["first"] * 5 + ["second"] * 2)
+            self.assertEqual(collections.Counter(tuple(flow) for flow in seen["flows"]
+                                                 if flow[-1] in KERNELS), LAUNCHES)
