@@ -1,4 +1,6 @@
 """The ledger and the memory views, on scripted calls whose answers are worked out here."""
+import json
+
 import random
 
 from harness import PREFIX, SOURCE, Case, build
@@ -71,6 +73,10 @@ class Memory(Scripted):
                                     options=["--since=@1700000050"]),
                          [("late", 2048, 2048), ("still", 64, 0)])
         self.assertEqual(self.tags("memory", "--until=@1700000050"), ["still"])
+        for bound, levels in ("until", {64}), ("since", {64, 2048}):
+            trace = self.call("opreport", "--format=trace", f"--{bound}=@1700000050").stdout
+            self.assertEqual({event["args"]["bytes"] for event in json.loads(trace)["traceEvents"]
+                              if event["ph"] == "C"}, levels)
 
     def test_times_as_people_type_them(self):
         self.load_three_times()
