@@ -1,6 +1,5 @@
 """The ledger and the memory views, on scripted calls whose answers are worked out here."""
 import json
-
 import random
 
 from harness import PREFIX, SOURCE, Case, build
