@@ -135,6 +135,14 @@ static bool is_in_pattern(const struct pp_lane_source *source, const char *patte
 	return false;
 }
 
+static bool is_in_first_choice(const struct pp_lane_source *source, const char *pattern, int place)
+{
+	while (pattern && (pattern = strpbrk(pattern, "{|")) && *pattern == '{')
+		if (take_field(source, &pattern) == place)
+			return true;
+	return false;
+}
+
 static bool is_detail(const struct pp_lane_source *source, int place, union opd_value value)
 {
 	const char *const *roles = source->fields.role_texts;
@@ -143,7 +151,7 @@ static bool is_detail(const struct pp_lane_source *source, int place, union opd_
 		return value.u;
 	return place != source->places[OPD_ROLE_READY] && place != source->places[OPD_ROLE_SLEPT] &&
 	       !is_in_pattern(source, roles[OPD_ROLE_NAME] ?: source->default_name, place) &&
-	       !is_in_pattern(source, roles[OPD_ROLE_QUEUE], place) &&
+	       !is_in_first_choice(source, roles[OPD_ROLE_QUEUE], place) &&
 	       !is_in_pattern(source, roles[OPD_ROLE_WAITS_FOR], place);
 }
 

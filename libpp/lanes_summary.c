@@ -219,7 +219,7 @@ static int find_step(struct summing *summing, struct op_error *err)
 		return op_failure(err->code);
 	while (left > PP_MOST_SPANS && summing->bits < NEVER - 1)
 		left -= summing->joins[++summing->bits];
-	summing->summary->step = UINT64_C(1) << OP_MIN(summing->bits, 63);
+	summing->summary->has_joined_spans = true;
 	return 0;
 }
 

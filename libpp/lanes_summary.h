@@ -63,10 +63,9 @@ struct pp_lanes_summary {
 
 	uint64_t nr_slices; /* of the rows that are shown */
 	size_t nr_spans;    /* what those came to */
-	uint64_t step;	    /* 0 if none were joined */
 	uint64_t nr_buried; /* slices of rows past the limit */
 	size_t nr_lanes_omitted, nr_counters_omitted;
-	bool has_joined_levels;
+	bool has_joined_spans, has_joined_levels;
 };
 
 /* Free @summary even after a failure. */

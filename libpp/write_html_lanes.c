@@ -180,13 +180,12 @@ static void tell_of_limits(const struct timeline *timeline, const struct op_log 
 	const struct pp_lanes_summary *summary = &timeline->summary;
 	const uint64_t buried = summary->nr_buried + timeline->lanes.nr_crowded;
 
-	if (summary->step)
+	if (summary->has_joined_spans)
 		op_notice(log,
-			  "the timeline joins %" PRIu64 " spans into %zu; those over %.3g ms, and "
-			  "the %d longest of each lane, stand alone; for all, choose a part with "
-			  "--since and --until, or use --format=trace",
-			  summary->nr_slices, summary->nr_spans, (double)summary->step / OP_MSEC,
-			  PP_LONGEST_KEPT);
+			  "the timeline joins %" PRIu64 " spans into %zu, but never the %d longest "
+			  "of a lane; for all, choose a part with --since and --until, or use "
+			  " --format=trace",
+			  summary->nr_slices, summary->nr_spans, PP_LONGEST_KEPT);
 	if (summary->nr_lanes_omitted)
 		op_notice(log,
 			  "the timeline has the %d busiest of %zu lanes; choose others with tgid: "
@@ -219,7 +218,7 @@ static int put_timeline(struct timeline *timeline)
 	put_time(timeline, 0, timeline->lanes.end);
 	fprintf(out, ",\"total\":%" PRIu64 ",\"summarised\":%s,\"omitted\":%zu",
 		timeline->lanes.nr_slices + timeline->lanes.nr_crowded,
-		summary->step || summary->has_joined_levels ? "true" : "false",
+		summary->has_joined_spans || summary->has_joined_levels ? "true" : "false",
 		summary->nr_lanes_omitted);
 	put_lanes(timeline);
 	if (put_spans_and_links(timeline) < 0)

@@ -62,9 +62,22 @@ static const struct opd_role call_roles[] = {
 
 static const struct opd_role marker_roles[] = { { OPD_ROLE_LANE, "markers" }, { 0 } };
 
-static const struct opd_role work_roles[] = {
+static const struct opd_role kernel_roles[] = {
 	{ OPD_ROLE_QUEUE, "GPU {device} queue {queue}|GPU {device}|GPU queue {queue}|GPU" },
 	{ OPD_ROLE_EFFECT, NULL },
+	{ 0 },
+};
+
+/* What goes to the host has only a source. */
+static const struct opd_role copy_roles[] = {
+	{ OPD_ROLE_QUEUE, "GPU {device} queue {queue}|GPU {source} queue {queue}|GPU {device}|"
+			  "GPU {source}|GPU queue {queue}|GPU" },
+	{ OPD_ROLE_EFFECT, NULL },
+	{ 0 },
+};
+
+static const struct opd_role migration_roles[] = {
+	{ OPD_ROLE_QUEUE, "GPU {device} driver|GPU {source} driver|GPU driver" },
 	{ 0 },
 };
 
@@ -89,11 +102,11 @@ const struct opd_table gpu_tables[GPU_NR_KINDS] = {
 				  "Each call of HIP, CUDA or OpenCL"),
 	[GPU_MARKER] = SPANS(GPU_MARKER_TABLE, marker_fields, marker_roles,
 			     "Each range and mark of NVTX or ROCTx"),
-	[GPU_COPY] = SPANS(GPU_COPY_TABLE, copy_fields, work_roles,
+	[GPU_COPY] = SPANS(GPU_COPY_TABLE, copy_fields, copy_roles,
 			   "Each copy to, from or within a GPU"),
 	[GPU_KERNEL] =
-		SPANS(GPU_KERNEL_TABLE, kernel_fields, work_roles, "Each run of a GPU kernel"),
-	[GPU_MIGRATION] = SPANS(GPU_MIGRATION_TABLE, migration_fields, upkeep_roles,
+		SPANS(GPU_KERNEL_TABLE, kernel_fields, kernel_roles, "Each run of a GPU kernel"),
+	[GPU_MIGRATION] = SPANS(GPU_MIGRATION_TABLE, migration_fields, migration_roles,
 				"Each migration or fault of GPU pages"),
 	[GPU_SCRATCH] = SPANS(GPU_SCRATCH_TABLE, scratch_fields, upkeep_roles,
 			      "Each change of a GPU's scratch memory"),

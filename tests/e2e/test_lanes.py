@@ -286,6 +286,8 @@ class Live(Case, test_opencl.Case):
         self.assertEqual(
             collections.Counter((cause.name, effect.name) for cause, _, effect in timeline.links
                                 if effect.name in KERNELS), LAUNCHES)
+        self.assertEqual([lane["title"] for lane in timeline.data["lanes"] if "queue" in lane["title"]],
+                         ["GPU 0 queue 1"])
         running = collections.Counter()
         for row in self.report("--view=swaps", "--limit=1000000")["rows"]:
             running[row["tid"]] += row["run_ns"] or 0
