@@ -265,7 +265,7 @@ function buildLanes() {
 
 	lanesSpace.style.height = `${lanesHeight}px`;
 	for (const { label, note, top, height, lane, counter } of bands) {
-		byId("lane-labels").append(el("li", { class: lane?.kind ?? (counter ? null : "heading"), style: `top: ${top}px; height: ${height}px` },
+		byId("lane-labels").append(el("li", { class: lane?.kind ?? (counter ? "counter" : "heading"), style: `top: ${top}px; height: ${height}px` },
 			el("span", { title: `${label} ${note}`.trim() }, el("span", {}, label), el("span", { class: "muted" }, note))));
 	}
 	fill(byId("lanes-legend"),

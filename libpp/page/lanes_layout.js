@@ -32,6 +32,11 @@ function laneLabel(lane) {
 	return [lane.kind !== "queue" && threadLabel(lane), lane.title].filter(Boolean).join(", ");
 }
 
+/** @param {Counter} counter */
+function peakLevel({ value }) {
+	return value.reduce((a, b) => Math.max(a, b), 0);
+}
+
 function layOutLanes() {
 	const bands = /** @type {Band[]} */ ([]), rows = /** @type {LaneRow[]} */ ([]);
 	let top = RULER_HEIGHT;
@@ -59,7 +64,7 @@ function layOutLanes() {
 	if (timeline.counters.length)
 		add({ label: "Counters", note: "", height: HEADING_HEIGHT });
 	for (const counter of timeline.counters)
-		add({ label: counter.name, note: "", height: COUNTER_HEIGHT, counter });
+		add({ label: counter.name, note: `Peak ${formatValue(peakLevel(counter), counter.unit)}`, height: COUNTER_HEIGHT, counter });
 	return { bands, laneRows: rows.filter((row) => row.first < row.last), lanesHeight: top };
 }
 

@@ -100,8 +100,8 @@ function paintRow(scene, brush, row) {
  * @param {Counter} counter
  * @param {number} top
  */
-function paintCounter({ view, width }, { context, xOf, colour }, { time, value, unit }, top) {
-	const peak = value.reduce((a, b) => Math.max(a, b), 0), highest = new Float64Array(width);
+function paintCounter({ view, width }, { context, xOf, colour }, counter, top) {
+	const { time, value } = counter, peak = peakLevel(counter), highest = new Float64Array(width);
 
 	for (let i = Math.max(0, firstAbove(time, view[0]) - 1); time[i] <= view[1]; i++) {
 		const first = clamp(Math.floor(xOf(time[i])), 0, width - 1), last = Math.min(xOf(time[i + 1] ?? timeline.end), width);
@@ -111,8 +111,6 @@ function paintCounter({ view, width }, { context, xOf, colour }, { time, value, 
 	}
 	context.fillStyle = colour("--bar");
 	highest.forEach((level, x) => level && context.fillRect(x, top + COUNTER_HEIGHT - 2, 1, -Math.ceil(level / peak * (COUNTER_HEIGHT - 6))));
-	context.fillStyle = colour("--muted");
-	context.fillText(`Peak ${formatValue(peak, unit)}`, 3, top + 11);
 }
 
 /**
