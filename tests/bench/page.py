@@ -78,7 +78,11 @@ def steps(page, path):
         left, top, _, _ = page.box("#flame-space")
         x, width = page.eval(f"""(() => {{ const widest = flame.rows[{depth}].filter((box) => box.node)
             .sort((a, b) => b.width - a.width)[0]; return [widest.x, widest.width]; }})()""")
-        return lambda: page.click_at(left + x + width / 2, top + 20 * depth + 10)
+        point = left + x + width / 2, top + 20 * depth + 10
+        # A click happens when the button comes up.
+        page.hover(*point)
+        page.mouse("mousePressed", *point, button="left", clickCount=1)
+        return lambda: page.mouse("mouseReleased", *point, button="left", clickCount=1)
 
     yield "Open", lambda: page.open(path)
     yield "Zoom in", click(14)
@@ -112,7 +116,7 @@ def main():
         print(f"{options.spans} spans; {timeline.stat().st_size / 1e6:.1f} MB")
         page = browser.Browser()
         try:
-            for _ in range(options.runs):
+            for _ in range(options.runs + 1):
                 for name, action in itertools.chain(steps(page, path), timeline_steps(page, timeline)):
                     page.settle()
                     cpu, start = page.cpu_time(), time.monotonic()
@@ -124,7 +128,7 @@ def main():
 
     print(f"Medians of {options.runs}, to the next frame; load {os.getloadavg()[0]:.1f}")
     for name, runs in times.items():
-        elapsed, cpu = (1000 * statistics.median(each) for each in zip(*runs))
+        elapsed, cpu = (1000 * statistics.median(each) for each in zip(*runs[1:]))  # the first warms up
         most = TARGETS.get(name.split()[0])
         verdict = f"   under {most} ms: {'met' if elapsed < most else 'MISSED'}" if most else ""
         print(f"{name:20} {elapsed:6.0f} ms elapsed {cpu:6.0f} ms of CPU{verdict}")
