@@ -16,6 +16,7 @@ libdb_libdb_a_SOURCES = \
 	libdb/journal.c libdb/journal.h \
 	libdb/merger.c libdb/merger.h \
 	libdb/names.c libdb/names.h \
+	libdb/odb.c libdb/odb.h libdb/odb_abi.c libdb/odb_path.c \
 	libdb/pack.c libdb/pack.h \
 	libdb/parts.c libdb/parts.h \
 	libdb/plan.c libdb/plan.h \
