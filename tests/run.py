@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import unittest
 
@@ -99,31 +100,36 @@ class Runner:
         self.running = set()
 
     def execute(self, command, log):
-        """Gives the command a process group, so that one that hangs can be ended whole."""
+        """Gives the command a process group, so that one that hangs can be ended whole.
+        Returns its status and the processor time that it and its children took."""
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                               start_new_session=True) as process:
             self.running.add(process.pid)
-            try:
-                return process.wait(FILE_TIMEOUT)
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                return f"still running after {FILE_TIMEOUT} s"
-            finally:
-                self.running.remove(process.pid)
+            guard = threading.Timer(FILE_TIMEOUT, os.killpg, (process.pid, signal.SIGKILL))
+            guard.daemon = True
+            guard.start()
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            guard.cancel()
+            self.running.remove(process.pid)
+        return process.returncode, usage.ru_utime + usage.ru_stime
 
     def run(self, job):
         start = time.monotonic()
         with tempfile.NamedTemporaryFile() as results, tempfile.TemporaryFile() as log:
-            status = self.execute(job.command(results.name), log)
+            status, busy = self.execute(job.command(results.name), log)
             text = results.read().decode(errors="replace")
             log.seek(0)
             output = log.read().decode(errors="replace")
+        seconds = time.monotonic() - start
+        if seconds >= FILE_TIMEOUT:
+            status = f"still running after {FILE_TIMEOUT} s"
         outcome = job.parse(text) if text else Outcome()
         if not outcome.failed and status != 0:
             outcome.failed.append(f"{job.source.stem} (exit status: {status})")
         if outcome == Outcome():
             outcome.failed.append(f"{job.source.stem} (it ran no test)")
-        return job, outcome, output, time.monotonic() - start
+        return job, outcome, output, f"{seconds:6.1f} s, {busy:5.1f} s of CPU"
 
     def results(self, jobs, width):
         with concurrent.futures.ThreadPoolExecutor(width) as pool:
@@ -176,11 +182,11 @@ def main():
     if options.only:
         jobs = select(jobs, options.only)
     total = Outcome()
-    for job, outcome, output, seconds in Runner().results(jobs, options.jobs):
+    for job, outcome, output, times in Runner().results(jobs, options.jobs):
         if outcome.failed:
             print(output)
         print(f"{'FAIL' if outcome.failed else 'ok':4} {str(job.source.relative_to(TESTS)):36}"
-              f"{outcome.passed:4} passed {seconds:6.1f} s", flush=True)
+              f"{outcome.passed:4} passed {times}", flush=True)
         total.passed += outcome.passed
         total.failed += outcome.failed
         total.skipped += outcome.skipped
