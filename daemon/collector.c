@@ -6,9 +6,9 @@
 #include "daemon/collector_state.h"
 #include "libop/perf_open.h"
 
-/* How often to look for threads whose exit was never reported. */
 #define FIRST_WINDOW (250 * OP_MSEC)
 #define EARLY_WINDOW_FRACTION 4
+/* How often to look for threads whose exit was never reported. */
 #define POLL_PERIOD (200 * OP_MSEC)
 #define TASK_CHECK_PERIOD (60 * OP_SEC)
 #define MANY_THREADS 100

@@ -110,7 +110,7 @@ class Fleet(CollectorCase):
         total = collections.Counter()
         for line in self.call("opreport", "--format=folded", *words).stdout.splitlines():
             stack, count = line.rsplit(" ", 1)
-            total[stack] += int(count)
+            total[stack.replace("\\x09", "\t")] += int(count)
         return total
 
     def test_reports_are_the_sums_of_the_hosts_own(self):

@@ -152,9 +152,10 @@ class Cost(StackCase):
         return sum(path.stat().st_size for path in self.dir.glob("oprofile_data/samples/current/*"))
 
     def test_ten_times_as_long_is_barely_larger(self):
-        self.profile(stacks(), "deep", 20, 200)
+        """In one window each: how many a run has would depend on the machine's load."""
+        self.profile("--sync-interval=1h", stacks(), "deep", 20, 200)
         short = self.size()
-        self.profile(stacks(), "deep", 20, 2000)
+        self.profile("--sync-interval=1h", stacks(), "deep", 20, 2000)
         self.assertLess(self.size(), 2 * short)
 
 
