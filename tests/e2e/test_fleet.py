@@ -7,6 +7,7 @@ import http.server
 import json
 import os
 import pathlib
+import re
 import socket
 import struct
 import subprocess
@@ -110,7 +111,9 @@ class Fleet(CollectorCase):
         total = collections.Counter()
         for line in self.call("opreport", "--format=folded", *words).stdout.splitlines():
             stack, count = line.rsplit(" ", 1)
-            total[stack.replace("\\x09", "\t")] += int(count)
+            # Folded stacks escape the bytes that JSON holds as they are, or replaces.
+            raw = re.sub(rb"\\x(..)", lambda found: bytes([int(found[1], 16)]), stack.encode())
+            total[raw.decode(errors="replace")] += int(count)
         return total
 
     def test_reports_are_the_sums_of_the_hosts_own(self):
