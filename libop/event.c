@@ -63,7 +63,14 @@ static int from_tables(struct lookup *lookup)
 {
 	OP_AUTO(op_entries_free) struct op_event_entries entries = { 0 };
 
-	if (op_event_tables_load(&entries, lookup->err) < 0)
+	/* A CPU's table knows better than the names that suit any CPU. */
+	if (lookup->cpu) {
+		op_vec_each(entry, &lookup->cpu->entries.list)
+			if (!entry->pfm_pmu && offer(lookup, entry) == FOUND)
+				return FOUND;
+	}
+	if ((!lookup->cpu && op_cpu_load_own_table(&entries, lookup->err) < 0) ||
+	    op_event_tables_load(&entries, lookup->err) < 0)
 		return op_failure(lookup->err->code);
 	op_vec_each(entry, &entries.list)
 		if (offer(lookup, entry) == FOUND)

@@ -53,6 +53,7 @@ struct op_event {
 	char description[256];
 	uint64_t code;		/* its number in the table that it came from */
 	uint64_t minimum;	/* the lowest count */
+	uint32_t counters;	/* a bit for each that its table allows; 0 for all */
 	uint64_t default_count; /* 0 if a rate suits it */
 	bool kernel_only; /* it happens in the kernel, so there is nothing to see without that */
 

@@ -46,6 +46,57 @@ static const struct model {
 	{ "ppc64/power9", "power9", NULL },
 };
 
+/* libpfm4 tells apart more kinds than OProfile did. These are the beginnings of their names. */
+static const struct {
+	const char *name, *pfm_pmus;
+} relatives[] = {
+	{ "i386/nehalem", "nhm_" },	 { "i386/westmere", "wsm_" },
+	{ "i386/sandybridge", "snb_" },	 { "i386/ivybridge", "ivb_" },
+	{ "i386/haswell", "hsw_" },	 { "i386/broadwell", "bdw_" },
+	{ "i386/skylake", "skx" },	 { "i386/skylake", "clx" },
+	{ "x86-64/hammer", "amd64_k8" }, { "x86-64/family10", "amd64_fam10h" },
+};
+
+/* OProfile's table for a CPU that had none of its own. */
+static const char *generic_type(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	return __builtin_cpu_is("amd") ? "x86-64/generic" : "i386/arch_perfmon";
+#elif defined(__aarch64__)
+	return ARMV8;
+#else
+	return NULL;
+#endif
+}
+
+static const char *own_table_of(const char *pmu)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(models); i++)
+		if (strcmp(pmu, models[i].pfm_pmu) == 0 && op_event_table_is_own(models[i].name))
+			return models[i].name;
+	for (size_t i = 0; i < OP_COUNT_OF(relatives); i++)
+		if (op_starts_with(pmu, relatives[i].pfm_pmus) &&
+		    op_event_table_is_own(relatives[i].name))
+			return relatives[i].name;
+	return NULL;
+}
+
+int op_cpu_load_own_table(struct op_event_entries *entries, struct op_error *err)
+{
+	OP_AUTO(op_pool_free) struct op_pool pmus = { 0 };
+	const char *table = NULL, *generic = generic_type();
+
+	if (!op_event_tables_own_root())
+		return 0;
+	if (op_pfm_list_models(&pmus, true) < 0)
+		return op_nomem(err);
+	for (uint32_t id = 1; !table && id < op_pool_count(&pmus); id++)
+		table = own_table_of(op_pool_text(&pmus, id));
+	if (!table && generic && op_event_table_is_own(generic))
+		table = generic;
+	return table ? op_event_table_find(entries, table, err) : 0;
+}
+
 void op_cpu_type_free(struct op_cpu_type *cpu)
 {
 	op_entries_free(&cpu->entries);
@@ -55,7 +106,7 @@ static int list_names(struct op_pool *names)
 {
 	OP_AUTO(op_pool_free) struct op_pool known = { 0 };
 
-	if (op_pfm_list_models(&known) < 0)
+	if (op_pfm_list_models(&known, false) < 0)
 		return -ENOMEM;
 	for (const struct model *model = models; model < models + OP_COUNT_OF(models); model++) {
 		bool is_known = model->table;
@@ -65,7 +116,7 @@ static int list_names(struct op_pool *names)
 		if (is_known && op_pool_add(names, model->name) < 0)
 			return -ENOMEM;
 	}
-	return op_pfm_list_models(names);
+	return op_event_tables_list_own(names) ?: op_pfm_list_models(names, false);
 }
 
 int op_cpu_types_print(FILE *out, struct op_error *err)

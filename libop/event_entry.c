@@ -230,6 +230,7 @@ int op_entry_encode(struct op_event *event, const struct op_event_entry *entry,
 	op_copy_text(event->unit, sizeof(event->unit), entry->unit);
 	op_copy_text(event->description, sizeof(event->description), entry->description);
 	event->minimum = entry->minimum;
+	event->counters = entry->counters;
 	event->extra_bits = choice.extra_bits;
 	if (choice.by_name)
 		op_copy_text(event->mask, sizeof(event->mask), choice.names);

@@ -167,7 +167,8 @@ static void check_kernel_access(struct op_event_list *list)
 int op_event_list_make(struct op_event_list *list, struct op_features *features,
 		       const struct op_log *log, struct op_error *err)
 {
-	if (op_event_tables_load(&list->entries, err) < 0 || op_pfm_load(&list->entries, err) < 0)
+	if (op_cpu_load_own_table(&list->entries, err) < 0 ||
+	    op_event_tables_load(&list->entries, err) < 0 || op_pfm_load(&list->entries, err) < 0)
 		return op_failure(err->code);
 	op_features_load_all(features, log);
 	check_kernel_access(list);
@@ -178,6 +179,14 @@ int op_event_list_make(struct op_event_list *list, struct op_features *features,
 		if (add_feature(list, features->loaded.at[i], features) < 0)
 			return op_nomem(err);
 	return 0;
+}
+
+static bool is_in_table(const struct op_cpu_type *cpu, const char *name)
+{
+	op_vec_each(entry, &cpu->entries.list)
+		if (!entry->pfm_pmu && strcasecmp(entry->name, name) == 0)
+			return true;
+	return false;
 }
 
 int op_event_list_make_for(struct op_event_list *list, const struct op_cpu_type *cpu,
@@ -191,7 +200,7 @@ int op_event_list_make_for(struct op_event_list *list, const struct op_cpu_type 
 	if (add_kernel_events(list) < 0)
 		return op_nomem(err);
 	op_vec_each(entry, &list->entries.list)
-		if (entry->alias &&
+		if (entry->alias && !is_in_table(cpu, entry->name) &&
 		    add_event(list, entry_title(title, entry, NULL),
 			      (struct op_listed_event){ .entry = *entry }, NULL) < 0)
 			return op_nomem(err);

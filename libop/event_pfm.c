@@ -142,7 +142,7 @@ int op_pfm_load_model(struct op_event_entries *entries, const char *model, struc
 	return load(entries, model, err);
 }
 
-int op_pfm_list_models(struct op_pool *names)
+int op_pfm_list_models(struct op_pool *names, bool only_present)
 {
 	struct libpfm pfm;
 	pfm_pmu_info_t pmu;
@@ -150,7 +150,8 @@ int op_pfm_list_models(struct op_pool *names)
 	if (!open_libpfm(&pfm))
 		return 0;
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++)
-		if (get_core_pmu(&pfm, id, &pmu) && op_pool_add(names, pmu.name) < 0)
+		if (get_core_pmu(&pfm, id, &pmu) && (pmu.is_present || !only_present) &&
+		    op_pool_add(names, pmu.name) < 0)
 			return -ENOMEM;
 	return 0;
 }

@@ -10,8 +10,8 @@ int op_pfm_load(struct op_event_entries *entries, struct op_error *err);
 /* The same for the PMU named @model, which this machine need not have. */
 int op_pfm_load_model(struct op_event_entries *entries, const char *model, struct op_error *err);
 
-/* Adds the name of every core PMU that libpfm4 has. */
-int op_pfm_list_models(struct op_pool *names);
+/* Adds the name of every core PMU that libpfm4 has, or of those in this machine. */
+int op_pfm_list_models(struct op_pool *names, bool only_present);
 
 /* Adds an encoding to @event, unless it has one for that kind of core. */
 int op_pfm_encode(struct op_event *event, const struct op_event_entry *entry,

@@ -186,6 +186,8 @@ static void print_masks_xml(const struct op_event_entry *entry, FILE *out)
 	fputs("<unit_masks", out);
 	if (op_mask_choose(&fallback, entry, "", &ignored) == 0)
 		fprintf(out, " default=\"%" PRIu64 "\"", fallback.value);
+	else
+		put_attribute(out, "default", "");
 	fprintf(out, " category=\"%s\">\n", op_mask_type_names[entry->masks.type]);
 	op_vec_each(mask, &entry->masks.list) {
 		fputs("<unit_mask", out);

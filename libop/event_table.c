@@ -44,6 +44,7 @@ struct parser {
 	const char *path; /* of the file being read */
 	OP_VEC(struct named_set) sets;
 	unsigned int nr_files;
+	bool is_loop_named;
 	struct op_error *err;
 };
 
@@ -324,15 +325,28 @@ static int read_values(struct parser *parser, struct op_event_entry *entry, char
 	return keep(parser, &entry->name) ?: keep(parser, &entry->ext) ?: keep(parser, &entry->unit);
 }
 
+/* One name may stand for several events, if a spec's mask tells them apart. */
+static bool have_other_masks(const struct op_event_entry *a, const struct op_event_entry *b)
+{
+	if (a->masks.list.count != b->masks.list.count)
+		return true;
+	for (size_t i = 0; i < a->masks.list.count; i++)
+		if (a->masks.list.at[i].value != b->masks.list.at[i].value ||
+		    strcmp(a->masks.list.at[i].name, b->masks.list.at[i].name) != 0)
+			return true;
+	return false;
+}
+
 /* Takes over the entry's masks if it keeps the entry. */
 static int add_entry(struct parser *parser, struct op_event_entry *entry)
 {
 	op_vec_each(earlier, &parser->entries->list) {
 		if (strcasecmp(earlier->name, entry->name) != 0)
 			continue;
-		return earlier->origin == entry->origin
-			       ? malformed(parser, "%s is in this file twice", entry->name)
-			       : 0;
+		if (earlier->origin != entry->origin)
+			return 0;
+		if (!have_other_masks(earlier, entry))
+			return malformed(parser, "%s is in this file twice", entry->name);
 	}
 	if (parser->entries->list.count == MAX_EVENTS)
 		return malformed(parser, "the tables may have at most %d events", MAX_EVENTS);
@@ -367,6 +381,13 @@ static int parse_event(struct parser *parser, char *line)
 	return rc;
 }
 
+static bool has_table(const char *root, const char *table)
+{
+	char path[PATH_MAX];
+
+	return root && op_path(path, "%s/%s/events", root, table) == 0 && access(path, F_OK) == 0;
+}
+
 static int parse_file(struct parser *parser, const char *table, const char *file, parse_line *parse)
 {
 	OP_AUTO_FREE char *text = NULL;
@@ -375,7 +396,9 @@ static int parse_file(struct parser *parser, const char *table, const char *file
 
 	if (op_path(buffer, "%s/%s/%s", parser->root, table, file) < 0)
 		return op_fail_errno(parser->err, "cannot read the table %.80s", table);
-	if (parse == parse_masks_line && access(path, F_OK) < 0 && errno == ENOENT)
+	/* A table need not have masks, but a name that is no table's is a mistake. */
+	if (parse == parse_masks_line && access(path, F_OK) < 0 && errno == ENOENT &&
+	    (!parser->nr_files || has_table(parser->root, table)))
 		return 0;
 	if (++parser->nr_files > MAX_FILES)
 		return op_fail(parser->err, ELOOP,
@@ -398,10 +421,11 @@ static int parse_file(struct parser *parser, const char *table, const char *file
 				 : parse(parser, line);
 
 		/* Naming every turn of a loop would crowd out the message. */
+		if (rc < 0 && parser->is_loop_named)
+			return rc;
+		parser->is_loop_named = rc == -ELOOP;
 		if (rc < 0)
-			return rc == -ELOOP
-				       ? rc
-				       : op_fail_within(parser->err, "%s:%u", path, lines.number);
+			return op_fail_within(parser->err, "%s:%u", path, lines.number);
 	}
 	return 0;
 }
@@ -450,14 +474,46 @@ static bool is_same_file(const char *a, const char *b)
 	       first.st_ino == second.st_ino;
 }
 
+const char *op_event_tables_own_root(void)
+{
+	const char *root = secure_getenv("OPROFILE_EVENTS_DIR");
+
+	return root && root[0] ? root : NULL;
+}
+
+bool op_event_table_is_own(const char *table)
+{
+	return has_table(op_event_tables_own_root(), table);
+}
+
+int op_event_tables_list_own(struct op_pool *names)
+{
+	const char *root = op_event_tables_own_root();
+	OP_AUTO_DIR DIR *archs = root ? op_open_dir(AT_FDCWD, root) : NULL;
+	char table[PATH_MAX];
+
+	for (const char *arch; archs && (arch = op_next_name(archs));) {
+		if (strcmp(arch, "common") == 0 || strcmp(arch, "ext") == 0)
+			continue;
+
+		OP_AUTO_DIR DIR *cpus = op_open_dir(dirfd(archs), arch);
+
+		for (const char *cpu; cpus && (cpu = op_next_name(cpus));)
+			if (op_path(table, "%s/%s", arch, cpu) == 0 && has_table(root, table) &&
+			    op_pool_add(names, table) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
 int op_event_tables_load(struct op_event_entries *entries, struct op_error *err)
 {
-	const char *own = secure_getenv("OPROFILE_EVENTS_DIR");
+	const char *own = op_event_tables_own_root();
 	char installed[PATH_MAX];
 
 	if (op_install_path(installed, OP_DIR_DATA, "events") < 0)
 		return op_fail_errno(err, "cannot find the installed event tables");
-	if (own && own[0] && !is_same_file(own, installed)) {
+	if (own && !is_same_file(own, installed)) {
 		if (access(own, X_OK) < 0)
 			return op_fail_errno(err, "cannot read %s, which OPROFILE_EVENTS_DIR names",
 					     own);
@@ -469,14 +525,13 @@ int op_event_tables_load(struct op_event_entries *entries, struct op_error *err)
 
 int op_event_table_find(struct op_event_entries *entries, const char *table, struct op_error *err)
 {
-	char installed[PATH_MAX], path[PATH_MAX];
-	const char *roots[] = { secure_getenv("OPROFILE_EVENTS_DIR"), installed };
+	char installed[PATH_MAX];
+	const char *roots[] = { op_event_tables_own_root(), installed };
 
 	if (op_install_path(installed, OP_DIR_DATA, "events") < 0)
 		return op_fail_errno(err, "cannot find the installed event tables");
 	for (size_t i = 0; i < OP_COUNT_OF(roots); i++)
-		if (roots[i] && roots[i][0] &&
-		    op_path(path, "%s/%s/events", roots[i], table) == 0 && access(path, F_OK) == 0)
+		if (has_table(roots[i], table))
 			return op_event_table_load(entries, roots[i], table, err);
 	return 0;
 }

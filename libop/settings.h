@@ -155,6 +155,11 @@ int op_settings_format(const struct op_settings *settings, char **text, struct o
 /* @dir is the session directory. It is no error to load from one that has no daemonrc. */
 int op_settings_load(struct op_settings *settings, const char *dir, const struct op_log *log,
 		     struct op_error *err);
+/* The same from a file of any name, which must exist. */
+int op_settings_load_file(struct op_settings *settings, const char *path, const struct op_log *log,
+			  struct op_error *err);
+/* Puts the SESSION_DIR of OProfile's daemonrc, or "", in @dir, which has PATH_MAX bytes. */
+int op_settings_read_session_dir(const char *path, char *dir, struct op_error *err);
 /* Keeps the comments, the unknown keys and the order of the file that is there. */
 int op_settings_save(const struct op_settings *settings, const char *dir, struct op_error *err);
 

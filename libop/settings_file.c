@@ -18,6 +18,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -418,6 +419,19 @@ static bool is_trusted(const char *path)
 	       !(S_ISREG(st.st_mode) && (st.st_mode & S_IWOTH));
 }
 
+static int parse_saved(struct op_settings *settings, char *text, const char *dir, const char *path,
+		       const struct op_log *log, struct op_error *err)
+{
+	int rc = op_settings_parse(settings, text, path, log, err);
+
+	if (rc == 0 && settings->ext_path && !(is_trusted(dir) && is_trusted(path)))
+		return op_fail(err, EPERM,
+			       "%s names plug-ins to run, and another user can change it; run this "
+			       "as its owner, or choose another --session-dir",
+			       path);
+	return rc;
+}
+
 int op_settings_load(struct op_settings *settings, const char *dir, const struct op_log *log,
 		     struct op_error *err)
 {
@@ -425,15 +439,50 @@ int op_settings_load(struct op_settings *settings, const char *dir, const struct
 	char path[PATH_MAX];
 	int rc = read_saved(path, dir, &text, err);
 
-	if (rc < 0 || !text)
-		return rc;
-	rc = op_settings_parse(settings, text, path, log, err);
-	if (rc == 0 && settings->ext_path && !(is_trusted(dir) && is_trusted(path)))
-		return op_fail(err, EPERM,
-			       "%s names plug-ins to run, and another user can change it; run this "
-			       "as its owner, or choose another --session-dir",
-			       path);
-	return rc;
+	return rc < 0 || !text ? rc : parse_saved(settings, text, dir, path, log, err);
+}
+
+int op_settings_load_file(struct op_settings *settings, const char *path, const struct op_log *log,
+			  struct op_error *err)
+{
+	OP_AUTO_FREE char *text = NULL;
+	char dir[PATH_MAX];
+
+	if (op_read_text_file(AT_FDCWD, path, MAX_FILE_SIZE, &text, err) < 0)
+		return op_failure(err->code);
+	op_copy_text(dir, sizeof(dir), path);
+	return parse_saved(settings, text, dirname(dir), path, log, err);
+}
+
+static int take_session_dir(const struct line *line, char *dir, struct op_error *err)
+{
+	if (read_value(line, err) < 0)
+		return op_failure(err->code);
+	if ((*line->value && *line->value != '/') || !op_copy_text(dir, PATH_MAX, line->value))
+		return op_fail(err, EINVAL,
+			       "'%.80s' is not a full path; write one that begins with /",
+			       line->value);
+	return 0;
+}
+
+int op_settings_read_session_dir(const char *path, char *dir, struct op_error *err)
+{
+	OP_AUTO_FREE char *text = NULL;
+
+	*dir = '\0';
+	if (op_read_text_file(AT_FDCWD, path, MAX_FILE_SIZE, &text, err) < 0)
+		return op_failure(err->code);
+
+	struct op_lines lines = { .rest = text };
+
+	for (char *next; (next = op_next_line(&lines));) {
+		struct line line = { .number = lines.number };
+
+		if (split_line(&line, next) && strcmp(line.key, "SESSION_DIR") == 0 &&
+		    take_session_dir(&line, dir, err) < 0)
+			return fail_at(&(struct parser){ .name = path }, &line, err);
+	}
+	return 0;
 }
 
 /* Whoever can change the file, or put another in its place, can have root load a plug-in. */

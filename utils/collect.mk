@@ -23,7 +23,8 @@ utils_libcollect_a_SOURCES = \
 COLLECT_LIBS = utils/libcollect.a $(DAEMON_LIBS) $(CLI_LIBS) $(DB_LIBS) $(OP_LIBS)
 
 bin_PROGRAMS += utils/opcontrol utils/operf utils/opimport utils/oprofiled
-utils_opcontrol_SOURCES = utils/opcontrol.c utils/opcontrol.h utils/opcontrol_actions.c
+utils_opcontrol_SOURCES = utils/opcontrol.c utils/opcontrol.h utils/opcontrol_actions.c \
+	utils/opcontrol_home.c utils/opcontrol_home.h
 utils_opcontrol_LDADD = $(COLLECT_LIBS)
 utils_operf_SOURCES = utils/operf.c
 utils_operf_LDADD = $(COLLECT_LIBS)

@@ -190,6 +190,8 @@ static int take_separate(struct collect_options *options, const char *list)
 				"--separate: '%.*s' is none of none, library, kernel, thread, "
 				"cpu and all",
 				(int)size, list);
+		if (is_word(list, size, "none"))
+			op_notice(&options->cli.log, COLLECT_ALWAYS_APART);
 		thread |= by_thread;
 		cpu |= by_cpu;
 		list += size;

@@ -23,6 +23,9 @@ enum {
 };
 
 #define COLLECT_SEPARATE_HELP "keep samples apart by: none, thread, cpu, all"
+#define COLLECT_ALWAYS_APART                                              \
+	"libraries and the kernel are always kept apart by application; " \
+	"'opreport --merge=lib' joins them"
 
 /* Gives a setting a short option or another name. Without a description it has the setting's. */
 #define COLLECT_SETTING(member) (COLLECT_SETTINGS + (int)offsetof(struct op_settings, member))

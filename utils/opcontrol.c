@@ -108,6 +108,7 @@ static int handle_option(struct collect_options *options, int val, const char *a
 		free(control->format);
 		return (control->format = strdup(argument)) ? 0 : op_nomem(&options->cli.err);
 	}
+	control->has_setup |= val == OPT_SETUP;
 	/* --setup is only a marker beside an action that saves the settings anyway. */
 	if (val == OPT_SETUP && control->action && control->action <= OPT_START_DAEMON)
 		return 0;
@@ -141,10 +142,32 @@ static const struct op_setting *needless_setting(const struct opcontrol *control
 	return NULL;
 }
 
+static bool saves_settings(const struct opcontrol *control)
+{
+	if (control->action > OPT_SETUP)
+		return control->action <= OPT_START_DAEMON;
+	return control->options.settings.given || control->options.session_dir;
+}
+
+/*
+ * OProfile would not start until it was told of a vmlinux, so its scripts show themselves by such
+ * an option, or by the daemonrc that they left. Others get no memory unless they ask for it.
+ */
+static bool is_to_remember(const struct opcontrol *control)
+{
+	const struct collect_options *options = &control->options;
+
+	if (control->action > OPT_START_DAEMON)
+		return false;
+	return home_is_in_use(&control->home) || options->has_obsolete || control->has_setup ||
+	       (!control->action && !options->settings.given);
+}
+
 static int run(struct opcontrol *control, char *default_dir)
 {
 	const struct collect_options *options = &control->options;
 	const struct op_setting *needless = needless_setting(control);
+	const struct op_log *log = &options->cli.log;
 	struct op_error *err = &control->options.cli.err;
 
 	if (control->format && control->action != OPT_STATUS)
@@ -155,20 +178,28 @@ static int run(struct opcontrol *control, char *default_dir)
 			       "--start",
 			       options->system_wide ? "system-wide" : needless->option,
 			       control->verb);
-	if (control->action <= OPT_SETUP && !options->settings.given) {
-		if (options->has_obsolete)
-			return 0;
-		/* OProfile remembered the folder. Succeeding would send the next call elsewhere. */
-		if (options->session_dir && !control->action)
-			return op_fail(err, EINVAL,
-				       "--session-dir is not remembered; give it with each action");
+	if (control->action <= OPT_SETUP && !saves_settings(control) && !options->has_obsolete)
 		return op_fail(err, EINVAL, "give %sa setting; see 'opcontrol --help'",
 			       control->action ? "--setup " : "an action or ");
-	}
-	if (!options->session_dir && opdb_daemon_dir(default_dir, err) < 0)
+	if (options->verbose && control->action != OPT_START && control->action != OPT_START_DAEMON)
+		op_notice(log, "ignoring --verbose: it applies only when the daemon is launched");
+	home_read(&control->home);
+	if (!options->session_dir && home_choose_dir(&control->home, default_dir, log, err) < 0)
 		return op_failure(err->code);
 	control->dir = options->session_dir ?: default_dir;
-	return actions[control->action ?: OPT_SETUP](control);
+
+	const bool saves = saves_settings(control);
+	const bool remembers = is_to_remember(control);
+	const int rc = saves || control->action > OPT_START_DAEMON
+			       ? actions[control->action ?: OPT_SETUP](control)
+			       : 0;
+
+	if (rc == 0 && remembers &&
+	    home_remember(&control->home, control->dir, saves && !options->session_dir, err) < 0 &&
+	    options->session_dir)
+		op_notice(log, "cannot remember --session-dir: %s; give it with each call",
+			  err->text);
+	return rc;
 }
 
 int main(int argc, const char **argv)

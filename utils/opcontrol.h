@@ -5,11 +5,14 @@
 #include <limits.h>
 
 #include "utils/collect_options.h"
+#include "utils/opcontrol_home.h"
 
 struct opcontrol {
 	struct collect_options options;
+	struct home home;
 	const char *dir;
 	int action;
+	bool has_setup;
 	const char *verb;	     /* the action's option, which is also its request */
 	char *argument;		     /* the action's */
 	char *format;		     /* of the status, or NULL */

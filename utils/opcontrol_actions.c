@@ -82,7 +82,8 @@ static int load_saved(struct opcontrol *control)
 {
 	struct cli *cli = &control->options.cli;
 
-	return op_settings_load(&control->settings, control->dir, &cli->log, &cli->err);
+	return home_load_settings(&control->home, &control->settings, control->dir, &cli->log,
+				  &cli->err);
 }
 
 static int apply_options(struct opcontrol *control)

@@ -1,9 +1,14 @@
 /* ophelp: lists events, and answers scripts' questions about them. */
 #include <inttypes.h>
 
+#include <opscope/text.h>
+
 #include "libop/event_list.h"
 #include "libop/event_trial.h"
 #include "utils/cli.h"
+
+#define CALLGRAPH_FACTOR 15
+#define NR_COUNTERS 32
 
 enum option {
 	LIST,
@@ -19,6 +24,7 @@ enum option {
 	IGNORE_COUNT,
 	OTHER_CPU,
 	EXT_PATH,
+	CALLGRAPH,
 	NO_EFFECT,
 };
 
@@ -38,7 +44,8 @@ static const struct poptOption options[] = {
 	{ "ignore-count", 'i', POPT_ARG_NONE, NULL, IGNORE_COUNT, "specs have no COUNT field",
 	  NULL },
 	{ "ext-path", 0, POPT_ARG_STRING, NULL, EXT_PATH, "look for plug-ins here first", "PATH" },
-	{ "callgraph", 0, POPT_ARG_STRING, NULL, NO_EFFECT, "accepted; has no effect", "DEPTH" },
+	{ "callgraph", 0, POPT_ARG_STRING, NULL, CALLGRAPH,
+	  "unless 0, ask for 15 times each minimum count", "DEPTH" },
 	{ "session-dir", 0, POPT_ARG_STRING, NULL, NO_EFFECT, "accepted; has no effect", "DIR" },
 	{ "version", 'v', POPT_ARG_NONE, NULL, SHOW_VERSION, "print the version", NULL },
 	POPT_AUTOHELP POPT_TABLEEND
@@ -50,7 +57,7 @@ struct request {
 	char *ext_path;
 	char *cpu_type;
 	const struct op_cpu_type *cpu; /* NULL for this machine */
-	bool ignore_count;
+	bool ignore_count, with_stacks;
 };
 
 static int add_ext_path(struct cli *cli, struct request *request, const char *path)
@@ -64,6 +71,16 @@ static int add_ext_path(struct cli *cli, struct request *request, const char *pa
 	return 0;
 }
 
+static int take_depth(struct cli *cli, struct request *request, const char *text)
+{
+	uint64_t depth;
+
+	if (!op_parse_uint(text, &depth))
+		return op_fail(&cli->err, EINVAL, "--callgraph: '%s' is not a whole number", text);
+	request->with_stacks = depth;
+	return 0;
+}
+
 static int read_options(struct cli *cli, struct request *request)
 {
 	for (;;) {
@@ -74,6 +91,8 @@ static int read_options(struct cli *cli, struct request *request)
 			return option;
 		if (option == EXT_PATH && add_ext_path(cli, request, argument) < 0)
 			return -ENOMEM;
+		if (option == CALLGRAPH && take_depth(cli, request, argument) < 0)
+			return -EINVAL;
 		if (option == OTHER_CPU) {
 			free(request->cpu_type);
 			request->cpu_type = op_take(&argument);
@@ -107,15 +126,64 @@ static int resolve(struct cli *cli, const struct request *request, const char *t
 	int rc = (request->ignore_count ? op_event_parse_uncounted : op_event_parse)(&spec, text,
 										     &cli->err);
 
-	return rc ?: op_event_resolve_on(event, &spec, request->cpu, &cli->features, &cli->err);
+	rc = rc ?: op_event_resolve_on(event, &spec, request->cpu, &cli->features, &cli->err);
+	if (rc == 0 && request->with_stacks && spec.count && !spec.is_rate &&
+	    spec.count / CALLGRAPH_FACTOR < event->minimum)
+		return op_fail(&cli->err, EINVAL,
+			       "with --callgraph, the count of %s must be at least %d times its "
+			       "minimum of %" PRIu64,
+			       event->spec.name, CALLGRAPH_FACTOR, event->minimum);
+	return rc;
+}
+
+/* Which event has which counter, as scripts expect. The kernel makes its own choice. */
+struct seating {
+	uint32_t allowed[OP_MAX_EVENTS];
+	int counter_of[OP_MAX_EVENTS];
+	size_t event_on[NR_COUNTERS];
+	uint32_t taken, tried;
+};
+
+/* Takes the first free counter, or else one whose event can move to another. */
+static bool seat(struct seating *seating, size_t event)
+{
+	const uint32_t allowed = seating->allowed[event];
+	const uint32_t choices = (allowed & ~seating->taken) ?: allowed;
+
+	for (int counter = 0; counter < NR_COUNTERS; counter++) {
+		const uint32_t bit = UINT32_C(1) << counter;
+
+		if (!(choices & bit & ~seating->tried))
+			continue;
+		seating->tried |= bit;
+		if ((seating->taken & bit) && !seat(seating, seating->event_on[counter]))
+			continue;
+		seating->taken |= bit;
+		seating->event_on[counter] = event;
+		seating->counter_of[event] = counter;
+		return true;
+	}
+	return false;
+}
+
+static void add_to_seating(struct seating *seating, size_t index, const struct op_event *event,
+			   const struct op_log *log)
+{
+	seating->allowed[index] = event->counters ?: UINT32_MAX;
+	seating->tried = 0;
+	if (seat(seating, index))
+		return;
+	seating->counter_of[index] = __builtin_ctz(seating->allowed[index]);
+	op_notice(log, "no counter is left for %s; it will take turns with another event",
+		  event->spec.name);
 }
 
 /* Prints nothing unless every event passes. */
 static int check_events(struct cli *cli, const struct request *request, const char *const *words)
 {
-	char places[OP_MAX_EVENTS][OP_FEATURE_NAME_SIZE];
+	char exts[OP_MAX_EVENTS][OP_FEATURE_NAME_SIZE];
+	struct seating seating = { 0 };
 	size_t count = 0;
-	unsigned int counter = 0;
 
 	for (; words && *words; words++) {
 		for (const char *list = *words; list; count++) {
@@ -133,18 +201,21 @@ static int check_events(struct cli *cli, const struct request *request, const ch
 			if (!request->cpu && op_event_try(&event, &cli->features, &cli->err) < 0)
 				return op_fail_within(&cli->err, "cannot open event %s",
 						      event.spec.name);
-			if (event.ext[0])
-				memcpy(places[count], event.ext, sizeof(event.ext));
-			else
-				snprintf(places[count], sizeof(places[count]), "%u", counter++);
+			memcpy(exts[count], event.ext, sizeof(event.ext));
+			if (!event.ext[0])
+				add_to_seating(&seating, count, &event, &cli->log);
 			list = list[size] ? list + size + 1 : NULL;
 		}
 	}
 	if (!count)
 		return op_fail(&cli->err, EINVAL,
 			       "--check-events needs events, as in -e cycles:99hz");
-	for (size_t i = 0; i < count; i++)
-		printf("%s ", places[i]);
+	for (size_t i = 0; i < count; i++) {
+		if (exts[i][0])
+			printf("%s ", exts[i]);
+		else
+			printf("%d ", seating.counter_of[i]);
+	}
 	putchar('\n');
 	return 0;
 }

@@ -1,7 +1,9 @@
 /* oprofiled: the collector as a daemon. */
+#include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <opscope/file.h>
 #include <opscope/text.h>
 
 #include "daemon/detach.h"
@@ -78,7 +80,8 @@ static void shorten_seven_fields(char *spec)
 			return;
 		at = colons[i] + 1;
 	}
-	if (!colons[0][strspn(colons[0], ":0123456789abcdefx")] && !strchr(at, ':'))
+	/* libpfm4's masks make as many fields, but those begin with a name. */
+	if (isdigit((unsigned char)colons[0][1]) && !strchr(at, ':'))
 		memmove(colons[0], colons[2], strlen(colons[2]) + 1);
 }
 
@@ -111,9 +114,7 @@ static int handle_option(struct collect_options *options, int val, const char *a
 	daemon->foreground |= val == OPT_FOREGROUND;
 	daemon->paused |= val == OPT_PAUSED;
 	if (val == OPT_ALWAYS_ON && argument && strcmp(argument, "0") == 0)
-		op_notice(&options->cli.log,
-			  "libraries and the kernel are always kept apart by application; "
-			  "'opreport --merge=lib' joins them");
+		op_notice(&options->cli.log, COLLECT_ALWAYS_APART);
 	if (val == OPT_REPLAY && daemon->replay)
 		return op_fail(&options->cli.err, EINVAL,
 			       "--replay takes one file; opimport takes several");
@@ -266,6 +267,39 @@ static int replay(struct oprofiled *daemon, const char *dir)
 			    (const char *const[]){ daemon->replay, NULL }, dir);
 }
 
+/* OProfile passed over an image that it could not find. With a full path, one gets a notice. */
+static int anchor_images(struct op_strings *images, struct op_error *err)
+{
+	char here[PATH_MAX], path[PATH_MAX];
+
+	op_vec_each(image, images) {
+		if (strchr("/[", **image) || strcasecmp(*image, OP_SETTING(images)->none) == 0 ||
+		    access(*image, F_OK) == 0 || !getcwd(here, sizeof(here)) ||
+		    op_path(path, "%s/%s", here, *image) < 0 || strchr(path, ','))
+			continue;
+
+		char *copy = strdup(path);
+
+		if (!copy)
+			return op_nomem(err);
+		free(*image);
+		*image = copy;
+	}
+	return 0;
+}
+
+/* An empty --events was OProfile's timer mode, unless a feature brought the events. */
+static int follow_oprofile(struct collect_options *options)
+{
+	struct op_settings *settings = &options->settings;
+
+	if (op_settings_given(settings, OP_SETTING(events)) && !settings->events.count &&
+	    !settings->features.count &&
+	    collect_options_set(options, OP_SETTING(events), "TIMER") < 0)
+		return op_failure(options->cli.err.code);
+	return anchor_images(&settings->images, &options->cli.err);
+}
+
 static int launch(struct oprofiled *daemon)
 {
 	struct op_error *err = &daemon->options.cli.err;
@@ -275,6 +309,8 @@ static int launch(struct oprofiled *daemon)
 
 	if (rc == 0 && daemon->replay)
 		return replay(daemon, dir ?: default_dir);
+	if (rc == 0 && !daemon->managed)
+		rc = follow_oprofile(&daemon->options);
 	if (rc == 0 && !daemon->foreground) {
 		rc = opd_detach_begin(&daemon->launcher, err);
 		if (daemon->launcher < 0)

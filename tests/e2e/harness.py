@@ -29,6 +29,10 @@ PREFIX = pathlib.Path(shutil.copytree(os.environ["OPSCOPE_PREFIX"], SCRATCH / "p
 ENV = {name: value for name, value in os.environ.items()
        if not name.startswith(("OPSCOPE_EXT", "OPROFILE_", "DEBUGINFOD_"))}
 ENV.update(PATH=f"{PREFIX}/bin:{os.environ['PATH']}", LC_ALL="C.UTF-8")
+# opcontrol reads and writes in HOME, so each test has its own.
+ENV.setdefault("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
+ENV.update(HOME=tempfile.mkdtemp(dir=SCRATCH))
+ENV.pop("XDG_STATE_HOME", None)
 
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
 
@@ -66,9 +70,13 @@ class Case(unittest.TestCase):
         self.dir.chmod(0o777)
         self.addCleanup(shutil.rmtree, self.dir, ignore_errors=True)
 
+    @functools.cached_property
+    def home(self):
+        return pathlib.Path(tempfile.mkdtemp(dir=SCRATCH))
+
     def _options(self, unprivileged, env):
-        options = {"cwd": self.dir, "env": {**ENV, **(env or {})}, "text": True,
-                   "errors": "surrogateescape"}
+        options = {"cwd": self.dir, "env": {**ENV, "HOME": str(self.home), **(env or {})},
+                   "text": True, "errors": "surrogateescape"}
         if unprivileged and os.geteuid() == 0:
             options.update(user=NOBODY, group=NOBODY, extra_groups=[])
         return options

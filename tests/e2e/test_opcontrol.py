@@ -292,8 +292,7 @@ class Settings(DaemonCase):
                 (("--dump", "--stop"), "cannot be combined"),
                 (("start",), "'start' is not an option; write --start"),
                 (("begin",), "'begin' is not an option; see"),
-                (("--setup",), "give --setup a setting"),
-                ((), "not remembered")]:
+                (("--setup", "--dump"), "cannot be combined")]:
             with self.subTest(arguments):
                 self.control_refused(*arguments, saying=saying)
                 self.assertEqual(self.daemonrc(), saved)

@@ -1,0 +1,411 @@
+"""Every flag of OProfile's ten commands, in each spelling, has its effect or gets a notice.
+
+A row names a flag and its value. It is run as --long=VALUE, --long VALUE and -s VALUE.
+"""
+import collections
+import os
+import pathlib
+import re
+import shlex
+import shutil
+import signal
+import xml.etree.ElementTree
+
+from collecting import CLOCK, CPUS, CollectorCase, split
+from harness import WORKLOADS, build
+
+Row = collections.namedtuple("Row", "flag value check")
+TABLE = collections.defaultdict(list)
+FAST = "cpu-clock:100000"
+
+
+def row(command, flag, value=None):
+    """The function gets the test and the flag's words."""
+    return lambda check: TABLE[command].append(Row(flag, value, check))
+
+
+def run(test, command, words, rest, status=0):
+    result = test.call(command, *words, *shlex.split(test.fill(rest)), status=status)
+    return result.stdout + result.stderr
+
+
+def shows(command, flag, value, rest, pattern, holds=True):
+    """The output matches with the flag, and does not without it."""
+    @row(command, flag, value)
+    def _(test, words):
+        wanted = re.compile(pattern, re.M)
+        with_flag, without = run(test, command, words, rest), test.without_flag(command, rest)
+        test.assertRegex(with_flag if holds else without, wanted)
+        test.assertNotRegex(without if holds else with_flag, wanted)
+
+
+def hides(*arguments):
+    shows(*arguments, holds=False)
+
+
+def answers(command, flag, pattern):
+    row(command, flag)(lambda test, words: test.assertRegex(test.call(command, *words).stdout, pattern))
+
+
+def about(command, version="--version -v", help_="--help -?", usage="--usage"):
+    answers(command, version, rf"\A{command}: opscope \d")
+    answers(command, help_, r"(?s)\AUsage: .*\n +-v, --version +\w")
+    answers(command, usage, r"(?s)\AUsage: .*\[-v\|--version\]")
+
+
+def notice(flag):
+    return f"ignoring {flag.split()[0]}: ."
+
+
+def spellings(flag, value):
+    long, *short = flag.split()
+    if value is None:
+        return [[name] for name in (long, *short)]
+    return [[f"{long}={value}"], *([name, value] for name in (long, *short))]
+
+
+# opcontrol
+
+def setting(flag, value, line):
+    @row("opcontrol", flag, value)
+    def _(test, words):
+        test.assertNotIn(line, test.status())
+        test.control(*words)
+        test.assertIn(line, test.status())
+        shutil.rmtree(test.session)
+
+
+setting("--event -e", "TIMER:200000", "\nEvent 0: TIMER:200000:0:1:1\n")
+setting("--separate -p", "lib,kernel,thread", "\nSeparate options: library kernel thread\n")
+setting("--callgraph -c", "12", "\nCall-graph depth: 12\n")
+setting("--image -i", "/dev/null", "\nImage filter: /dev/null\n")
+setting("--cpu-buffer-size", "9000", "\nCPU buffer size: 9000\n")
+shows("opcontrol", "--separate -p", "none", "--session-dir=s -c 1", "always kept apart")
+shows("opcontrol", "--status", None, "--session-dir=s", r"\ADaemon not running\nSession-dir: ")
+for gone, its_value in [("--init", None), ("--vmlinux", "/boot/vmlinux"), ("--no-vmlinux", None),
+                        ("--kernel-range", "c0100000,c0400000"), ("--buffer-size", "65536"),
+                        ("--buffer-watershed", "512"), ("--xen", "/boot/xen-syms"),
+                        ("--active-domains", "1,2"), ("--s390hwsampbufsize", "2")]:
+    shows("opcontrol", gone, its_value, "--session-dir=s", notice(gone))
+about("opcontrol")
+
+
+@row("opcontrol", "--session-dir", "elsewhere")
+def _(test, words):
+    test.assertRegex(run(test, "opcontrol", words, "--status"), "\nSession-dir: .*elsewhere\n")
+
+
+@row("opcontrol", "--list-events -l")
+def _(test, words):
+    """It becomes ophelp, which is stopped here before it takes seconds to try every event."""
+    test.refused("env", "OPROFILE_EVENTS_DIR=absent", "opcontrol", "--session-dir=s", *words,
+                 saying="^ophelp: cannot read absent")
+
+
+@row("opcontrol", "--setup")
+def _(test, words):
+    test.refused("opcontrol", *words, saying="give --setup a setting")
+    test.control(*words, "--callgraph=3")
+    test.assertRegex(test.status(), "(?s)^Daemon not running\n.*depth: 3\n")
+
+
+@row("opcontrol", "--start-daemon")
+def _(test, words):
+    test.control(*words, test.pid)
+    test.assertRegex(test.status(), r"^Daemon paused: pid \d+\n")
+
+
+@row("opcontrol", "--start -s")
+def _(test, words):
+    test.control(*words, test.pid)
+    test.assertRegex(test.status(), r"^Daemon running: pid \d+\n")
+
+
+@row("opcontrol", "--dump -d")
+def _(test, words):
+    test.control(*words, status=1)
+    test.sample()
+    test.control(*words)
+    test.assertIn("leaf_sixty", test.symbols())
+
+
+@row("opcontrol", "--stop -t")
+def _(test, words):
+    test.sample()
+    test.control(*words)
+    test.assertRegex(test.status(), "^Daemon paused")
+    test.assertIn("leaf_sixty", test.symbols())
+
+
+def ends_the_daemon(test, words):
+    test.sample()
+    test.control(*words)
+    test.assertRegex(test.status(), "^Daemon not running")
+    test.assertIn("leaf_sixty", test.symbols())
+
+
+row("opcontrol", "--shutdown -h")(ends_the_daemon)
+row("opcontrol", "--deinit")(ends_the_daemon)
+
+
+@row("opcontrol", "--reset")
+def _(test, words):
+    test.sample()
+    test.control(*words)
+    test.control("--dump")
+    test.assertNotIn("leaf_", test.call("opreport", "-l", status=None).stdout)
+
+
+@row("opcontrol", "--save", "kept")
+def _(test, words):
+    test.sample()
+    test.control(*words)
+    test.assertIn("leaf_sixty", test.symbols("session:kept"))
+    test.control(*words, status=1)
+
+
+def logs_samples(test, words):
+    test.sample(*words)
+    test.control("--shutdown")
+    test.assertRegex(test.log(), r"/split\+0x")
+
+
+row("opcontrol", "--verbose -V")(logs_samples)
+row("opcontrol", "--verbose -V", "sfile,samples")(logs_samples)
+
+
+# oprofiled
+
+def launches(flag, value, line):
+    @row("oprofiled", flag, value)
+    def _(test, words):
+        errors = test.call("oprofiled", "--session-dir=oprofile_data", test.pid, *words).stderr
+        status = test.status()
+        test.assertIn(f"Daemon running: pid {(test.session / 'lock').read_text()}", status)
+        test.assertRegex(errors + status + test.log(), line)
+
+
+launches("--events -e", "TIMER:0:0:200000:0:0:1,page-faults:2:1:50:0:0:1,",
+         "\nEvent 0: TIMER:200000:0:0:1\nEvent 1: page-faults:50:0:0:1\n")
+launches("--events -e", "", "\nEvent 0: TIMER:")
+launches("--image", "/dev/null,absent", "\nImage filter: /dev/null,/.*/absent\n")
+launches("--separate-lib", "1", "\nSeparate options: library")
+launches("--separate-lib", "0", "always kept apart")
+launches("--separate-kernel", "0", "always kept apart")
+launches("--separate-thread", "1", "\nSeparate options: library kernel thread\n")
+launches("--separate-cpu", "1", "\nSeparate options: library kernel cpu\n")
+launches("--separate-cpu", "0", "\nSeparate options: library kernel\n")
+for gone, its_value in [("--vmlinux -k", "/boot/vmlinux"), ("--kernel-range -r", "c01,c04"),
+                        ("--no-vmlinux", None), ("--xen-image", "/boot/xen"), ("--xen-range", "1,2")]:
+    launches(gone, its_value, notice(gone))
+about("oprofiled")
+
+
+@row("oprofiled", "--session-dir", "oprofile_data")
+def _(test, words):
+    test.call("oprofiled", *words, test.pid)
+    test.assertRegex(test.status(), "^Daemon running")
+
+
+@row("oprofiled", "--verbose -V", "samples")
+def _(test, words):
+    test.call("oprofiled", "--session-dir=oprofile_data", test.pid, "-e", FAST, *words)
+    test.spin(test.target, 0.02)
+    test.control("--shutdown")
+    test.assertRegex(test.log(), r"/split\+0x")
+
+
+@row("oprofiled", "--ext-feature -x", "ibs:fetch:IBS_FETCH_ALL:250000:0|op:IBS_OP_NONE:250000:1")
+def _(test, words):
+    """The feature reads its argument to the end. test_ibs_live opens such events."""
+    test.refused("oprofiled", "--session-dir=oprofile_data", test.pid, "--events=", *words,
+                 saying="IBS_OP_NONE")
+
+
+# operf
+
+def records(flag, value, report, pattern):
+    @row("operf", flag, value)
+    def _(test, words):
+        events = () if "--events" in flag else ("-e", FAST)
+        test.call("operf", *words, *events, split(), 0.01)
+        test.assertRegex(test.call("opreport", *report.split()).stdout, pattern)
+
+
+records("--events -e", "TIMER:150000,page-faults:1", "", "(?s)count 150000\n.*page-faults")
+records("--callgraph -g", None, "--format=folded", ";via_inner;leaf_sixty ")
+records("--separate-thread -t", None, "--format=json", r'"tid": ?\d')
+records("--separate-cpu -c", None, "--format=json", r'"cpu": ?\d')
+records("--session-dir -d", "other", "--session-dir=other -l", "leaf_sixty")
+shows("operf", "--vmlinux -k", "/boot/vmlinux", "true", notice("--vmlinux"))
+shows("operf", "--lazy-conversion -l", None, "true", notice("--lazy-conversion"))
+shows("operf", "--verbose -V", "debug,record,convert,misc,sfile,arcs", f"-e {FAST} {{split}} 0.01",
+      r"storing \d+ counts")
+about("operf", help_="--help -h", usage="--usage -u")
+
+
+@row("operf", "--append -a")
+def _(test, words):
+    test.call("operf", "-e", FAST, split(), 0.01)
+    test.call("operf", *words, "-e", FAST, "true")
+    test.assertIn("leaf_sixty", test.symbols())
+    test.assertFalse((test.session / "samples/previous").exists())
+
+
+def attaches(test, words):
+    operf = test.piped("operf", *words, "-e", CLOCK)
+    test.read_until(operf.stderr.fileno(), "Ctrl-C")
+    test.spin(test.target, 0.03)
+    operf.send_signal(signal.SIGINT)
+    test.finish(operf)
+    test.assertIn("leaf_sixty", test.symbols(app=str(split())))
+
+
+def if_root(check):
+    """Anybody else is told what is missing, unless the machine lets all see everything."""
+    def checked(test, words):
+        paranoid = int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+        if os.geteuid() != 0 and paranoid > 0:
+            test.skipTest(f"{words[0]} needs root")
+        check(test, words)
+    return checked
+
+
+row("operf", "--pid -p", "{pid}")(attaches)
+row("operf", "--system-wide -s")(if_root(attaches))
+
+
+# ocount
+
+def counts(flag, value, rest, pattern, guard=lambda check: check):
+    row("ocount", flag, value)(guard(
+        lambda test, words: test.assertRegex(run(test, "ocount", words, rest), pattern)))
+
+
+ONCE = "-e task-clock -i 100:1"
+counts("--system-wide -s", None, ONCE, r"the whole system(.*\n)+ +task-clock +[1-9]", if_root)
+counts("--cpu-list -C", str(CPUS[0]), ONCE, rf"for CPU {CPUS[0]}\b", if_root)
+counts("--separate-cpu -c", None, f"-b -C {CPUS[0]} {ONCE}", rf"\n{CPUS[0]},task-clock,[1-9]", if_root)
+counts("--process-list -p", "{pid}", ONCE, r"for process \d+")
+counts("--thread-list -r", "{pid}", ONCE, r"for thread \d+")
+counts("--separate-thread -t", None, f"-b -p {{pid}} {ONCE}", r"\n\d+,task-clock,")
+counts("--time-interval -i", "90:1", "-b -e task-clock -p {pid}", r"\Atimestamp,\d+\ntask-clock,.*\n.*100 ms")
+shows("ocount", "--events -e", "page-faults:0:0:1", "true", r"^ +page-faults:0:0:1 +[1-9][\d,]* +100\.00$")
+shows("ocount", "--brief-format -b", None, "-e task-clock true", r"\Atask-clock,[1-9]\d*,100\.00$")
+shows("ocount", "--verbose -V", None, "-e page-faults true", "type 1, config 0x2")
+about("ocount", help_="--help -h", usage="--usage -u")
+
+
+def writes(command, flag, rest, pattern, inside=""):
+    @row(command, flag, "out")
+    def _(test, words):
+        test.assertNotRegex(run(test, command, words, rest), pattern)
+        written = test.dir / f"out{inside}"
+        test.assertRegex(written.read_text(errors="replace"), pattern)
+        written.unlink()
+
+
+writes("ocount", "--output-file -f", "-e task-clock true", "Event +Count +% time counted\n")
+
+
+# ophelp, on a table in OProfile's grammar
+
+EVENTS = """\
+include:i386/base
+event:0x14 counters:1,2 um:divider minimum:500 name:DIVIDES : Work of the <divider>
+name:FIRST_ONLY event:0x15 counters:1 um:zero minimum:500 filter:3 : On one counter
+"""
+MASKS = """\
+include:i386/base
+name:divider type:exclusive default:busy
+\t0x1 extra: busy Cycles in which it is busy
+\t0x1 extra:edge,cmask=1 starts Divisions begun
+\t0x2 Something else
+"""
+TABLES = {"i386/mine/events": EVENTS, "i386/mine/unit_masks": MASKS,
+          "i386/base/events": "event:0x3c counters:cpuid um:zero minimum:6000 name:CPU_CLK_UNHALTED : Clock\n",
+          "i386/base/unit_masks": "name:zero type:mandatory default:0x0\n\t0x0 No unit mask\n"}
+MINE = "-c i386/mine"
+shows("ophelp", "--cpu-type -c", "i386/mine", "CPU_CLK_UNHALTED", r"\A60$")
+shows("ophelp", "--get-cpu-type -r", None, MINE, r"\Ai386/mine$")
+shows("ophelp", "--get-default-event -d", None, MINE, r"\A[\w-]+:\w+:0:1:1$")
+shows("ophelp", "--check-events -e", None, f"{MINE} DIVIDES:500 FIRST_ONLY:500", r"\A2 1 $")
+shows("ophelp", "--ignore-count -i", None, f"{MINE} -u DIVIDES:2", r"\A2$")
+shows("ophelp", "--unit-mask -u", "DIVIDES:500", MINE, r"\Abusy$")
+shows("ophelp", "--extra-mask -E", "DIVIDES:500:starts", MINE, rf"\A{1 << 18 | 1 << 24}$")
+about("ophelp")
+
+
+@row("ophelp", "--callgraph", "4")
+def _(test, words):
+    test.refused("ophelp", *words, *MINE.split(), "-e", "DIVIDES:7499", saying="15 times")
+    test.assertEqual(run(test, "ophelp", words, f"{MINE} -e DIVIDES:7500"), "1 \n")
+
+
+@row("ophelp", "--xml -X")
+def _(test, words):
+    text = run(test, "ophelp", words, MINE)
+    root = xml.etree.ElementTree.fromstring(text)
+    test.assertTrue(text.startswith('<help_events schemaversion="2.0">'))
+    test.assertEqual((root[0].tag, sorted(root[0].attrib)), ("header", ["doc", "title"]))
+    event, = root.findall("event[@event_name='DIVIDES']")
+    test.assertEqual([event.get(name) for name in ("desc", "counter_mask", "min_count")],
+                     ["Work of the <divider>", "6", "500"])
+    test.assertEqual(event[0].attrib, {"default": "1", "category": "exclusive"})
+    test.assertEqual([mask.attrib for mask in event.findall("unit_masks/unit_mask")[1:]],
+                     [{"name": "starts", "mask": "1", "desc": "Divisions begun"},
+                      {"mask": "2", "desc": "Something else"}])
+
+
+# REPORTS
+
+
+class Flags(CollectorCase):
+    def setUp(self):
+        super().setUp()
+        self.session = self.dir / "oprofile_data"
+        self.target = self.spinner()
+        self.pid = f"--pid={self.target.pid}"
+        self.known = {}
+        for name, text in TABLES.items():
+            (self.dir / "tables" / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.dir / "tables" / name).write_text(text)
+
+    def call(self, *command, **more):
+        """Each call has an empty HOME, where no --session-dir is remembered."""
+        shutil.rmtree(self.home / ".local", ignore_errors=True)
+        return super().call(*command, env={"OPROFILE_EVENTS_DIR": str(self.dir / "tables")}, **more)
+
+    def fill(self, text):
+        return text.format(pid=self.target.pid, split=split(), dir=self.dir)
+
+    def without_flag(self, command, rest):
+        if (command, rest) not in self.known:
+            self.known[command, rest] = run(self, command, [], rest, status=None)
+        return self.known[command, rest]
+
+    def status(self):
+        return self.control("--status").stdout
+
+    def log(self):
+        return (self.session / "samples/oprofiled.log").read_text()
+
+    def sample(self, *more):
+        self.control("--start", self.pid, "--event", FAST, "--sync-interval=1h", *more)
+        self.spin(self.target, 0.02)
+
+    def clear(self):
+        if (self.session / "control").exists():
+            self.control("--shutdown")
+        shutil.rmtree(self.session, ignore_errors=True)
+
+    def test_every_flag(self):
+        self.assertEqual(len(TABLE), 5)
+        for command, rows in TABLE.items():
+            for flag, value, check in rows:
+                for words in spellings(flag, value and self.fill(value)):
+                    with self.subTest(" ".join([command, *words])):
+                        try:
+                            check(self, words)
+                        finally:
+                            self.clear()
