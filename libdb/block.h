@@ -36,7 +36,14 @@ enum opdb_block_type {
 	OPDB_BLOCK_NAMES = 4,
 	OPDB_BLOCK_ROWS = 5,
 	OPDB_BLOCK_INDEX = 6,
+	OPDB_BLOCK_ARCS = 7,
 };
+
+/* Arcs have the payload of counts, under a type that keeps them out of every sum of samples. */
+static inline bool opdb_has_counts(uint64_t type)
+{
+	return type == OPDB_BLOCK_COUNTS || type == OPDB_BLOCK_ARCS;
+}
 
 /* Compression state and scratch space, kept from block to block. A zeroed one is ready. */
 struct opdb_codec {

@@ -45,10 +45,12 @@ enum {
 	OPDB_EVENT_DETAIL = 8, /* text reports leave it out unless it is asked for */
 	OPDB_EVENT_MEAN = 16,  /* its weight for each sample is worth showing */
 	OPDB_EVENT_NET = 32,   /* weights are signed changes; a higher period starts afresh */
+	OPDB_EVENT_ARCS = 64,  /* its counts are no samples, but pairs of a caller and a callee */
 };
 
 /* The description of an event that came from a perf.data. */
 #define OPDB_IMPORTED "Recorded by perf"
+#define OPDB_BY_OPROFILE "Recorded by OProfile"
 
 struct opdb_event {
 	uint32_t name, mask, unit, description, feature; /* strings */
@@ -75,6 +77,9 @@ struct opdb_table {
 struct opdb_fact {
 	uint32_t key, value; /* strings */
 };
+
+/* The key of facts that every report repeats. There may be many. */
+#define OPDB_NOTICE "notice"
 
 enum opdb_part {
 	OPDB_IMAGES,

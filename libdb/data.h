@@ -102,6 +102,8 @@ struct opdb_name {
 #define OPDB_LOST_UNMAPPED "no mapping"	     /* samples kept, but under "[unknown]" */
 #define OPDB_LOST_DAMAGED "damaged"	     /* samples that could not be read for merging */
 #define OPDB_LOST_FILTERED "filtered"	     /* samples left out on request */
+#define OPDB_LOST_UNREADABLE "unreadable"    /* OProfile's files that were left out */
+#define OPDB_LOST_BY_OPROFILE "OProfile's "  /* and the name of one of its counters */
 
 struct opdb_loss {
 	uint32_t event; /* or OPDB_ALL */

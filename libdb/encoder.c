@@ -87,8 +87,11 @@ static int write_counts(struct opdb_encoder *encoder, const struct opdb_counts *
 	int rc = 0;
 
 	for (size_t first = 0, end = 0; rc == 0 && first < counts->count; first = end) {
+		const struct opdb_event *event =
+			opdb_event(&encoder->epoch.catalog, counts->at[first].event);
 		struct opdb_extent extent = {
-			.type = OPDB_BLOCK_COUNTS,
+			.type = event->flags & OPDB_EVENT_ARCS ? OPDB_BLOCK_ARCS
+							       : OPDB_BLOCK_COUNTS,
 			.image = counts->at[first].image,
 			.event = counts->at[first].event,
 		};

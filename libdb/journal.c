@@ -90,7 +90,7 @@ static bool translate_extent(struct opdb_extent *extent, const uint64_t *values,
 		.size = values[EXTENT_SIZE],
 		.items = values[EXTENT_ITEMS],
 	};
-	if (extent->type == OPDB_BLOCK_COUNTS) {
+	if (opdb_has_counts(extent->type)) {
 		extent->image = opdb_translate(&ids->parts[OPDB_IMAGES], values[EXTENT_SUBJECT]);
 		extent->event = opdb_translate(&ids->parts[OPDB_EVENTS], values[EXTENT_EVENT]);
 	} else if (extent->type == OPDB_BLOCK_ROWS) {
@@ -111,7 +111,8 @@ int opdb_extents_decode(struct opdb_extents *extents, const struct opdb_translat
 
 		op_get_record(in, width, values, EXTENT_WIDTH);
 		if (values[EXTENT_TYPE] < OPDB_BLOCK_COUNTS ||
-		    values[EXTENT_TYPE] > OPDB_BLOCK_ROWS)
+		    values[EXTENT_TYPE] == OPDB_BLOCK_INDEX ||
+		    values[EXTENT_TYPE] > OPDB_BLOCK_ARCS)
 			continue;
 		if (!translate_extent(&extent, values, ids))
 			*orphans += extent.type == OPDB_BLOCK_COUNTS ? extent.items : 0;

@@ -29,7 +29,7 @@
 struct opdb_extent {
 	enum opdb_block_type type;
 	uint32_t commit;       /* index in a reader's commits */
-	uint32_t image, event; /* for OPDB_BLOCK_COUNTS */
+	uint32_t image, event; /* for counts and arcs */
 	uint32_t table;	       /* for OPDB_BLOCK_ROWS */
 	uint64_t items;	       /* samples, rows, frames or names */
 

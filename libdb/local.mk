@@ -25,6 +25,7 @@ libdb_libdb_a_SOURCES = \
 	libdb/session.c libdb/session.h \
 	libdb/snapshot.c libdb/snapshot.h \
 	libdb/stacks.c libdb/stacks.h \
+	libdb/unstored.c \
 	libdb/writer.c libdb/writer.h
 
 DB_LIBS = libdb/libdb.a $(ZSTD_LIBS)

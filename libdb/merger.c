@@ -260,7 +260,7 @@ int opdb_merger_add(struct opdb_merger *merger, const struct opdb_merge_input *i
 	for (size_t i = 0; rc == 0 && i < input->nr_extents; i++) {
 		const struct opdb_extent *extent = &input->extents[i];
 
-		if (extent->type == OPDB_BLOCK_COUNTS)
+		if (opdb_has_counts(extent->type))
 			rc = add_counts(merger, extent, err);
 		else if (drop_spans &&
 			 opdb_table(&merger->reader->catalog, extent->table)->kind == OPD_SPANS)

@@ -32,4 +32,7 @@ int opdb_pack_add(struct opdb_pack *pack, struct opdb_batch *batch,
 int opdb_pack_publish(struct opdb_pack *pack, const struct opdb_history_part *part,
 		      struct op_error *err);
 
+/* Gives @bytes, which are empty, those of a pack of one batch. */
+int opdb_pack_in_memory(struct op_buf *bytes, struct opdb_batch *batch, struct op_error *err);
+
 #endif

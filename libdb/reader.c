@@ -345,8 +345,8 @@ static int read_commits(struct scan *scan, const struct opdb_held *held)
 	return size < 0 ? (int)size : read_journal(scan, bytes, (size_t)size);
 }
 
-/* Takes over what is @held. */
-static int add_held(struct opdb_reader *reader, int dir_fd, const char *dir, struct opdb_held *held)
+int opdb_reader_add_held(struct opdb_reader *reader, int dir_fd, const char *dir,
+			 struct opdb_held *held)
 {
 	struct opdb_reader_state *state = reader->state;
 	struct scan scan = { .reader = reader, .part = (uint32_t)state->parts.count };
@@ -372,7 +372,7 @@ int opdb_reader_add_part(struct opdb_reader *reader, int dir_fd, const char *dir
 	OP_AUTO(opdb_let_go) struct opdb_held held;
 
 	opdb_hold(&held, dir_fd, part);
-	return add_held(reader, dir_fd, dir, &held);
+	return opdb_reader_add_held(reader, dir_fd, dir, &held);
 }
 
 static void note_unread_parts(struct opdb_reader *reader, const struct opdb_parts *parts)
@@ -398,7 +398,7 @@ int opdb_reader_add_at(struct opdb_reader *reader, int dir_fd, const char *dir,
 	for (size_t i = 0; rc == 0 && i < snapshot.held.count; i++) {
 		struct opdb_held *held = &snapshot.held.at[i];
 
-		rc = add_held(reader, dir_fd, dir, held);
+		rc = opdb_reader_add_held(reader, dir_fd, dir, held);
 		if (rc < 0 && rc != -ENOMEM && snapshot.parts.count)
 			rc = opdb_reader_damaged(reader, (uint32_t)state->parts.count - 1, "", -rc,
 						 0);

@@ -75,6 +75,11 @@ int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error
 int opdb_reader_add_at(struct opdb_reader *reader, int dir_fd, const char *dir,
 		       struct op_error *err);
 
+/* As that, for a batch that was made of @dir. Nothing is written to any file. */
+struct opdb_batch;
+int opdb_reader_add_batch(struct opdb_reader *reader, struct opdb_batch *batch, const char *dir,
+			  struct op_error *err);
+
 /* Call these after the last opdb_reader_add(), and only if stacks or names are wanted. */
 int opdb_reader_load_stacks(struct opdb_reader *reader, struct op_error *err);
 int opdb_reader_load_names(struct opdb_reader *reader, struct op_error *err);

@@ -59,6 +59,10 @@ void opdb_reader_close_files(struct opdb_reader_state *state);
 int opdb_reader_add_part(struct opdb_reader *reader, int dir_fd, const char *dir,
 			 const struct opdb_history_part *part);
 
+/* Likewise, taking over what is @held. */
+int opdb_reader_add_held(struct opdb_reader *reader, int dir_fd, const char *dir,
+			 struct opdb_held *held);
+
 /* Forgets the stacks that are loaded, and loads those of one epoch. */
 int opdb_reader_load_epoch(struct opdb_reader *reader, uint32_t epoch, struct op_error *err);
 

@@ -278,11 +278,9 @@ static void add_candidate(struct debug_search *debug, const char *folder, const 
 }
 
 /* --image-path may hold the debug file, or the binary as it was before stripping. */
-static void start_search(struct debug_search *debug, const struct pp_binaries *binaries,
+static void start_search(struct debug_search *debug, const struct pp_spec *spec,
 			 const struct pp_binary *binary)
 {
-	const struct pp_spec *spec = &binaries->selection->options->spec;
-
 	debug->roots = debug_roots(spec);
 	debug->search = (struct opimg_search){ .path = binary->path,
 					       .roots = debug->roots,
@@ -310,7 +308,7 @@ static void open_lines(const struct pp_binaries *binaries, struct pp_binary *bin
 			: "build it with -g, install its debug package or set DEBUGINFOD_URLS";
 	struct op_error err;
 
-	start_search(&debug, binaries, binary);
+	start_search(&debug, &binaries->selection->options->spec, binary);
 	if (opimg_lines_open(&binary->lines, binary->file, &debug.search, &err) < 0)
 		op_notice(binaries->log, "%s has no source lines: %s; %s", binary->name, err.text,
 			  remedy);
@@ -342,11 +340,20 @@ bool pp_binary_address(const struct pp_binary *binary, uint64_t offset, uint64_t
 	return opimg_extent_from(binary->file, *address).size;
 }
 
+int pp_binary_name(const struct pp_spec *spec, const struct pp_binary *binary,
+		   const uint64_t *offsets, size_t count, opimg_found_fn *found, void *arg,
+		   struct op_error *err)
+{
+	OP_AUTO(end_search) struct debug_search debug = { 0 };
+
+	start_search(&debug, spec, binary);
+	return opimg_lookup(binary->file, &debug.search, offsets, count, found, arg, err);
+}
+
 int pp_binary_lookup(const struct pp_binaries *binaries, const struct pp_binary *binary,
 		     const uint64_t *addresses, size_t count, opimg_found_fn *found, void *arg,
 		     struct op_error *err)
 {
-	OP_AUTO(end_search) struct debug_search debug = { 0 };
 	OP_AUTO_FREE uint64_t *offsets = calloc(count + 1, sizeof(*offsets));
 	size_t nr_offsets = 0;
 
@@ -358,6 +365,6 @@ int pp_binary_lookup(const struct pp_binaries *binaries, const struct pp_binary 
 		if (extent.size && (!nr_offsets || extent.offset > offsets[nr_offsets - 1]))
 			offsets[nr_offsets++] = extent.offset;
 	}
-	start_search(&debug, binaries, binary);
-	return opimg_lookup(binary->file, &debug.search, offsets, nr_offsets, found, arg, err);
+	return pp_binary_name(&binaries->selection->options->spec, binary, offsets, nr_offsets,
+			      found, arg, err);
 }

@@ -40,7 +40,12 @@ struct opimg_lines *pp_binary_lines(struct pp_binaries *binaries, uint32_t image
 /* From an offset in the session to the address as linked. False if there is none. */
 bool pp_binary_address(const struct pp_binary *binary, uint64_t offset, uint64_t *address);
 
-/* As opimg_lookup(), with its debug file, for sorted addresses as linked. */
+/* As opimg_lookup(), with its debug file. */
+int pp_binary_name(const struct pp_spec *spec, const struct pp_binary *binary,
+		   const uint64_t *offsets, size_t count, opimg_found_fn *found, void *arg,
+		   struct op_error *err);
+
+/* Likewise, for sorted addresses as linked. */
 int pp_binary_lookup(const struct pp_binaries *binaries, const struct pp_binary *binary,
 		     const uint64_t *addresses, size_t count, opimg_found_fn *found, void *arg,
 		     struct op_error *err);

@@ -194,6 +194,11 @@ int pp_compare(struct pp_comparison *comparison, const struct pp_options *option
 			   { .selection = selections[PP_NEW] } },
 		.differences = OP_MAP(struct pp_difference, tallies),
 	};
+	if (shape == PP_COMPARE_CALLS &&
+	    (pp_has_arcs(selections[PP_OLD]) || pp_has_arcs(selections[PP_NEW])))
+		return op_fail(err, ENOTSUP,
+			       "comparing call graphs needs whole stacks, and OProfile kept only "
+			       "pairs of callers and callees; compare with -l");
 	if (pp_compare_read(comparison, err) < 0 || choose_scale(comparison, err) < 0)
 		return op_failure(err->code);
 	if (pp_compare_codes(comparison) < 0 || add_leaves(comparison) < 0)

@@ -162,6 +162,8 @@ static void warn_of_event(const struct pp_cuts *cuts, uint32_t event, const stru
 	const double bare = pp_percent(totals->bare.weight, totals->all.weight);
 	bool told[OP_COUNT_OF(reasons)] = { 0 };
 
+	if (counted->has_arcs && cuts->shows_arcs && pp_shown_count(counted, totals->bare) == all)
+		return;
 	if (pp_shown_count(counted, totals->bare) == all)
 		op_notice(log, "%s was recorded without call stacks; for callers, %s", name, how);
 	else if (bare >= BARE_PERCENT_WORTH_A_NOTICE)

@@ -33,6 +33,7 @@ struct pp_cuts {
 	const struct pp_selection *selection;
 	struct pp_stack_totals *totals; /* by event */
 	struct op_table places;		/* of struct pp_cut */
+	bool shows_arcs;		/* so an event that has them does not lack callers */
 };
 
 /* A zeroed one can be freed. */

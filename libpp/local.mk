@@ -22,6 +22,9 @@ libpp_libpp_a_SOURCES = \
 	libpp/list.c libpp/list.h \
 	libpp/losses.c libpp/losses.h \
 	libpp/noise.c libpp/noise.h \
+	libpp/oprofile.c libpp/oprofile.h \
+	libpp/oprofile_images.c libpp/oprofile_images.h \
+	libpp/oprofile_symbols.c libpp/oprofile_symbols.h \
 	libpp/options.c libpp/options.h \
 	libpp/order.c \
 	libpp/output.c libpp/output.h \

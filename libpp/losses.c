@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
+#include <opscope/text.h>
+
 /* A few samples always land in code that has just been unmapped. Reports show them anyway. */
 #define UNMAPPED_PERCENT_WORTH_A_WARNING 1.0
+#define OPROFILE_PERCENT_WORTH_A_WARNING 0.01
 
 #define BIGGER_BUFFER "sample less often, or give the kernel a larger buffer with --cpu-buffer-size"
 #define PERF_BUFFER \
@@ -20,6 +23,7 @@ enum effect {
 	RECORDS_LOST, /* this and the rest are of no one event */
 	RECORDS_SKIPPED,
 	RECORDING_CUT,
+	FILES_UNREAD,
 };
 
 static const struct cause {
@@ -49,7 +53,11 @@ static const struct cause {
 	  NULL },
 	{ OPDB_LOST_BUDGET, SAMPLING_SLOWED, "for more detail, raise the budget", NULL },
 	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded", NULL },
+	{ OPDB_LOST_UNREADABLE, FILES_UNREAD, "read a sound copy if there is one", NULL },
 };
+
+static const struct cause of_oprofile = { OPDB_LOST_BY_OPROFILE, SAMPLES_LOST,
+					  "its log in samples/ says more", NULL };
 
 static const struct cause *cause_of(const struct pp_selection *selection,
 				    const struct pp_loss *loss)
@@ -62,7 +70,8 @@ static const struct cause *cause_of(const struct pp_selection *selection,
 	for (size_t i = 0; i < OP_COUNT_OF(causes); i++)
 		if (strcmp(causes[i].name, pp_text(selection, loss->cause)) == 0)
 			return &causes[i];
-	return &of_a_feature;
+	return op_starts_with(pp_text(selection, loss->cause), of_oprofile.name) ? &of_oprofile
+										 : &of_a_feature;
 }
 
 /* What the collector drops under no event is rows of spans and gauges. */
@@ -70,7 +79,7 @@ static enum effect effect_of(const struct pp_selection *selection, const struct 
 {
 	const struct cause *cause = cause_of(selection, loss);
 
-	if (cause->effect == SAMPLES_LOST && loss->event == PP_NONE &&
+	if (cause->effect == SAMPLES_LOST && loss->event == PP_NONE && cause != &of_oprofile &&
 	    strcmp(cause->name, OPDB_LOST_OVERFLOW) != 0)
 		return RECORDS_LOST;
 	return cause->effect;
@@ -208,10 +217,15 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 
 	switch (effect_of(selection, loss)) {
 	case SAMPLES_LOST:
+		if (cause == &of_oprofile && !log->topics &&
+		    pp_percent(pp_lost_samples(losses, selection, loss->event), taken) <=
+			    OPROFILE_PERCENT_WORTH_A_WARNING)
+			break;
 		op_notice(log,
 			  "warning: lost %" PRIu64 " of %s%" PRIu64
 			  " samples (%s%.3g%%) of %s: %s; %s",
-			  loss->count, least, taken, most, percent, event, cause->name, remedy);
+			  loss->count, least, taken, most, percent, event,
+			  pp_text(selection, loss->cause), remedy);
 		break;
 	case SAMPLES_UNPLACED:
 		if (percent >= UNMAPPED_PERCENT_WORTH_A_WARNING || log->topics)
@@ -255,6 +269,10 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 			  " imported recording%s cut off, so the later samples are missing; %s",
 			  loss->count, loss->count == 1 ? " was" : "s were", remedy);
 		break;
+	case FILES_UNREAD:
+		op_notice(log, "warning: %" PRIu64 " of OProfile's files could not be read; %s",
+			  loss->count, remedy);
+		break;
 	case RECORDS_LOST:
 		op_notice(log, "warning: lost %" PRIu64 " record%s: %s; %s", loss->count, plural,
 			  pp_text(selection, loss->cause), remedy);
@@ -262,9 +280,17 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 	}
 }
 
+void pp_tell_notices(const struct opdb_catalog *catalog, const struct op_log *log)
+{
+	op_table_each(struct opdb_fact, fact, &catalog->parts[OPDB_FACTS])
+		if (strcmp(opdb_text(catalog, fact->key), OPDB_NOTICE) == 0)
+			op_notice(log, "%s", opdb_text(catalog, fact->value));
+}
+
 void pp_losses_warn(const struct op_table *losses, const struct pp_selection *selection,
 		    const struct op_log *log)
 {
+	pp_tell_notices(selection->catalog, log);
 	op_table_each(struct pp_loss, loss, losses)
 		warn_of_loss(losses, selection, loss, log);
 	op_vec_each(damage, &selection->reader->damage) {

@@ -28,4 +28,7 @@ double pp_counted_percent(const struct op_table *losses, const struct pp_selecti
 void pp_losses_warn(const struct op_table *losses, const struct pp_selection *selection,
 		    const struct op_log *log);
 
+/* Repeats the OPDB_NOTICE facts. pp_losses_warn() does that too. */
+void pp_tell_notices(const struct opdb_catalog *catalog, const struct op_log *log);
+
 #endif

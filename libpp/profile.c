@@ -147,6 +147,71 @@ static int add_relative(struct tally *tally, const struct pp_arc *arc, uint32_t 
 	return add_cell(&tally->parts, &key, arc->amount);
 }
 
+static int file_arc(struct tally *tally, const struct pp_arc *arc)
+{
+	return add_relative(tally, arc, arc->callee, PP_CALLER, arc->caller)
+		       ?: add_relative(tally, arc, arc->caller, PP_CALLEE, arc->callee);
+}
+
+/* Pairs do not tell a function's total. Its own samples and its calls stand in, for --threshold. */
+static int add_pair(struct tally *tally, struct pp_arc arc)
+{
+	if (file_arc(tally, &arc) < 0 ||
+	    (arc.caller != arc.callee &&
+	     add_relative(tally, &arc, arc.caller, PP_TOTAL, arc.caller) < 0))
+		return -ENOMEM;
+	arc.amount = (struct pp_amount){ 0 };
+	return add_relative(tally, &arc, arc.callee, PP_TOTAL, arc.callee);
+}
+
+static int add_stored_arc(void *arg, const struct opdb_count *count)
+{
+	struct tally *tally = arg;
+	struct pp_profile *profile = tally->profile;
+
+	if (!count->callers)
+		return 0;
+
+	const struct opdb_frame *site = opdb_frame(profile->selection->reader, count->callers);
+	const struct pp_class *class = find_class(tally, count);
+	const int caller = pp_symbols_innermost(&profile->symbols, site->image, site->offset);
+	const uint32_t *chain;
+	const int depth = pp_symbols_chain(&profile->symbols, count->image, count->offset, &chain);
+
+	if (!class || caller < 0 || depth < 0)
+		return op_nomem(tally->err);
+
+	struct pp_arc arc = {
+		.app = profile->options->merge & PP_MERGE_LIB
+			       ? PP_NONE
+			       : pp_app_of(profile->selection, count->context),
+		.class = class->id,
+		.callee = (uint32_t)caller,
+		.amount = { count->samples, count->weight },
+	};
+
+	for (int i = 0; i < depth; i++) {
+		arc.caller = arc.callee;
+		arc.callee = chain[i];
+		if (add_pair(tally, arc) < 0)
+			return op_nomem(tally->err);
+	}
+	return 0;
+}
+
+static int add_stored_arcs(struct tally *tally)
+{
+	struct pp_selection *selection = tally->profile->selection;
+
+	if (selection->filter && pp_has_arcs(selection))
+		return op_fail(
+			tally->err, EINVAL,
+			"--focus and --ignore need whole stacks, and OProfile kept only pairs of "
+			"callers and callees; choose functions with --include-symbols");
+	tally->profile->paths.cuts.shows_arcs = true;
+	return pp_each_arc(selection, PP_NONE, add_stored_arc, tally, tally->err);
+}
+
 static int add_arcs(struct tally *tally)
 {
 	OP_AUTO(op_table_free) struct op_table arcs = { 0 };
@@ -158,9 +223,7 @@ static int add_arcs(struct tally *tally)
 		if (arc->caller == PP_NONE)
 			rc = add_relative(tally, arc, arc->callee, PP_TOTAL, arc->callee);
 		else
-			rc = add_relative(tally, arc, arc->callee, PP_CALLER, arc->caller)
-				     ?: add_relative(tally, arc, arc->caller, PP_CALLEE,
-						     arc->callee);
+			rc = file_arc(tally, arc);
 	}
 	pp_cuts_finish(&tally->profile->paths.cuts);
 	return rc;
@@ -323,6 +386,8 @@ int pp_profile_build(struct pp_profile *profile, struct pp_selection *selection,
 	     pp_paths_init(&profile->paths, &profile->symbols, false, err) < 0) ||
 	    (profile->options->by_symbol ? pp_each_folded_count : pp_each_count)(
 		    selection, PP_NONE, add_count, &tally, err) < 0)
+		return op_failure(err->code);
+	if (profile->options->callgraph && add_stored_arcs(&tally) < 0)
 		return op_failure(err->code);
 	if (profile->options->callgraph && add_arcs(&tally) < 0)
 		return op_nomem(err);

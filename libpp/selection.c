@@ -96,6 +96,9 @@ bool pp_is_imported(const struct pp_selection *selection, uint32_t event)
 
 const char *pp_how_to_record_stacks(const struct pp_selection *selection, uint32_t event)
 {
+	if (event == PP_NONE ? pp_has_arcs(selection) : selection->events.at[event].has_arcs)
+		return "see the pairs of callers and callees that OProfile kept with 'opreport "
+		       "-c', or record again with this 'operf -g'";
 	return pp_is_imported(selection, event)
 		       ? "record with 'perf record -g' or 'perf record --call-graph dwarf'"
 		       : "record with 'operf -g' or 'opcontrol --callgraph=DEPTH'";
@@ -112,6 +115,18 @@ static bool may_add(const struct pp_selection *selection, uint32_t a, uint32_t b
 		return selection->options->merge & PP_MERGE_MASK;
 	return x->flags & y->flags & OPDB_EVENT_NET ||
 	       !share_a_commit(selection->reader, NULL, a, b);
+}
+
+/* Arcs follow their samples, which the catalog has first. */
+static uint32_t group_of_arcs(const struct pp_selection *selection, uint32_t id)
+{
+	struct opdb_event twin = *opdb_event(selection->catalog, id);
+
+	twin.flags &= ~(uint32_t)OPDB_EVENT_ARCS;
+	for (uint32_t other = 0; other < id; other++)
+		if (memcmp(&twin, opdb_event(selection->catalog, other), sizeof(twin)) == 0)
+			return selection->event_of[other];
+	return 0;
 }
 
 static bool may_join(const struct pp_selection *selection, uint32_t id, uint32_t group)
@@ -144,13 +159,14 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 		.is_amount = is_amount(selection, stored),
 		.is_net = stored->flags & OPDB_EVENT_NET,
 	};
-	uint32_t group = 0;
+	uint32_t group = stored->flags & OPDB_EVENT_ARCS ? group_of_arcs(selection, id) : 0;
 	char count[32];
 
 	selection->event_of[id] = PP_NONE;
 	if (!pp_allows_event(selection, event.name) ||
 	    !pp_spec_allows_setting(&selection->options->spec, event.mask, stored->period, is_rate))
 		return 0;
+	group = OP_MIN(group, (uint32_t)selection->events.count);
 	while (group < selection->events.count && !may_join(selection, id, group))
 		group++;
 	if (group == selection->events.count && op_vec_push(&selection->events, event) < 0)
@@ -161,6 +177,8 @@ static int select_event(struct pp_selection *selection, uint32_t id)
 
 	if (!(stored->flags & OPDB_EVENT_DETAIL))
 		joined->is_detail = false;
+	if (stored->flags & OPDB_EVENT_ARCS)
+		joined->has_arcs = true;
 	if (!pp_same_mask(joined->mask, event.mask))
 		joined->mask = "multiple";
 	snprintf(count, sizeof(count), "%" PRIu64 "%s", stored->period, is_rate ? "hz" : "");
@@ -356,12 +374,15 @@ static int add_change(struct op_table *sums, const struct opdb_count *count, str
 }
 
 /* The counts of net events go into @sums instead, unless that is NULL. */
-static int read_counts(struct pp_selection *selection, uint32_t event, struct op_table *sums,
+static int read_counts(struct pp_selection *selection, enum opdb_block_type type, uint32_t event,
+		       struct op_table *sums,
 		       int (*visit)(void *arg, const struct opdb_count *count), void *arg,
 		       struct op_error *err)
 {
 	op_vec_each(extent, &selection->reader->extents) {
-		const uint32_t found = event_of_extent(selection, extent);
+		const uint32_t found = pp_selects(selection, extent, type)
+					       ? selection->event_of[extent->event]
+					       : PP_NONE;
 		const struct opdb_count *counts;
 
 		if (found == PP_NONE || (event != PP_NONE && found != event) ||
@@ -389,7 +410,22 @@ int pp_each_stored_count(struct pp_selection *selection, uint32_t event,
 			 int (*visit)(void *arg, const struct opdb_count *count), void *arg,
 			 struct op_error *err)
 {
-	return read_counts(selection, event, NULL, visit, arg, err);
+	return read_counts(selection, OPDB_BLOCK_COUNTS, event, NULL, visit, arg, err);
+}
+
+int pp_each_arc(struct pp_selection *selection, uint32_t event,
+		int (*visit)(void *arg, const struct opdb_count *arc), void *arg,
+		struct op_error *err)
+{
+	return read_counts(selection, OPDB_BLOCK_ARCS, event, NULL, visit, arg, err);
+}
+
+bool pp_has_arcs(const struct pp_selection *selection)
+{
+	op_vec_each(event, &selection->events)
+		if (event->has_arcs)
+			return true;
+	return false;
 }
 
 int pp_each_count(struct pp_selection *selection, uint32_t event,
@@ -397,7 +433,7 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 		  struct op_error *err)
 {
 	OP_AUTO(op_table_free) struct op_table sums = OP_MAP(struct opdb_count, samples);
-	int rc = read_counts(selection, event, &sums, visit, arg, err);
+	int rc = read_counts(selection, OPDB_BLOCK_COUNTS, event, &sums, visit, arg, err);
 
 	op_table_each(struct opdb_count, sum, &sums)
 		if (!rc && (int64_t)sum->weight > 0)

@@ -38,6 +38,7 @@ struct pp_event {
 	struct pp_mention counts; /* "1000000", or "1000000, 997hz"; "" if it has no period */
 	uint64_t recorded;	  /* samples in the selected commits, in any image or context */
 	bool is_detail, has_mean, is_net;
+	bool has_arcs;	/* pairs of a caller and a callee, which are no stacks: see pp_each_arc() */
 	bool is_amount; /* a feature's time or bytes, whose samples differ too much to be compared
 			 */
 	bool is_hidden; /* see details.h */
@@ -116,6 +117,16 @@ int pp_each_count(struct pp_selection *selection, uint32_t event,
 int pp_each_stored_count(struct pp_selection *selection, uint32_t event,
 			 int (*visit)(void *arg, const struct opdb_count *count), void *arg,
 			 struct op_error *err);
+
+/*
+ * Likewise for the arcs of OProfile's call graphs. Each is the callee's code, with the caller's as
+ * a stack of one frame, and neither address is adjusted. They are no samples, and no sum has them.
+ * Load the reader's stacks first.
+ */
+int pp_each_arc(struct pp_selection *selection, uint32_t event,
+		int (*visit)(void *arg, const struct opdb_count *arc), void *arg,
+		struct op_error *err);
+bool pp_has_arcs(const struct pp_selection *selection);
 
 /* Whether the spec allows the application and the image of @count. */
 bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count);

@@ -10,6 +10,7 @@
 #include "libdb/journal.h"
 #include "libdb/session.h"
 #include "libop/control.h"
+#include "libpp/oprofile.h"
 
 struct search {
 	struct opdb_reader *reader;
@@ -85,7 +86,7 @@ static int not_found(const struct search *search, const char *name, struct op_er
 			"no samples in %s/%s yet; 'opcontrol --dump' has a running collector "
 			"store them",
 			search->samples, name);
-	if (dir && has_entry(dir, OPDB_JOURNAL))
+	if (dir && (has_entry(dir, OPDB_JOURNAL) || pp_is_oprofile_session(dir)))
 		return op_fail(err, ENOENT,
 			       "%s is one session, not a session directory; write session:%s%s",
 			       dir, is_path(dir) ? "" : "./", dir);
@@ -112,12 +113,16 @@ static int cannot_read(const struct search *search, const char *name, const char
 			       path);
 	if (err->code != ENOENT && err->code != ENOTDIR)
 		return op_failure(err->code);
-	if (has_entry(path, "{root}") || has_entry(path, "{kern}"))
-		return op_fail(err, ENOTSUP,
-			       "%s holds OProfile's sample files, which are of another format; "
-			       "record again with this operf",
-			       path);
 	return not_found(search, name, err);
+}
+
+static int add_oprofile(const struct search *search, const char *path, struct op_error *err)
+{
+	OP_AUTO(opdb_batch_free) struct opdb_batch batch;
+
+	opdb_batch_init(&batch);
+	return pp_oprofile_read(&batch, path, search->spec, err)
+		       ?: opdb_reader_add_batch(search->reader, &batch, path, err);
 }
 
 static int add_session(struct search *search, const char *name, struct op_error *err)
@@ -139,8 +144,16 @@ static int add_session(struct search *search, const char *name, struct op_error 
 		op_copy_text(real, sizeof(real), path);
 	if (pp_list_has(search->paths, real))
 		return 0;
-	if (opdb_reader_add(search->reader, path, err) < 0)
+
+	/* A collector that takes over OProfile's directory adds to its session. */
+	const bool is_oprofiles = pp_is_oprofile_session(path);
+	const bool is_ours = opdb_reader_add(search->reader, path, err) == 0;
+
+	if (!is_ours && !(is_oprofiles && err->code == ENOENT))
 		return cannot_read(search, name, path, err);
+	if (is_oprofiles && add_oprofile(search, path, err) < 0 &&
+	    !(is_ours && err->code == ENOENT))
+		return op_failure(err->code);
 	return pp_list_add(search->paths, real, err);
 }
 

@@ -155,6 +155,9 @@ static int put_part(const struct pp_writer *writer, const struct pp_profile *pro
 	FILE *out = writer->out;
 
 	for (size_t i = 0; i < part->nr_cells; i++) {
+		if (part->cells->relation == PP_TOTAL &&
+		    pp_class_event(profile, part->cells[i].class)->has_arcs)
+			continue;
 		if (put_cell(out, profile, row, &part->cells[i]) < 0 ||
 		    put_code(out, options, row->symbol && row->symbol->inlined,
 			     options->details ? part->source : row->source) < 0 ||

@@ -349,8 +349,10 @@ static void put_cell(const struct pp_writer *writer, const struct pp_profile *pr
 		put_parts(out, "details", profile, pp_row_parts(profile, row, PP_ADDRESS),
 			  cell->class);
 	if (profile->options->callgraph) {
-		put_amount(out, "total_",
-			   pp_row_amount(pp_row_parts(profile, row, PP_TOTAL).at, cell->class));
+		if (!selection->events.at[class->event].has_arcs)
+			put_amount(out, "total_",
+				   pp_row_amount(pp_row_parts(profile, row, PP_TOTAL).at,
+						 cell->class));
 		put_parts(out, "callers", profile, pp_row_parts(profile, row, PP_CALLER),
 			  cell->class);
 		put_parts(out, "callees", profile, pp_row_parts(profile, row, PP_CALLEE),

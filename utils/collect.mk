@@ -28,8 +28,8 @@ utils_opcontrol_SOURCES = utils/opcontrol.c utils/opcontrol.h utils/opcontrol_ac
 utils_opcontrol_LDADD = $(COLLECT_LIBS)
 utils_operf_SOURCES = utils/operf.c
 utils_operf_LDADD = $(COLLECT_LIBS)
-utils_opimport_SOURCES = utils/opimport.c
-utils_opimport_LDADD = $(COLLECT_LIBS)
+utils_opimport_SOURCES = utils/opimport.c utils/opimport_oprofile.c utils/opimport_oprofile.h
+utils_opimport_LDADD = $(PP_LIBS) $(COLLECT_LIBS)
 utils_oprofiled_SOURCES = utils/oprofiled.c utils/service.c utils/service.h
 utils_oprofiled_LDADD = $(COLLECT_LIBS)
 

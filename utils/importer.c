@@ -104,7 +104,7 @@ static void outlive_producer(const char *const *files)
 			sigaction(SIGINT, &once, NULL);
 }
 
-static int read_files(struct recorder *recorder, const char *const *files)
+static int collect_files(struct recorder *recorder, const char *const *files)
 {
 	struct op_error *err = &recorder->cli->err;
 	int rc = recorder_open_collector(recorder);
@@ -122,9 +122,38 @@ static int read_files(struct recorder *recorder, const char *const *files)
 	return rc;
 }
 
-/* The old session gives way only when the new one is whole and on the disk. */
-static int replace_session(struct recorder *recorder, const char *const *files, bool append)
+static int read_files(const struct importer *importer, struct recorder *recorder,
+		      const char *const *files)
 {
+	OP_AUTO_FREE OP_VEC(const char *) left = { 0 };
+	struct op_error *err = &recorder->cli->err;
+
+	for (; *files; files++) {
+		const int rc =
+			importer->convert ? importer->convert(importer, recorder, *files) : 0;
+
+		if (rc < 0)
+			return rc;
+		if (!rc && op_vec_push(&left, *files) < 0)
+			return op_nomem(err);
+	}
+	if (!left.count)
+		return 0;
+
+	const struct opd_totals converted = recorder->totals;
+	const int rc =
+		op_vec_push(&left, NULL) < 0 ? op_nomem(err) : collect_files(recorder, left.at);
+
+	recorder->totals.samples += converted.samples;
+	recorder->totals.lost += converted.lost;
+	return rc;
+}
+
+/* The old session gives way only when the new one is whole and on the disk. */
+static int replace_session(const struct importer *importer, struct recorder *recorder,
+			   const char *const *files)
+{
+	const bool append = importer->append;
 	const struct opdb_session_dir *dir = &recorder->dir;
 	struct op_error *err = &recorder->cli->err;
 	struct opdb_session_dir draft;
@@ -132,7 +161,7 @@ static int replace_session(struct recorder *recorder, const char *const *files, 
 
 	recorder->config.dir = &draft;
 	rc = rc ?: append ? opdb_draft_copy(&draft, dir, err) : opdb_dir_check_rotate(dir, err);
-	rc = rc ?: read_files(recorder, files);
+	rc = rc ?: read_files(importer, recorder, files);
 	rc = rc
 		     ?: append ? opdb_draft_exchange(&draft, dir, err)
 			       : opdb_draft_publish(&draft, dir, err);
@@ -160,7 +189,7 @@ int importer_run(const struct importer *importer, struct collect_options *option
 	recorder->config.image_path = importer->image_path;
 	recorder->config.progress = progress_is_wanted() ? draw_progress : NULL;
 	recorder->config.progress_arg = &import;
-	rc = rc ?: replace_session(recorder, files, importer->append);
+	rc = rc ?: replace_session(importer, recorder, files);
 	if (rc == 0)
 		status_summarise(&cli->log, dir, &recorder->totals, opdb_dir_size(&recorder->dir));
 	recorder_close(recorder);

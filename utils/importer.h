@@ -19,10 +19,17 @@ enum {
 			"and in these folders", "LIST"                                  \
 	}
 
+struct recorder;
+
 /* A zeroed one is ready. */
 struct importer {
 	char *root, *image_path;
 	bool append;
+
+	/* Optional. Gives 1 if it has stored @path without a collector, and 0 to leave it to one.
+	 */
+	int (*convert)(const struct importer *importer, struct recorder *recorder,
+		       const char *path);
 };
 
 /* Does nothing unless @val is one of the above. */

@@ -7,6 +7,7 @@
 
 #include "libfleet/credentials.h"
 #include "libfleet/push.h"
+#include "libpp/oprofile.h"
 #include "libpp/sessions.h"
 #include "utils/cli.h"
 
@@ -149,6 +150,12 @@ static int push_sessions(struct oppush *oppush)
 	opdb_reader_free(reader);
 	if (rc < 0)
 		return op_failure(err->code = err->code == ENOENT ? ENODATA : err->code);
+	op_vec_each(path, &paths)
+		if (pp_is_oprofile_session(*path))
+			return op_fail(err, ENOTSUP,
+				       "%s holds OProfile's sample files; convert them with "
+				       "opimport, and push that session",
+				       *path);
 	op_vec_each(path, &paths)
 		if (fleet_push(&oppush->pusher, *path, err) < 0)
 			return op_failure(err->code);
