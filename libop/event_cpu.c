@@ -147,6 +147,9 @@ int op_cpu_type_load(struct op_cpu_type *cpu, const char *name, struct op_error 
 		return op_failure(err->code);
 	if (entries->list.count)
 		return 0;
+	if (op_event_table_is_own(name))
+		return op_fail(err, EINVAL, "%s/%s/events lists no event",
+			       op_event_tables_own_root(), name);
 	if (model.name)
 		return op_fail(err, ENOENT,
 			       "the libpfm4 here lacks %s, as it has one architecture's models",

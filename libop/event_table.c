@@ -31,6 +31,7 @@
 #define MAX_FILES 32 /* of one table, with what it includes */
 #define MAX_EVENTS 4096
 #define MAX_MASKS 64 /* of one event */
+#define NOT_IN_NAMES "/.:,+={}"
 #define BLANKS " \t\v\f"
 
 struct named_set {
@@ -103,12 +104,13 @@ static int check_name(struct parser *parser, const char *name, size_t size)
 {
 	size_t length = 0;
 
-	while (isalnum((unsigned char)name[length]) || name[length] == '_' || name[length] == '-')
+	while (isgraph((unsigned char)name[length]) && !strchr(NOT_IN_NAMES, name[length]))
 		length++;
 	if (!length || name[length] || length >= size)
-		return malformed(parser,
-				 "'%.80s' is not a name of 1 to %zu letters, digits, _ and -", name,
-				 size - 1);
+		return malformed(
+			parser,
+			"'%.80s' is not a name of 1 to %zu ASCII characters, none of " NOT_IN_NAMES,
+			name, size - 1);
 	return 0;
 }
 
@@ -127,6 +129,9 @@ static int parse_tags(struct parser *parser, char **rest, const char *const *tag
 			return malformed(parser,
 					 "'%.80s' is not TAG:VALUE; a description follows a lone "
 					 "':', and a comment begins with '#'",
+					 word);
+		if (strchr(colon, '\xa0'))
+			return malformed(parser, "'%.80s' holds a no-break space; use a plain one",
 					 word);
 		*colon = '\0';
 		for (; tags[i] && strcasecmp(tags[i], word) != 0; i++)

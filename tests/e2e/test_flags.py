@@ -3,16 +3,21 @@
 A row names a flag and its value. It is run as --long=VALUE, --long VALUE and -s VALUE.
 """
 import collections
+import functools
 import os
 import pathlib
 import re
 import shlex
 import shutil
 import signal
+import struct
+import subprocess
+import sys
+import tempfile
 import xml.etree.ElementTree
 
 from collecting import CLOCK, CPUS, CollectorCase, split
-from harness import WORKLOADS, build
+from harness import ENV, SCRATCH, WORKLOADS, build
 
 Row = collections.namedtuple("Row", "flag value check")
 TABLE = collections.defaultdict(list)
@@ -357,7 +362,137 @@ def _(test, words):
                       {"mask": "2", "desc": "Something else"}])
 
 
-# REPORTS
+# The report tools, on a recording of split's two threads and one of a C++ program
+
+@functools.cache
+def recordings():
+    """Also "moved", whose binary and source are now under root/ and elsewhere/."""
+    folder = pathlib.Path(tempfile.mkdtemp(dir=SCRATCH))
+    for name in "built", "elsewhere":
+        (folder / name).mkdir()
+    shutil.copy(WORKLOADS / "split.c", folder / "built")
+    subprocess.run(["gcc", "-O2", "-g", "-pthread", folder / "built/split.c", "-o",
+                    folder / "built/split"], check=True)
+    for name, *words in [("flat", "-g", split(), "0.05"), ("threads", "-t", split(), "0.03", "2"),
+                         ("cxx", build("mangled.cpp", compiler="g++")),
+                         ("moved", "built/split", "0.03"),
+                         ("faults", "-e", "page-faults:1", split(), "0.01")]:
+        subprocess.run(["operf", "-d", name, "-e", FAST, *words], cwd=folder, env=ENV, check=True,
+                       capture_output=True)
+    shutil.copytree(folder / "built", f"{folder}/root{folder}/built")
+    (folder / "built").rename(folder / "elsewhere")
+    return folder
+
+
+FLAT, THREADS, CXX, MOVED = (f"--session-dir={{data}}/{name}"
+                             for name in ("flat", "threads", "cxx", "moved"))
+LEAVES = "leaf_sixty,leaf_thirty,leaf_ten"
+FAULTS = "--session-dir={data}/faults"  # the loader is sure to take some
+
+
+def reads_sessions(command, rest, found, found_binary):
+    """The options that the report tools share. The patterns show samples, and a binary's use."""
+    row(command, "--session-dir", "{data}/flat")(
+        lambda test, words: test.assertRegex(run(test, command, words, rest), found))
+    shows(command, "--image-path -p", "{data}/elsewhere", f"{MOVED} {rest}", found_binary)
+    shows(command, "--root -R", "{data}/root", f"{MOVED} {rest}", found_binary)
+    shows(command, "--verbose -V", "debug,bfd,level1,sfile,stats,xml", f"{FLAT} {rest}",
+          "split is read from /")
+    about(command)
+
+
+reads_sessions("opreport", "-lg", "leaf_sixty", r"split\.c:\d+")
+shows("opreport", "--symbols -l", None, FLAT, " leaf_sixty$")
+shows("opreport", "--details -d", None, FLAT, r"leaf_sixty\n  [0-9a-f]{8,} \d+ ")
+shows("opreport", "--callgraph -c", None, FLAT, r"^  \d.* via_inner\n\d.* leaf_sixty$")
+shows("opreport", "--debug-info -g", None, f"{FLAT} -l", r"split\.c:\d+ .*leaf_sixty$")
+shows("opreport", "--show-address -w", None, f"{FLAT} -l", r"^[0-9a-f]{8,} \d+ .*leaf_sixty$")
+shows("opreport", "--accumulated -a", None, f"{FLAT} -l -i {LEAVES}", r" 100\.000 .*leaf_ten$")
+shows("opreport", "--long-filenames -f", None, FLAT, " /.*/split$")
+hides("opreport", "--no-header -n", None, f"{FLAT} -l", "^Counted |^samples ")
+hides("opreport", "--global-percent -%", None, f"{FLAT} -c", r"^  \d+ +100\.000 .*via_inner$")
+shows("opreport", "--sort -s", "symbol", f"{FLAT} -l -i {LEAVES}", "leaf_ten\n.*leaf_thirty")
+shows("opreport", "--reverse-sort -r", None, f"{FLAT} -l -i {LEAVES}", "leaf_thirty\n.*leaf_sixty")
+hides("opreport", "--merge -m", "tgid,cpu,lib,unitmask", THREADS, r"tid:\d")
+hides("opreport", "--exclude-dependent -x", None, FAULTS, "ld-linux")
+shows("opreport", "--include-symbols -i", "leaf_ten", f"{FLAT} -l", r" 100\.000 .*leaf_ten$")
+hides("opreport", "--exclude-symbols -e", "leaf_ten", f"{FLAT} -l", "leaf_ten")
+hides("opreport", "--threshold -t", "25", f"{FLAT} -l", "leaf_ten")
+shows("opreport", "--demangle -D", "none", f"{CXX} -l", "_ZNK3geo4gridIlE3sumEi")
+writes("opreport", "--output-file -o", f"{FLAT} -l", "leaf_sixty")
+
+reads_sessions("opannotate", "-a", "<leaf_sixty>:", r"<leaf_sixty>:.*\n.*: +[0-9a-f]+:\t")
+SOURCE_LINE = r"^ +\d+ +[\d.]+ +:\tBURN\(6 \* n\);"
+shows("opannotate", "--source -s", None, f"{FLAT} -a", r"BURN\(6 \* n\)")
+shows("opannotate", "--assembly -a", None, f"{FLAT} -s", "<leaf_sixty>:")
+writes("opannotate", "--output-dir -o", f"{FLAT} -s", r"BURN\(6", inside=WORKLOADS / "split.c")
+shows("opannotate", "--search-dirs -d", "{data}/root", f"{MOVED} -s -p {{data}}/elsewhere", SOURCE_LINE)
+shows("opannotate", "--objdump-params", "--show-raw-insn", f"{FLAT} -a", r":\t([0-9a-f]{2} ){3}|:\t[0-9a-f]{8} ")
+hides("opannotate", "--include-symbols -i", "leaf_ten", f"{FLAT} -a", "<leaf_sixty>:")
+hides("opannotate", "--exclude-symbols -e", "leaf_ten", f"{FLAT} -a", "<leaf_ten>:")
+hides("opannotate", "--exclude-dependent -x", None, f"{FAULTS} -a", "ld-linux")
+shows("opannotate", "--demangle -D", "none", f"{CXX} -a", "_ZNK3geo4gridIlE3sumEi>:")
+shows("opannotate", "--merge -m", "tid", f"{THREADS} -s", SOURCE_LINE)
+hides("opannotate", "--threshold -t", "25", f"{FLAT} -a", "<leaf_ten>:")
+
+
+@row("opannotate", "--base-dirs -b", "{data}/built")
+def _(test, words):
+    rest = f"{MOVED} -s -p {{data}}/elsewhere"
+    test.assertIn("--search-dirs", run(test, "opannotate", words, rest, status=1))
+    test.assertIn("BURN(6", run(test, "opannotate", words, f"{rest} -d {{data}}/elsewhere"))
+
+
+def chooses_files(keeps, drops):
+    def check(test, words):
+        test.assertIn("BURN(6", run(test, "opannotate", words, f"{FLAT} -s"))
+        other = [word.replace(keeps, drops) for word in words]
+        test.assertNotIn("BURN(6", run(test, "opannotate", other, f"{FLAT} -s", status=None))
+    return check
+
+
+row("opannotate", "--include-file", "*/split.c")(chooses_files("split.c", "other.c"))
+row("opannotate", "--exclude-file", "*/other.c")(chooses_files("other.c", "split.c"))
+
+
+# opimport, on a sample file made as the fact sheet lays it out
+
+HEADER = dict(magic=0, version=4, cpu_type=8, ctr_event=12, ctr_um=16, ctr_count=20, is_kernel=24,
+              cpu_speed=32, mtime=40, cg_to_is_kernel=48, anon_start=56, cg_to_anon_start=64)
+SIZES = dict(double=8, u64=8, u8=1, u32=4, int=4, unsigned_int=4, odb_key_t=8, odb_index_t=4,
+             odb_value_t=4, odb_node_nr_t=4, odb_descr_t=32, odb_node_t=16, struct_opd_header=72)
+OFFSETS = dict(node_key=0, node_value=8, node_next=12, descr_size=0, descr_current_size=4,
+               **{f"header_{name}": offset for name, offset in HEADER.items()})
+NATIVE, FOREIGN = "<>" if sys.byteorder == "little" else "><"
+
+
+def sample_file(order):
+    """Seven samples at the offset 0x21."""
+    header = struct.pack(f"{order}4s6I4xdQI4x2Q", b"DAE\n", 0x13, 4, 0, 0, 1000, 0, 2000, 0, 0, 0, 0)
+    nodes = struct.pack(f"{order}2I24x16xQ2I", 128, 2, 0x21, 7, 0).ljust(32 + 16 * 128, b"\0")
+    return header + nodes + struct.pack(f"{order}128I", *(i == 0x21 for i in range(128)))
+
+
+def converts(flag, value, order, rest, saying=""):
+    @row("opimport", flag, value)
+    def _(test, words):
+        (test.dir / "in").write_bytes(sample_file(order))
+        (test.dir / "abi").write_text(
+            "".join(f"sizeof_{name} {size}\n" for name, size in SIZES.items()) +
+            "".join(f"offsetof_{name} {offset}\n" for name, offset in OFFSETS.items()) +
+            f"little_endian {int(order == '<')}\n")
+        without = run(test, "opimport", [], rest, status=0 if saying else 1)
+        test.assertEqual(without == "", bool(saying))
+        test.assertIn(saying, run(test, "opimport", words, rest))
+        test.assertEqual((test.dir / "ported").read_bytes(), sample_file(NATIVE))
+        (test.dir / "ported").unlink()
+
+
+converts("--abi -a", "abi", FOREIGN, "-o ported in")
+converts("--output -o", "ported", FOREIGN, "-a abi in")
+converts("--force -f", None, NATIVE, "-a abi -o ported in")
+converts("--verbose -V", None, FOREIGN, "-a abi -o ported in", "-endian")
+about("opimport")
 
 
 class Flags(CollectorCase):
@@ -377,7 +512,7 @@ class Flags(CollectorCase):
         return super().call(*command, env={"OPROFILE_EVENTS_DIR": str(self.dir / "tables")}, **more)
 
     def fill(self, text):
-        return text.format(pid=self.target.pid, split=split(), dir=self.dir)
+        return text.format(pid=self.target.pid, split=split(), data=recordings())
 
     def without_flag(self, command, rest):
         if (command, rest) not in self.known:
@@ -400,7 +535,7 @@ class Flags(CollectorCase):
         shutil.rmtree(self.session, ignore_errors=True)
 
     def test_every_flag(self):
-        self.assertEqual(len(TABLE), 5)
+        self.assertEqual(len(TABLE), 8)
         for command, rows in TABLE.items():
             for flag, value, check in rows:
                 for words in spellings(flag, value and self.fill(value)):

@@ -134,9 +134,14 @@ class Tables(Case):
                    "name:m type:mandatory default:1\n\t0x1 A\nname:n type:mandatory default:4\n\t0x4 B\n")
         self.assertEqual(self.call("ophelp", "MINE:500:4", env=self.on("skl")).stdout, "43\n")
 
+    def test_a_name_may_have_punctuation(self):
+        self.table("i386/skylake", self.EVENT.replace("MINE", "L1&L2(ALL)"))
+        self.assertEqual(self.call("ophelp", "L1&L2(ALL):500", env=self.on("skl")).stdout, "42\n")
+
     def test_errors_have_a_file_and_a_line(self):
         for events, masks, saying in [
                 ("\ncolour:red\n", "", "skylake/events:2: there is no tag"),
+                ("event:0x1\u00a0name:MINE\n", "", "skylake/events:1: .*no-break space"),
                 ("\n\ninclude:i386/skylake\n", "", "skylake/events:3: .*include itself"),
                 ("include:i386/absent\n", "", "skylake/events:1: .*i386/absent/events"),
                 ("", "#\ninclude:i386/absent\n", "skylake/unit_masks:2: .*i386/absent/unit_masks")]:
