@@ -10,6 +10,7 @@
 #define EARLY_WINDOW_FRACTION 4
 /* How often to look for threads whose exit was never reported. */
 #define POLL_PERIOD (200 * OP_MSEC)
+/* How often to look for threads whose exit was never reported. */
 #define TASK_CHECK_PERIOD (60 * OP_SEC)
 #define MANY_THREADS 100
 #define SPARE_FDS 8
@@ -17,7 +18,7 @@
 void opd_collector_drain(struct opd_collector *collector)
 {
 	if (collector->sampling.live)
-		opd_live_drain(collector->sampling.live);
+		collector->pipeline.features.drained = opd_live_drain(collector->sampling.live);
 	if (collector->successor)
 		opd_live_drain(collector->successor->sampling.live);
 }
@@ -144,10 +145,21 @@ static void on_tick(struct opd_timer *timer)
 {
 	struct opd_collector *collector = op_container_of(timer, struct opd_collector, tick);
 
-	if (collector->has_early_windows)
-		plan_tick(collector);
 	if (collector->is_sampling && collector->sampling.live)
 		opd_live_follow_cpus(collector->sampling.live);
+	/* A sample that still waits for its stack would be counted in the next window. */
+	opd_collector_drain(collector);
+	opd_unwinder_hurry(&collector->pipeline.unwinder);
+}
+
+static void end_window(struct opd_unwinder *unwinder)
+{
+	struct opd_collector *collector =
+		op_container_of(unwinder, struct opd_collector, pipeline.unwinder);
+
+	/* A window that ends late must not leave the next one a sliver. */
+	if (collector->has_early_windows)
+		plan_tick(collector);
 	opd_syncer_sync(&collector->syncer);
 }
 
@@ -250,6 +262,7 @@ int opd_collector_open(struct opd_collector **collector, const struct opd_config
 		opd_collector_free(made);
 		return op_failure(err->code);
 	}
+	made->pipeline.unwinder.hurried = end_window;
 	*collector = made;
 	return 0;
 }
@@ -320,6 +333,7 @@ int opd_collector_finish(struct opd_collector *collector, struct op_error *err)
 {
 	opd_collector_stop(collector);
 	opd_timer_set(&collector->tick, 0, 0);
+	collector->pipeline.unwinder.awaited = 0;
 	return opd_syncer_finish(&collector->syncer, collector->successor ? keep_draining : NULL,
 				 collector, err);
 }

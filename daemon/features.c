@@ -188,9 +188,10 @@ int opd_feature_resume(struct opd_feature *feature, struct op_error *err)
 	return 0;
 }
 
-static void tick(struct opd_feature *feature)
+/* A feature that closed its books at a later time would get records from before that. */
+static void tick(struct opd_feature *feature, uint64_t drained)
 {
-	const uint64_t now = feature->all->tally->clock.now ?: op_now();
+	const uint64_t now = feature->all->tally->clock.now ?: drained ?: op_now();
 
 	if (feature->code->trans.tick && opd_feature_is_active(feature))
 		opd_feature_check(
@@ -201,7 +202,7 @@ void opd_feature_suspend(struct opd_feature *feature)
 {
 	if (feature->phase != OPD_FEATURE_RUNNING)
 		return;
-	tick(feature);
+	tick(feature, 0);
 	op_vec_each(observer, &feature->all->observers)
 		if (*observer == feature)
 			op_vec_remove(&feature->all->observers, observer);
@@ -327,7 +328,7 @@ void opd_features_poll(struct opd_features *features)
 void opd_features_sync(struct opd_features *features)
 {
 	op_vec_each(feature, &features->loaded) {
-		tick(*feature);
+		tick(*feature, features->drained);
 		opd_sites_sweep(&(*feature)->sites);
 		opd_sfiles_sync(*feature);
 	}

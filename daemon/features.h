@@ -84,6 +84,7 @@ struct opd_features {
 	struct opd_syncer *importing;		/* while a feature reads a file */
 	uint64_t file_time;			/* when that file was written, by the wall clock */
 	uint64_t time;				/* of the record being handled */
+	uint64_t drained; /* live records from before this time have been handled */
 	char thread_name[OPD_THREAD_NAME_SIZE]; /* the last that had to be read for a feature */
 };
 

@@ -45,9 +45,10 @@ static void take_wakeups(const struct opd_watch *set)
 		;
 }
 
-void opd_live_drain(struct opd_live *live)
+uint64_t opd_live_drain(struct opd_live *live)
 {
 	opd_merge_drain(&live->merge, &live->taps, live->config.sink);
+	return live->merge.drained;
 }
 
 /* A few per cent are let pass: ticks since the drain, and those that threads left unfinished. */

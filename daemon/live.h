@@ -47,7 +47,8 @@ void opd_live_remove(struct opd_live *live, const struct opd_feature *feature);
  */
 int opd_live_slow_down(struct opd_live *live, unsigned int slowdown, struct op_error *err);
 
-void opd_live_drain(struct opd_live *live);
+/* Gives the time up to which all records have now been handled. */
+uint64_t opd_live_drain(struct opd_live *live);
 /* After a drain: admits to the ticks that very fast timers have skipped. */
 void opd_live_check_timers(struct opd_live *live);
 

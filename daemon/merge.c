@@ -162,7 +162,9 @@ static bool fill_heap(struct opd_merge *merge, const struct opd_taps *taps)
 
 bool opd_merge_drain(struct opd_merge *merge, const struct opd_taps *taps, struct opd_sink *sink)
 {
-	const uint64_t horizon = op_now() - merge->clock_offset;
+	merge->drained = op_now();
+
+	const uint64_t horizon = merge->drained - merge->clock_offset;
 	const bool has_tasks = fill_heap(merge, taps);
 	struct opd_merge_entry *heap = merge->heap.at;
 

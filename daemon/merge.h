@@ -17,6 +17,7 @@ struct opd_merge_entry {
 struct opd_merge {
 	OP_VEC(struct opd_merge_entry) heap;
 	uint64_t clock_offset;
+	uint64_t drained; /* by op_now(): all records from before it have been sent */
 	struct opd_record_copy copy;
 };
 

@@ -14,6 +14,7 @@
 #define MAX_GUESSES 8192
 #define SETTLE_FOR (3 * OP_SEC)
 #define SETTLE_SLICE_MS 5
+#define HURRY_FOR OP_SEC
 #define LOOK_EVERY 32 /* samples */
 
 /* Holds its process, its space and its leaf's image, and through those all that it points to. */
@@ -186,14 +187,22 @@ static void start_round(struct opd_unwinder *unwinder)
 	retry_parked(unwinder, UINT64_MAX);
 }
 
+static bool has_older(const struct opd_unwinder *unwinder, uint64_t number)
+{
+	return unwinder->parked.count && unwinder->parked.at[0]->number < number;
+}
+
+/* A hurry is ended by the timer alone, so that @hurried never runs inside a drain or a sync. */
 static void plan_round(struct opd_unwinder *unwinder)
 {
-	if (unwinder->parked_bytes > ROUND_BYTES) {
+	if (unwinder->parked_bytes > ROUND_BYTES || has_older(unwinder, unwinder->awaited)) {
 		start_round(unwinder);
 	} else if (unwinder->parked.count && !unwinder->is_round_planned) {
 		opd_timer_set(&unwinder->delay, ROUND_DELAY, 0);
 		unwinder->is_round_planned = true;
 	}
+	if (unwinder->awaited && !has_older(unwinder, unwinder->awaited))
+		opd_timer_set(&unwinder->delay, 1, 0);
 }
 
 static void on_delay_over(struct opd_timer *timer)
@@ -202,6 +211,10 @@ static void on_delay_over(struct opd_timer *timer)
 
 	unwinder->is_round_planned = false;
 	start_round(unwinder);
+	if (unwinder->awaited) {
+		unwinder->awaited = 0;
+		unwinder->hurried(unwinder);
+	}
 }
 
 static void on_fetched(struct opd_fetcher *fetcher)
@@ -289,7 +302,7 @@ void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *
 {
 	const uint64_t end = unwinder->nr_ever_parked, deadline = op_now() + SETTLE_FOR;
 
-	while (unwinder->parked.count && unwinder->parked.at[0]->number < end) {
+	while (has_older(unwinder, end)) {
 		start_round(unwinder);
 		if (op_now() > deadline)
 			retry_parked(unwinder, end);
@@ -297,6 +310,20 @@ void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *
 			opd_worker_wait(&unwinder->fetcher.worker);
 		meanwhile(arg);
 	}
+}
+
+void opd_unwinder_hurry(struct opd_unwinder *unwinder)
+{
+	if (unwinder->awaited)
+		return;
+	if (!unwinder->parked.count) {
+		unwinder->hurried(unwinder);
+		return;
+	}
+	unwinder->awaited = unwinder->nr_ever_parked;
+	unwinder->is_round_planned = true;
+	opd_timer_set(&unwinder->delay, HURRY_FOR, 0);
+	plan_round(unwinder);
 }
 
 /* What was allocated meanwhile lies above the copies, so free() alone gives nothing back. */

@@ -21,6 +21,7 @@ struct opd_passage {
 
 struct opd_unwinder {
 	void (*deliver)(struct opd_unwinder *unwinder, const struct opd_passage *passage);
+	void (*hurried)(struct opd_unwinder *unwinder); /* see opd_unwinder_hurry() */
 
 	struct opd_rules rules;
 	struct opd_loop *loop; /* NULL if no rules are to be read */
@@ -30,6 +31,7 @@ struct opd_unwinder {
 	OP_VEC(struct opd_parked *) parked; /* oldest first */
 	size_t parked_bytes, most_parked_bytes;
 	uint64_t nr_ever_parked, nr_since_look;
+	uint64_t awaited; /* samples numbered below this are being hurried; 0 if none are */
 	struct opd_callers callers;
 };
 
@@ -46,6 +48,12 @@ void opd_unwinder_submit(struct opd_unwinder *unwinder, const struct opd_passage
  * @meanwhile every few milliseconds.
  */
 void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *arg), void *arg);
+
+/*
+ * Fetches the rules for all that is parked now without the usual delay, and then calls @hurried,
+ * after a second at the latest. It does not wait, and does nothing while a hurry is under way.
+ */
+void opd_unwinder_hurry(struct opd_unwinder *unwinder);
 
 /* Returns to the system the memory that a backlog took, once it has cleared. */
 void opd_unwinder_trim(struct opd_unwinder *unwinder);
