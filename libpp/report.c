@@ -535,24 +535,41 @@ static int build_comparison(struct pair *pair, const struct report *whole, const
 	return 0;
 }
 
-static int compare_sides(const struct report *whole, FILE *out, const struct op_log *log,
-			 struct op_error *err)
+static int write_comparison(struct pair *pair, const struct report *whole, FILE *out,
+			    const struct op_log *log, struct op_error *err)
 {
-	OP_AUTO(drop_pair) struct pair pair = { 0 };
 	struct pp_output output;
 
-	if (open_side(&pair, PP_OLD, whole, log, err) < 0 ||
-	    open_side(&pair, PP_NEW, whole, log, err) < 0 ||
-	    build_comparison(&pair, whole, log, err) < 0 ||
+	if (open_side(pair, PP_OLD, whole, log, err) < 0 ||
+	    open_side(pair, PP_NEW, whole, log, err) < 0 ||
+	    build_comparison(pair, whole, log, err) < 0 ||
 	    pp_output_open(&output, whole->options->output, out, err) < 0)
 		return op_failure(err->code);
 
 	const struct pp_writer writers[] = {
-		{ output.stream, &pair.reports[PP_OLD].losses, &whole->ratios, log, err },
-		{ output.stream, &pair.reports[PP_NEW].losses, &whole->ratios, log, err },
+		{ output.stream, &pair->reports[PP_OLD].losses, &whole->ratios, log, err },
+		{ output.stream, &pair->reports[PP_NEW].losses, &whole->ratios, log, err },
 	};
 
-	return pp_output_close(&output, whole->format->comparison(writers, &pair.comparison), err);
+	return pp_output_close(&output, whole->format->comparison(writers, &pair->comparison), err);
+}
+
+/*
+ * The pair is on the heap: pages of a frame that are never touched end the kernel's copy of a
+ * stack, and so would truncate every profile of us.
+ */
+static int compare_sides(const struct report *whole, FILE *out, const struct op_log *log,
+			 struct op_error *err)
+{
+	OP_AUTO_FREE struct pair *pair = calloc(1, sizeof(*pair));
+
+	if (!pair)
+		return op_nomem(err);
+
+	const int rc = write_comparison(pair, whole, out, log, err);
+
+	drop_pair(pair);
+	return rc;
 }
 
 /* It needs no session, but tells of the tables of one that is there. */
