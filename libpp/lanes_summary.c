@@ -71,7 +71,7 @@ static int weigh_level(void *arg, uint32_t counter, uint64_t time, double value)
 	struct pp_levels *levels = &((struct summing *)arg)->summary->counters.at[counter];
 
 	(void)time;
-	levels->is_shown = true;
+	levels->is_shown |= value != 0;
 	levels->total++;
 	levels->peak = OP_MAX(levels->peak, value < 0 ? -value : value);
 	return 0;

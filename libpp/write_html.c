@@ -109,6 +109,10 @@ static int put_notices(struct pp_html *html, struct memory *notices)
 
 	struct op_lines lines = { .rest = notices->text };
 
+	/* An indented line goes on with the notice above it, after a tab. */
+	for (char *at = notices->text; (at = strstr(at, "\n  "));)
+		*at = '\t';
+
 	fputs(",\n\"notices\":[", html->out);
 	for (char *line; (line = op_next_line(&lines));) {
 		fputs(lines.number > 1 ? "," : "", html->out);

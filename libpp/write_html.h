@@ -9,6 +9,8 @@
 
 struct pp_finding {
 	const char *title;
+	const char *counted; /* what the value is a sum of, or NULL */
+	double count;
 	uint32_t subject, context, unit;     /* in the texts */
 	double value, share;		     /* NAN for no share */
 	uint32_t view, row, event, function; /* each may be PP_NONE */

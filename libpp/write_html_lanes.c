@@ -184,7 +184,7 @@ static void tell_of_limits(const struct timeline *timeline, const struct op_log 
 		op_notice(log,
 			  "the timeline joins %" PRIu64 " spans into %zu, but never the %d longest "
 			  "of a lane; for all, choose a part with --since and --until, or use "
-			  " --format=trace",
+			  "--format=trace",
 			  summary->nr_slices, summary->nr_spans, PP_LONGEST_KEPT);
 	if (summary->nr_lanes_omitted)
 		op_notice(log,

@@ -105,6 +105,8 @@ static void put_finding(const struct pp_html *html, const struct pp_finding *fin
 	snprintf(title, sizeof(title), "%.200s%s", finding->title,
 		 finding->is_outdone ? " in own code" : "");
 	pp_html_text(out, "title", title);
+	fprintf(out, ",\"count\":%.17g", finding->count);
+	pp_html_text(out, "counted", finding->counted ?: "");
 	pp_html_text(out, "subject", op_pool_text(&html->texts, finding->subject));
 	pp_html_text(out, "context", op_pool_text(&html->texts, finding->context));
 	pp_html_text(out, "unit", op_pool_text(&html->texts, finding->unit));

@@ -15,8 +15,9 @@ struct runner {
 	/* Of the view in hand. */
 	struct pp_view view;
 	size_t nr_rows;
-	size_t subject, context, value; /* the headline's columns, or SIZE_MAX */
+	size_t subject, stand_in, context, value, count; /* the headline's columns, or SIZE_MAX */
 	struct pp_finding finding;
+	bool is_named; /* the finding says what it is about, or where */
 	double sum, most;
 };
 
@@ -79,19 +80,30 @@ struct name {
 	bool is_own; /* it is of a stack that has the program's own code */
 };
 
-/* A stack is best known by the program's own code, if it has any with a name. */
+/* A stack is best known by the program's own code or, if that has no names, by what it called. */
 static int name_site(struct runner *runner, uint64_t site, struct name *name)
 {
 	struct pp_frame frame = { .shown.caller = site };
+	const char *called = NULL;
 
-	while (frame.shown.caller && !name->is_own) {
+	while (frame.shown.caller) {
 		if (pp_site_describe(&runner->view.sites, frame.shown.caller, &frame,
 				     runner->html->err) < 0)
 			return op_failure(runner->html->err->code);
-		name->is_own =
-			frame.shown.symbol && strcmp(frame.shown.image, frame.shown.app) == 0;
-		if (!*name->text || name->is_own)
+
+		const bool is_own = strcmp(frame.shown.image, frame.shown.app) == 0 &&
+				    strcmp(frame.shown.app, OPDB_UNKNOWN) != 0;
+
+		if (is_own && frame.shown.symbol) {
+			*name = (struct name){ frame.label, true };
+			break;
+		}
+		if (is_own && !name->is_own)
+			*name = (struct name){ called ?: frame.label, true };
+		else if (!*name->text)
 			name->text = frame.label;
+		if (frame.shown.symbol)
+			called = frame.label;
 	}
 	return 0;
 }
@@ -108,6 +120,29 @@ static int name_cell(struct runner *runner, const union opd_value *values, size_
 		name->text = values[index].text;
 	if (column && strcmp(column->unit, PP_UNIT_PATH) == 0)
 		name->text = pp_shown_path(runner->view.selection->options, name->text);
+	if (strcmp(name->text, OPDB_UNKNOWN) == 0)
+		name->text = "";
+	return 0;
+}
+
+static int word_finding(struct runner *runner, const union opd_value *values, const char *subject)
+{
+	const struct opd_field *columns = runner->view.columns;
+	struct name context, stand_in;
+	char text[256];
+
+	if (name_cell(runner, values, runner->context, &context) < 0 ||
+	    name_cell(runner, values, runner->stand_in, &stand_in) < 0)
+		return op_failure(runner->html->err->code);
+	if (!*subject && *stand_in.text) {
+		snprintf(text, sizeof(text), "%s %s", columns[runner->stand_in].name,
+			 stand_in.text);
+		subject = text;
+	}
+	runner->is_named = *subject || *context.text;
+	if (pp_html_word(runner->html, &runner->finding, *subject ? subject : OPDB_UNKNOWN,
+			 context.text, columns[runner->value].unit) < 0)
+		return op_nomem(runner->html->err);
 	return 0;
 }
 
@@ -127,24 +162,23 @@ static int weigh_row(struct runner *runner, const union opd_value *values)
 	const struct opd_field *column = &runner->view.columns[runner->value];
 	const double value = measure(column, values[runner->value]);
 	struct pp_finding *finding = &runner->finding;
-	struct name subject, context;
+	struct name subject;
 
 	if (value <= 0)
 		return 0;
 	runner->sum += value;
 	runner->most = OP_MAX(runner->most, value);
-	if (name_cell(runner, values, runner->subject, &subject) < 0 ||
-	    name_cell(runner, values, runner->context, &context) < 0)
+	if (name_cell(runner, values, runner->subject, &subject) < 0)
 		return op_failure(runner->html->err->code);
 	if (subject.is_own == finding->is_own ? value <= finding->value : finding->is_own)
 		return 0;
 	finding->value = value;
+	if (runner->count != SIZE_MAX)
+		finding->count =
+			measure(&runner->view.columns[runner->count], values[runner->count]);
 	finding->is_own = subject.is_own;
 	finding->row = runner->nr_rows < MAX_ROWS ? (uint32_t)runner->nr_rows : PP_NONE;
-	if (pp_html_word(runner->html, finding, *subject.text ? subject.text : OPDB_UNKNOWN,
-			 context.text, column->unit) < 0)
-		return op_nomem(runner->html->err);
-	return 0;
+	return word_finding(runner, values, subject.text);
 }
 
 static int take_row(void *arg, const union opd_value *values)
@@ -220,12 +254,15 @@ static size_t find_column(const struct pp_view *view, const char *name)
 static void seek_headline(struct runner *runner, const struct opd_ext_view *source)
 {
 	runner->subject = find_column(&runner->view, source->headline_subject);
+	runner->stand_in = find_column(&runner->view, source->headline_stand_in);
+	runner->count = find_column(&runner->view, source->headline_count);
 	runner->context = find_column(&runner->view, source->headline_context);
 	runner->value =
 		source->headline ? find_column(&runner->view, source->headline_value) : SIZE_MAX;
 	runner->sum = runner->most = 0;
 	runner->nr_rows = 0;
 	runner->finding = (struct pp_finding){ .title = source->headline,
+					       .counted = source->headline_count,
 					       .view = (uint32_t)runner->html->nr_views,
 					       .event = PP_NONE,
 					       .function = PP_NONE };
@@ -235,7 +272,7 @@ static int keep_headline(struct runner *runner)
 {
 	struct pp_finding *finding = &runner->finding;
 
-	if (finding->value <= 0)
+	if (finding->value <= 0 || !runner->is_named)
 		return 0;
 	finding->is_outdone = finding->value < runner->most;
 	finding->share = strcmp(runner->view.columns[runner->value].unit, "%") == 0

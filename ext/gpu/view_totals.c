@@ -453,6 +453,7 @@ const struct opd_ext_view gpu_kernels_view = {
 	.headline = "Slowest GPU kernel",
 	.headline_value = "total_ns",
 	.headline_subject = "name",
+	.headline_count = "calls",
 };
 
 const struct opd_ext_view gpu_api_view = {

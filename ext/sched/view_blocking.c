@@ -392,4 +392,6 @@ const struct opd_ext_view sched_blocking_view = {
 	.headline_value = "total_ns",
 	.headline_subject = "stack",
 	.headline_context = "queue",
+	.headline_stand_in = "thread",
+	.headline_count = "waits",
 };

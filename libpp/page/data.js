@@ -18,7 +18,8 @@
  * @property {number} version
  * @property {string} title What was profiled: the heaviest programs.
  * @property {[string, string][]} about Labels and values: host, CPU, window, profile spec...
- * @property {string[]} notices Losses, truncated stacks and what was summarised, as sentences.
+ * @property {string[]} notices Losses, truncated stacks and what was summarised, as sentences. Tabs
+ *   set off the parts of one.
  * @property {Finding[]} findings
  * @property {string[]} images Paths.
  * @property {Functions} functions
@@ -107,6 +108,8 @@
  * @property {string} context Where, or "".
  * @property {number} value
  * @property {string} unit
+ * @property {number} count Of how many the value is the sum; 0 if that is not known.
+ * @property {string} counted What those are, in the plural: "calls".
  * @property {number | null} share In percent.
  * @property {number | null} view Index in PageData.views.
  * @property {number | null} row Index in that view's rows, if the page has it.

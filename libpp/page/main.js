@@ -25,12 +25,14 @@ function placeOfFinding({ view, row, event, fn }) {
 /** @param {Finding} finding */
 function findingCard(finding) {
 	const share = finding.share === null ? "" : formatPercent(finding.share);
-	const rest = [share, finding.context].filter(Boolean).map((text) => ` · ${text}`).join("");
+	const parts = finding.count > 1 ? ` in ${formatNumber(finding.count)} ${finding.counted}` : "";
+	const rest = parts + [share, finding.context].filter(Boolean).map((text) => ` · ${text}`).join("");
+	const value = formatValue(finding.value, finding.unit);
 
-	return el("li", {}, stateLink({ title: finding.subject + rest }, placeOfFinding(finding),
+	return el("li", {}, stateLink({ title: `${finding.subject}\n${value}${rest}` }, placeOfFinding(finding),
 		el("span", { class: "caption" }, finding.title),
 		el("strong", {}, finding.subject),
-		el("span", { class: "muted" }, el("b", {}, formatValue(finding.value, finding.unit)), rest)));
+		el("span", { class: "muted" }, el("b", {}, value), rest)));
 }
 
 function buildTabs() {

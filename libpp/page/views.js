@@ -24,13 +24,16 @@ const functionsByName = remembered(() => null, () => new Map(data.functions.name
 
 /**
  * A few frames, which open into the whole stack. They start at the program's own code, or at least
- * outside the kernel: further in, all waits or all allocations look alike.
+ * outside the kernel: further in, all waits or all allocations look alike. Code without a name starts
+ * at what it called.
  * @param {Site} site
  */
 function siteCell({ stack, fn }) {
 	const ids = stack.map((name, i) => (i ? null : fn) ?? functionsByName().get(name));
 	const kinds = ids.map((id) => id === undefined ? "unknown" : functionKind(id));
-	const start = [kinds.slice(0, -1).indexOf("user"), kinds.indexOf("library"), 0].find((i) => i >= 0);
+	const own = kinds.slice(0, -1).indexOf("user");
+	const isStripped = own > 0 && /\+0x[0-9a-f]+$/.test(stack[own]);
+	const start = [isStripped ? own - 1 : own, kinds.indexOf("library"), 0].find((i) => i >= 0);
 	const [first, ...callers] = stack.slice(start);
 	const details = el("details", {}, el("summary", { class: "clipped code", tabindex: "-1" },
 		first, el("span", { class: "muted" }, callers.slice(0, 3).map((name) => ` ‹ ${name}`).join(""))));
@@ -143,10 +146,17 @@ const eventColumns = /** @type {[string, boolean, (event: ProfileEvent) => Conte
 	["Description", false, ({ description }) => clipped(description)],
 ]).map(([label, numeric, cell]) => ({ key: label, label, numeric, cell, value: () => null }));
 
+/** @param {string} notice */
+function noticeNote(notice) {
+	const [head, ...parts] = notice.split("\t");
+
+	return el("div", { class: "note" }, head, ...parts.length ? [el("ul", {}, ...parts.map((part) => el("li", {}, part)))] : []);
+}
+
 function drawAbout() {
 	fill(byId("about"),
 		el("h2", {}, "About this profile"),
-		...data.notices.map((notice) => el("p", { class: "note" }, notice)),
+		...data.notices.map(noticeNote),
 		el("h3", {}, "Recording"), factList(data.about),
 		...data.events.length ? [el("h3", {}, "Events"), dataTable("Events", eventColumns, data.events)] : []);
 }

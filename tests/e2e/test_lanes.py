@@ -291,6 +291,9 @@ class Live(Case, test_opencl.Case):
         running = collections.Counter()
         for row in self.report("--view=swaps", "--limit=1000000")["rows"]:
             running[row["tid"]] += row["run_ns"] or 0
+        for row in self.report("--view=threads")["rows"]:
+            if row["exits"]:
+                self.assertAlmostEqual(row["running_ns"], running[row["tid"]], delta=10**6)
         for each in timeline.spans:
             running[each.lane] -= each.length * (each.state == RUNNING)
         self.assertEqual(set(running.values()), {0})

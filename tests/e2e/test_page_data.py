@@ -70,6 +70,7 @@ class Made(Case):
         self.assertEqual([(each["subject"], each["share"]) for each in data["findings"]],
                          [("lex", 50)])
         self.assertRegex("\n".join(data["notices"]), "(?s)7 .*5% of cpu-clock.*truncated")
+        self.assertRegex(data["notices"][-1], r"has truncated stacks.*:\t +5% ")
 
     def test_the_spec_and_filters_apply(self):
         for words, samples in ((["--focus=parse"], 600), (["--ignore=parse"], 400),
@@ -195,6 +196,33 @@ class Recorded(Case):
         self.assertEqual([column["unit"] for column in table["columns"]], ["timestamp", "", "kg"])
         self.assertEqual(table["rows"][1][1:], ["<parcel 2>", 2])
         self.assertAlmostEqual(table["rows"][1][0] - table["rows"][0][0], 10**9, delta=10**6)
+
+    def test_samples_that_wait_for_their_stacks_stay_in_their_window(self):
+        """One thread cannot run for longer than a window lasts."""
+        self.call("operf", "-g", "--sync-interval=100ms", "sh", "-c",
+                  "i=0; while [ $i -lt 300000 ]; do i=$((i + 1)); done")
+        data = self.data("--no-source")
+        load = data["events"][0]["load"]
+        self.assertGreater(sum(load), 0)
+        for weight, start, end in zip(load, data["time"]["start"], data["time"]["end"]):
+            self.assertLess(weight, end - start + 50e6, load)
+
+    def test_a_wait_is_named_without_a_stack_and_without_symbols(self):
+        def longest_wait(*options):
+            self.call("operf", *options, "-x", "sched", "sleep", "0.2")
+            return next(each["subject"] for each in self.data("--no-source")["findings"]
+                        if each["title"].startswith("Longest wait"))
+
+        self.assertRegex(longest_wait(), "^thread sleep$|nanosleep")
+        self.assertRegex(longest_wait("-g"), "^_*nanosleep$")
+
+    def test_our_own_stacks_are_whole(self):
+        made_session.write(self.dir / "made", [commit(number, {f"main f{i}": 1 for i in range(2000)})
+                                               for number in range(5)])
+        self.call("operf", "-g", "opreport", "--session-dir=made", "-o", "made.html")
+        stacks = self.call("opreport", "--format=folded").stdout
+        self.assertRegex(stacks, ";main;.*pp_report;")
+        self.assertNotIn("[truncated];pp_report", stacks)
 
     def test_the_first_windows_of_operf_are_short(self):
         """The command ends when the third is stored. With 5 s for each, that would be 15 s."""

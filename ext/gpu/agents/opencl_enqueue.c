@@ -240,175 +240,188 @@ static uint32_t direction(const void *to, const void *from)
 		follow(&launch, map(&launch, address, bytes));                                  \
 	return address
 
-static cl_int run_range(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
-			const size_t *offset, const size_t *grid, const size_t *group, EVENTS)
+static cl_int timed_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
+					   cl_uint dimensions, const size_t *offset,
+					   const size_t *grid, const size_t *group, EVENTS)
 {
 	ENQUEUE(clEnqueueNDRangeKernel, KERNEL, dispatch(&launch, kernel, dimensions, grid, group),
 		kernel, dimensions, offset, grid, group);
 }
 
-static cl_int run_task(cl_command_queue queue, cl_kernel kernel, EVENTS)
+static cl_int timed_clEnqueueTask(cl_command_queue queue, cl_kernel kernel, EVENTS)
 {
 	static const size_t one = 1;
 
 	ENQUEUE(clEnqueueTask, KERNEL, dispatch(&launch, kernel, 1, &one, &one), kernel);
 }
 
-static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool block, size_t offset,
-			  size_t size, void *host, EVENTS)
+static cl_int timed_clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool block,
+					size_t offset, size_t size, void *host, EVENTS)
 {
 	ENQUEUE(clEnqueueReadBuffer, COPY, copy(&launch, TO_HOST, size), buffer, block, offset,
 		size, host);
 }
 
-static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool block, size_t offset,
-			   size_t size, const void *host, EVENTS)
+static cl_int timed_clEnqueueWriteBuffer(cl_command_queue queue, cl_mem buffer, cl_bool block,
+					 size_t offset, size_t size, const void *host, EVENTS)
 {
 	ENQUEUE(clEnqueueWriteBuffer, COPY, copy(&launch, TO_DEVICE, size), buffer, block, offset,
 		size, host);
 }
 
-static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset,
-			  size_t to_offset, size_t size, EVENTS)
+static cl_int timed_clEnqueueCopyBuffer(cl_command_queue queue, cl_mem from, cl_mem to,
+					size_t from_offset, size_t to_offset, size_t size, EVENTS)
 {
 	ENQUEUE(clEnqueueCopyBuffer, COPY, copy(&launch, ON_DEVICE, size), from, to, from_offset,
 		to_offset, size);
 }
 
-static cl_int fill_buffer(cl_command_queue queue, cl_mem buffer, const void *pattern,
-			  size_t pattern_size, size_t offset, size_t size, EVENTS)
+static cl_int timed_clEnqueueFillBuffer(cl_command_queue queue, cl_mem buffer, const void *pattern,
+					size_t pattern_size, size_t offset, size_t size, EVENTS)
 {
 	ENQUEUE(clEnqueueFillBuffer, COPY, copy(&launch, OPTRACE_COPY_FILL, size), buffer, pattern,
 		pattern_size, offset, size);
 }
 
-static cl_int read_rectangle(cl_command_queue queue, cl_mem buffer, cl_bool block,
-			     const size_t *origin, const size_t *other_origin, const size_t *region,
-			     size_t row, size_t slice, size_t other_row, size_t other_slice,
-			     void *host, EVENTS)
+static cl_int timed_clEnqueueReadBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool block,
+					    const size_t *origin, const size_t *other_origin,
+					    const size_t *region, size_t row, size_t slice,
+					    size_t other_row, size_t other_slice, void *host,
+					    EVENTS)
 {
 	ENQUEUE(clEnqueueReadBufferRect, COPY, copy(&launch, TO_HOST, volume(region)), buffer,
 		block, origin, other_origin, region, row, slice, other_row, other_slice, host);
 }
 
-static cl_int write_rectangle(cl_command_queue queue, cl_mem buffer, cl_bool block,
-			      const size_t *origin, const size_t *other_origin,
-			      const size_t *region, size_t row, size_t slice, size_t other_row,
-			      size_t other_slice, const void *host, EVENTS)
+static cl_int timed_clEnqueueWriteBufferRect(cl_command_queue queue, cl_mem buffer, cl_bool block,
+					     const size_t *origin, const size_t *other_origin,
+					     const size_t *region, size_t row, size_t slice,
+					     size_t other_row, size_t other_slice, const void *host,
+					     EVENTS)
 {
 	ENQUEUE(clEnqueueWriteBufferRect, COPY, copy(&launch, TO_DEVICE, volume(region)), buffer,
 		block, origin, other_origin, region, row, slice, other_row, other_slice, host);
 }
 
-static cl_int copy_rectangle(cl_command_queue queue, cl_mem from, cl_mem to, const size_t *origin,
-			     const size_t *other_origin, const size_t *region, size_t row,
-			     size_t slice, size_t other_row, size_t other_slice, EVENTS)
+static cl_int timed_clEnqueueCopyBufferRect(cl_command_queue queue, cl_mem from, cl_mem to,
+					    const size_t *origin, const size_t *other_origin,
+					    const size_t *region, size_t row, size_t slice,
+					    size_t other_row, size_t other_slice, EVENTS)
 {
 	ENQUEUE(clEnqueueCopyBufferRect, COPY, copy(&launch, ON_DEVICE, volume(region)), from, to,
 		origin, other_origin, region, row, slice, other_row, other_slice);
 }
 
-static cl_int read_image(cl_command_queue queue, cl_mem image, cl_bool block, const size_t *origin,
-			 const size_t *region, size_t row, size_t slice, void *host, EVENTS)
+static cl_int timed_clEnqueueReadImage(cl_command_queue queue, cl_mem image, cl_bool block,
+				       const size_t *origin, const size_t *region, size_t row,
+				       size_t slice, void *host, EVENTS)
 {
 	ENQUEUE(clEnqueueReadImage, COPY, copy(&launch, TO_HOST, image_bytes(image, region)), image,
 		block, origin, region, row, slice, host);
 }
 
-static cl_int write_image(cl_command_queue queue, cl_mem image, cl_bool block, const size_t *origin,
-			  const size_t *region, size_t row, size_t slice, const void *host, EVENTS)
+static cl_int timed_clEnqueueWriteImage(cl_command_queue queue, cl_mem image, cl_bool block,
+					const size_t *origin, const size_t *region, size_t row,
+					size_t slice, const void *host, EVENTS)
 {
 	ENQUEUE(clEnqueueWriteImage, COPY, copy(&launch, TO_DEVICE, image_bytes(image, region)),
 		image, block, origin, region, row, slice, host);
 }
 
-static cl_int copy_image(cl_command_queue queue, cl_mem from, cl_mem to, const size_t *from_origin,
-			 const size_t *to_origin, const size_t *region, EVENTS)
+static cl_int timed_clEnqueueCopyImage(cl_command_queue queue, cl_mem from, cl_mem to,
+				       const size_t *from_origin, const size_t *to_origin,
+				       const size_t *region, EVENTS)
 {
 	ENQUEUE(clEnqueueCopyImage, COPY, copy(&launch, ON_DEVICE, image_bytes(from, region)), from,
 		to, from_origin, to_origin, region);
 }
 
-static cl_int image_to_buffer(cl_command_queue queue, cl_mem image, cl_mem buffer,
-			      const size_t *origin, const size_t *region, size_t offset, EVENTS)
+static cl_int timed_clEnqueueCopyImageToBuffer(cl_command_queue queue, cl_mem image, cl_mem buffer,
+					       const size_t *origin, const size_t *region,
+					       size_t offset, EVENTS)
 {
 	ENQUEUE(clEnqueueCopyImageToBuffer, COPY,
 		copy(&launch, ON_DEVICE, image_bytes(image, region)), image, buffer, origin, region,
 		offset);
 }
 
-static cl_int buffer_to_image(cl_command_queue queue, cl_mem buffer, cl_mem image, size_t offset,
-			      const size_t *origin, const size_t *region, EVENTS)
+static cl_int timed_clEnqueueCopyBufferToImage(cl_command_queue queue, cl_mem buffer, cl_mem image,
+					       size_t offset, const size_t *origin,
+					       const size_t *region, EVENTS)
 {
 	ENQUEUE(clEnqueueCopyBufferToImage, COPY,
 		copy(&launch, ON_DEVICE, image_bytes(image, region)), buffer, image, offset, origin,
 		region);
 }
 
-static cl_int fill_image(cl_command_queue queue, cl_mem image, const void *color,
-			 const size_t *origin, const size_t *region, EVENTS)
+static cl_int timed_clEnqueueFillImage(cl_command_queue queue, cl_mem image, const void *color,
+				       const size_t *origin, const size_t *region, EVENTS)
 {
 	ENQUEUE(clEnqueueFillImage, COPY,
 		copy(&launch, OPTRACE_COPY_FILL, image_bytes(image, region)), image, color, origin,
 		region);
 }
 
-static void *map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool block, cl_map_flags flags,
-			size_t offset, size_t size, EVENTS, cl_int *status)
+static void *timed_clEnqueueMapBuffer(cl_command_queue queue, cl_mem buffer, cl_bool block,
+				      cl_map_flags flags, size_t offset, size_t size, EVENTS,
+				      cl_int *status)
 {
 	ENQUEUE_MAP(clEnqueueMapBuffer, size, buffer, block, flags, offset, size);
 }
 
-static void *map_image(cl_command_queue queue, cl_mem image, cl_bool block, cl_map_flags flags,
-		       const size_t *origin, const size_t *region, size_t *row, size_t *slice,
-		       EVENTS, cl_int *status)
+static void *timed_clEnqueueMapImage(cl_command_queue queue, cl_mem image, cl_bool block,
+				     cl_map_flags flags, const size_t *origin, const size_t *region,
+				     size_t *row, size_t *slice, EVENTS, cl_int *status)
 {
 	ENQUEUE_MAP(clEnqueueMapImage, image_bytes(image, region), image, block, flags, origin,
 		    region, row, slice);
 }
 
-static cl_int unmap(cl_command_queue queue, cl_mem object, void *address, EVENTS)
+static cl_int timed_clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem object, void *address,
+					    EVENTS)
 {
 	ENQUEUE(clEnqueueUnmapMemObject, COPY,
 		copy(&launch, OPTRACE_COPY_UNMAP, opencl_end_mapping(address)), object, address);
 }
 
-static cl_int migrate(cl_command_queue queue, cl_uint count, const cl_mem *objects,
-		      cl_mem_migration_flags flags, EVENTS)
+static cl_int timed_clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint count,
+					       const cl_mem *objects, cl_mem_migration_flags flags,
+					       EVENTS)
 {
 	ENQUEUE(clEnqueueMigrateMemObjects, MIGRATION,
 		migration(&launch, flags, NULL, object_bytes(count, objects)), count, objects,
 		flags);
 }
 
-static cl_int copy_shared(cl_command_queue queue, cl_bool block, void *to, const void *from,
-			  size_t size, EVENTS)
+static cl_int timed_clEnqueueSVMMemcpy(cl_command_queue queue, cl_bool block, void *to,
+				       const void *from, size_t size, EVENTS)
 {
 	ENQUEUE(clEnqueueSVMMemcpy, COPY, copy(&launch, direction(to, from), size), block, to, from,
 		size);
 }
 
-static cl_int fill_shared(cl_command_queue queue, void *address, const void *pattern,
-			  size_t pattern_size, size_t size, EVENTS)
+static cl_int timed_clEnqueueSVMMemFill(cl_command_queue queue, void *address, const void *pattern,
+					size_t pattern_size, size_t size, EVENTS)
 {
 	ENQUEUE(clEnqueueSVMMemFill, COPY, copy(&launch, OPTRACE_COPY_FILL, size), address, pattern,
 		pattern_size, size);
 }
 
-static cl_int map_shared(cl_command_queue queue, cl_bool block, cl_map_flags flags, void *address,
-			 size_t size, EVENTS)
+static cl_int timed_clEnqueueSVMMap(cl_command_queue queue, cl_bool block, cl_map_flags flags,
+				    void *address, size_t size, EVENTS)
 {
 	ENQUEUE(clEnqueueSVMMap, COPY, map(&launch, address, size), block, flags, address, size);
 }
 
-static cl_int unmap_shared(cl_command_queue queue, void *address, EVENTS)
+static cl_int timed_clEnqueueSVMUnmap(cl_command_queue queue, void *address, EVENTS)
 {
 	ENQUEUE(clEnqueueSVMUnmap, COPY,
 		copy(&launch, OPTRACE_COPY_UNMAP, opencl_end_mapping(address)), address);
 }
 
-static cl_int migrate_shared(cl_command_queue queue, cl_uint count, const void **addresses,
-			     const size_t *sizes, cl_mem_migration_flags flags, EVENTS)
+static cl_int timed_clEnqueueSVMMigrateMem(cl_command_queue queue, cl_uint count,
+					   const void **addresses, const size_t *sizes,
+					   cl_mem_migration_flags flags, EVENTS)
 {
 	ENQUEUE(clEnqueueSVMMigrateMem, MIGRATION,
 		migration(&launch, flags, addresses[0], shared_bytes(count, addresses, sizes)),
@@ -417,28 +430,28 @@ static cl_int migrate_shared(cl_command_queue queue, cl_uint count, const void *
 
 void opencl_offer_enqueues(cl_icd_dispatch *table)
 {
-	OFFER(table, clEnqueueNDRangeKernel, run_range);
-	OFFER(table, clEnqueueTask, run_task);
-	OFFER(table, clEnqueueReadBuffer, read_buffer);
-	OFFER(table, clEnqueueWriteBuffer, write_buffer);
-	OFFER(table, clEnqueueCopyBuffer, copy_buffer);
-	OFFER(table, clEnqueueFillBuffer, fill_buffer);
-	OFFER(table, clEnqueueReadBufferRect, read_rectangle);
-	OFFER(table, clEnqueueWriteBufferRect, write_rectangle);
-	OFFER(table, clEnqueueCopyBufferRect, copy_rectangle);
-	OFFER(table, clEnqueueReadImage, read_image);
-	OFFER(table, clEnqueueWriteImage, write_image);
-	OFFER(table, clEnqueueCopyImage, copy_image);
-	OFFER(table, clEnqueueCopyImageToBuffer, image_to_buffer);
-	OFFER(table, clEnqueueCopyBufferToImage, buffer_to_image);
-	OFFER(table, clEnqueueFillImage, fill_image);
-	OFFER(table, clEnqueueMapBuffer, map_buffer);
-	OFFER(table, clEnqueueMapImage, map_image);
-	OFFER(table, clEnqueueUnmapMemObject, unmap);
-	OFFER(table, clEnqueueMigrateMemObjects, migrate);
-	OFFER(table, clEnqueueSVMMemcpy, copy_shared);
-	OFFER(table, clEnqueueSVMMemFill, fill_shared);
-	OFFER(table, clEnqueueSVMMap, map_shared);
-	OFFER(table, clEnqueueSVMUnmap, unmap_shared);
-	OFFER(table, clEnqueueSVMMigrateMem, migrate_shared);
+	OFFER(table, clEnqueueNDRangeKernel, timed_clEnqueueNDRangeKernel);
+	OFFER(table, clEnqueueTask, timed_clEnqueueTask);
+	OFFER(table, clEnqueueReadBuffer, timed_clEnqueueReadBuffer);
+	OFFER(table, clEnqueueWriteBuffer, timed_clEnqueueWriteBuffer);
+	OFFER(table, clEnqueueCopyBuffer, timed_clEnqueueCopyBuffer);
+	OFFER(table, clEnqueueFillBuffer, timed_clEnqueueFillBuffer);
+	OFFER(table, clEnqueueReadBufferRect, timed_clEnqueueReadBufferRect);
+	OFFER(table, clEnqueueWriteBufferRect, timed_clEnqueueWriteBufferRect);
+	OFFER(table, clEnqueueCopyBufferRect, timed_clEnqueueCopyBufferRect);
+	OFFER(table, clEnqueueReadImage, timed_clEnqueueReadImage);
+	OFFER(table, clEnqueueWriteImage, timed_clEnqueueWriteImage);
+	OFFER(table, clEnqueueCopyImage, timed_clEnqueueCopyImage);
+	OFFER(table, clEnqueueCopyImageToBuffer, timed_clEnqueueCopyImageToBuffer);
+	OFFER(table, clEnqueueCopyBufferToImage, timed_clEnqueueCopyBufferToImage);
+	OFFER(table, clEnqueueFillImage, timed_clEnqueueFillImage);
+	OFFER(table, clEnqueueMapBuffer, timed_clEnqueueMapBuffer);
+	OFFER(table, clEnqueueMapImage, timed_clEnqueueMapImage);
+	OFFER(table, clEnqueueUnmapMemObject, timed_clEnqueueUnmapMemObject);
+	OFFER(table, clEnqueueMigrateMemObjects, timed_clEnqueueMigrateMemObjects);
+	OFFER(table, clEnqueueSVMMemcpy, timed_clEnqueueSVMMemcpy);
+	OFFER(table, clEnqueueSVMMemFill, timed_clEnqueueSVMMemFill);
+	OFFER(table, clEnqueueSVMMap, timed_clEnqueueSVMMap);
+	OFFER(table, clEnqueueSVMUnmap, timed_clEnqueueSVMUnmap);
+	OFFER(table, clEnqueueSVMMigrateMem, timed_clEnqueueSVMMigrateMem);
 }

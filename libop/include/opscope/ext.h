@@ -649,7 +649,10 @@ struct opd_ext_trans_handlers {
 			  struct op_error *err);
 	int (*task_exit)(void *state, uint32_t pid, uint32_t tid, uint64_t time,
 			 struct op_error *err);
-	/* Before each sync of the store while attached, and once more before ext_detach. */
+	/*
+	 * Before each sync of the store while attached, and once more before ext_detach. The
+	 * kernel's records from before @now have all been handled.
+	 */
 	int (*tick)(void *state, uint64_t now, struct op_error *err);
 	/*
 	 * Records that @source had for @cpu between @start and @end are lost, and already counted.
@@ -743,6 +746,10 @@ struct opd_ext_view {
 	 */
 	const char *headline;
 	const char *headline_value, *headline_subject, *headline_context;
+	/* May be NULL. A column of text that stands in for an unknown subject: "thread NAME". */
+	const char *headline_stand_in;
+	/* May be NULL. If the value is a sum, the column that says of how many: "in 12 waits". */
+	const char *headline_count;
 };
 
 enum {
