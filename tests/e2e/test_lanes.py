@@ -174,7 +174,8 @@ class Limits(Case):
         timeline = Timeline(self)
         self.assertEqual([lane["tid"] for lane in timeline.data["lanes"]], [*range(4, 503), 600])
         self.assertEqual(set(timeline.counters), {f"queued on d{i}" for i in range(2, 102)})
-        self.assertRegex(timeline.notices, "500 busiest of 503 lanes.*\n.* 8 spans.*\n.*of 102 count")
+        # d0 never leaves zero, so it is not even among those left out.
+        self.assertRegex(timeline.notices, "500 busiest of 503 lanes.*\n.* 8 spans.*\n.*of 101 count")
         self.assertEqual((timeline.data["omitted"], len(self.slices())), (3, 542))
 
 
