@@ -33,4 +33,5 @@ include ext/local.mk
 include utils/local.mk
 include service/local.mk
 include doc/local.mk
+include install/local.mk
 include tests/local.mk

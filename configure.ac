@@ -15,6 +15,23 @@ AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 
+dnl The commands run each other, so they must know their names. Autoconf doubles each $ for make.
+renamed() { echo "$[]1" | sed "$(printf '%s\n' "$program_transform_name" | sed 's/\$\$/$/g')"; }
+probe=$(renamed %)
+AC_SUBST([COMMAND_PREFIX], ["${probe%%%*}"])
+AC_SUBST([COMMAND_SUFFIX], ["${probe##*%}"])
+for command in opcontrol operf ophelp opreport oprofiled; do
+	AS_IF([test "$(renamed $command)" != "$COMMAND_PREFIX$command$COMMAND_SUFFIX"],
+		[AC_MSG_ERROR([commands can be renamed only with --program-prefix and --program-suffix])])
+done
+AS_CASE([$COMMAND_PREFIX$COMMAND_SUFFIX], [*[[!A-Za-z0-9._+-]]*],
+	[AC_MSG_ERROR([--program-prefix and --program-suffix take only letters, digits and . _ + -])])
+AC_DEFINE_UNQUOTED([OP_COMMAND_PREFIX], ["$COMMAND_PREFIX"], [What --program-prefix gave.])
+AC_DEFINE_UNQUOTED([OP_COMMAND_SUFFIX], ["$COMMAND_SUFFIX"], [What --program-suffix gave.])
+AM_CONDITIONAL([RENAMED], [test -n "$COMMAND_PREFIX$COMMAND_SUFFIX"])
+AC_SUBST([OPAGENT_SUBDIR], ["${COMMAND_PREFIX:+/opscope}"])
+test -z "$COMMAND_SUFFIX" || OPAGENT_SUBDIR=/opscope
+
 dnl OP_REQUIRE(VARIABLE, pkg-config module, Debian package)
 AC_DEFUN([OP_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing $3"])])
 dnl OP_REQUIRE_LIB(VARIABLE, header, library, function, Debian package), for those without a .pc file
@@ -92,8 +109,12 @@ AC_SUBST([OPCODES_LIBS])
 AM_CONDITIONAL([HAVE_OPCODES], [test $have_opcodes = yes])
 
 dnl The layer is handed its functions by the loader, so it links no OpenCL library.
-AC_CHECK_HEADER([CL/cl_layer.h], [have_opencl=yes], [have_opencl=no],
-	[#define CL_TARGET_OPENCL_VERSION 300])
+AC_ARG_WITH([opencl], [AS_HELP_STRING([--without-opencl], [build no OpenCL layer])])
+have_opencl=no
+AS_IF([test "$with_opencl" != no], [AC_CHECK_HEADER([CL/cl_layer.h], [have_opencl=yes], [],
+	[#define CL_TARGET_OPENCL_VERSION 300])])
+AS_IF([test "$with_opencl$have_opencl" = yesno],
+	[AC_MSG_ERROR([--with-opencl needs CL/cl_layer.h (package opencl-c-headers)])])
 AM_CONDITIONAL([HAVE_OPENCL], [test $have_opencl = yes])
 
 dnl Only CUPTI's headers are needed here. Installers put them in one of three places.
@@ -139,7 +160,8 @@ AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with A
 AS_IF([test "$enable_sanitizers" = yes], [AC_SUBST([SANITIZER_CFLAGS],
 	["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
 
-AC_CONFIG_FILES([Makefile opscope.pc])
+AC_CONFIG_FILES([Makefile opscope.pc opagent.pc:libopagent/opagent.pc.in
+	opscope-trace.pc:libopagent/opscope-trace.pc.in opscope-agent.pc:libopagent/opscope-agent.pc.in])
 AC_OUTPUT
 
 dnl OP_SUMMARY(part, "no" if it is off, what it needs)

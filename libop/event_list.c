@@ -62,7 +62,8 @@ static int add_event(struct op_event_list *list, const char *title, struct op_li
 	struct op_event_group *group = find_group(list, title);
 	struct op_error obstacle;
 
-	listed.available = list->cpu_type || try_entry(&listed.entry, features, &obstacle) == 0;
+	listed.available = list->cpu_type || list->untried ||
+			   try_entry(&listed.entry, features, &obstacle) == 0;
 	if (!listed.available && listed.entry.ext)
 		leave_out_name(&obstacle, listed.entry.name);
 	if (!group || (!listed.available && op_pool_add(&group->obstacles, obstacle.text) < 0))

@@ -19,6 +19,7 @@ struct op_event_group {
 /* A zeroed one is empty. */
 struct op_event_list {
 	const char *cpu_type; /* NULL for this machine; for another, nothing is tried */
+	bool untried;	      /* set before it is made: names are enough, so nothing is tried */
 	OP_VEC(struct op_event_group) groups;
 	struct op_error kernel_obstacle; /* why only user space can be sampled; code 0 if not so */
 	struct op_event_entries entries; /* what the groups' masks and text belong to */

@@ -37,7 +37,13 @@ int op_install_path(char *path, enum op_install_dir dir, const char *name)
 		[OP_DIR_LIBEXEC] = OP_LIBEXECDIR "/",
 		[OP_DIR_DATA] = OP_DATADIR "/",
 	};
+	char command[PATH_MAX];
 
+	if (dir == OP_DIR_BIN) {
+		if (op_path(command, OP_COMMAND_PREFIX "%s" OP_COMMAND_SUFFIX, name) < 0)
+			return -ENAMETOOLONG;
+		name = command;
+	}
 	if (relocate(path, configured[dir], name) == 0 && access(path, F_OK) == 0)
 		return 0;
 	return op_path(path, "%s%s", configured[dir], name);

@@ -6,7 +6,7 @@
 #define LIBOP_INSTALL_H
 
 enum op_install_dir {
-	OP_DIR_BIN,
+	OP_DIR_BIN,	/* a name gets the prefix and suffix that configure was given */
 	OP_DIR_LIB,	/* plug-ins are in its ext/ */
 	OP_DIR_LIBEXEC, /* programs that only opscope runs */
 	OP_DIR_DATA,	/* event tables are in its events/ */

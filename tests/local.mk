@@ -83,7 +83,7 @@ check-kills: check-stage
 
 # make -j lint [F="FILE..."]. Each file's clang-tidy is a target, so that they run side by side.
 LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))
-LINT_SHELL = $(filter %.sh quickstart .ci/run,$(LINT_FILES))
+LINT_SHELL = $(filter %.sh %.bash quickstart .ci/run,$(LINT_FILES))
 LINT_C = $(filter %.c %.h %.cpp,$(LINT_FILES))
 # How far the analyzer follows each function's paths. Clang's own 225000 takes seven times as long.
 TIDY_NODES = 20000

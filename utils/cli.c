@@ -65,8 +65,8 @@ int cli_next_option(struct cli *cli, const struct poptOption *options, char **ar
 	if (nearest.best[0])
 		return op_fail(&cli->err, EINVAL, "%s: %s; did you mean --%s?", bad,
 			       poptStrerror(val), nearest.best);
-	return op_fail(&cli->err, EINVAL, "%s: %s; see '%s --help'", bad, poptStrerror(val),
-		       cli->log.program);
+	return op_fail(&cli->err, EINVAL, "%s: %s; see '%s%s%s --help'", bad, poptStrerror(val),
+		       OP_COMMAND_PREFIX, cli->log.program, OP_COMMAND_SUFFIX);
 }
 
 void cli_print_version(const struct cli *cli)

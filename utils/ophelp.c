@@ -14,6 +14,7 @@ enum option {
 	LIST,
 	/* Actions, of which one may be given. */
 	XML,
+	NAMES,
 	CPU_TYPE,
 	DEFAULT_EVENT,
 	CHECK_EVENTS,
@@ -30,6 +31,8 @@ enum option {
 
 static const struct poptOption options[] = {
 	{ "xml", 'X', POPT_ARG_NONE, NULL, XML, "list the events as XML", NULL },
+	{ "list-names", 0, POPT_ARG_NONE, NULL, NAMES,
+	  "list only the events' names, without trying them", NULL },
 	{ "get-cpu-type", 'r', POPT_ARG_NONE, NULL, CPU_TYPE, "print the CPU's name", NULL },
 	{ "get-default-event", 'd', POPT_ARG_NONE, NULL, DEFAULT_EVENT,
 	  "print the event that the daemon takes when given none", NULL },
@@ -101,21 +104,31 @@ static int read_options(struct cli *cli, struct request *request)
 		if (option >= IGNORE_COUNT)
 			continue;
 		if (request->action != LIST)
-			return op_fail(&cli->err, EINVAL,
-				       "give only one of -X, -r, -d, -e, -u, -E and -v");
+			return op_fail(
+				&cli->err, EINVAL,
+				"give only one of -X, -r, -d, -e, -u, -E, -v and --list-names");
 		request->action = (enum option)option;
 		request->spec = op_take(&argument);
 	}
 }
 
-static int list_events(struct cli *cli, const struct op_cpu_type *cpu, bool as_xml)
+static void print_names(const struct op_event_list *list)
 {
-	OP_AUTO(op_event_list_free) struct op_event_list list = { 0 };
+	op_vec_each(group, &list->groups)
+		op_vec_each(event, &group->events)
+			puts(event->entry.name);
+}
+
+static int list_events(struct cli *cli, const struct op_cpu_type *cpu, enum option action)
+{
+	OP_AUTO(op_event_list_free) struct op_event_list list = { .untried = action == NAMES };
 	int rc = cpu ? op_event_list_make_for(&list, cpu, &cli->err)
 		     : op_event_list_make(&list, &cli->features, &cli->log, &cli->err);
 
-	if (rc == 0)
-		(as_xml ? op_event_list_print_xml : op_event_list_print)(&list, stdout);
+	if (rc == 0 && action == NAMES)
+		print_names(&list);
+	else if (rc == 0)
+		(action == XML ? op_event_list_print_xml : op_event_list_print)(&list, stdout);
 	return rc;
 }
 
@@ -268,7 +281,7 @@ static int run(struct cli *cli, const struct request *request)
 		cli_print_version(cli);
 		return 0;
 	default:
-		return list_events(cli, request->cpu, request->action == XML);
+		return list_events(cli, request->cpu, request->action);
 	}
 }
 
