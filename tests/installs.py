@@ -120,7 +120,11 @@ class Installation:
 
 def unpack(tarball, work):
     run("tar", "-xf", tarball, "-C", work)
-    return work / tarball.name.removesuffix(".tar.gz")
+    tree = work / tarball.name.removesuffix(".tar.gz")
+    expect("products of a build in the tarball",
+           [path for path in files_in(tree)
+            if path.suffix in (".o", ".a", ".Po") or path.name == ".dirstamp"], [])
+    return tree
 
 
 def clone(work):

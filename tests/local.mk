@@ -33,9 +33,10 @@ check-local: check-stage
 clean-local:
 	rm -rf "$(STAGE)"
 
-# Every folder of tests/ goes whole into the tarball, but for the one that objects are built in.
+# Every folder of tests/ goes whole into the tarball, but for those that objects are built in.
 EXTRA_DIST += tests/run.py $(wildcard $(srcdir)/tests/unit/*.[ch]) \
-	$(filter-out %/unit %/__pycache__,$(patsubst %/.,%,$(wildcard $(srcdir)/tests/*/.)))
+	$(wildcard $(srcdir)/tests/bench/*.[ch] $(srcdir)/tests/bench/*.py) \
+	$(filter-out %/unit %/bench %/__pycache__,$(patsubst %/.,%,$(wildcard $(srcdir)/tests/*/.)))
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
