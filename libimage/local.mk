@@ -14,6 +14,7 @@ libimage_libimage_a_SOURCES = \
 	libimage/layout.c libimage/layout.h \
 	libimage/lookup.c \
 	libimage/machine.c libimage/machine.h \
+	libimage/origins.c libimage/origins.h \
 	libimage/plt.c \
 	libimage/rule.c libimage/rule.h \
 	libimage/step.c libimage/step.h \

@@ -261,7 +261,8 @@ static void put_columns(struct pp_margin *margin, FILE *out)
 		else
 			column->put(out, column, margin->by_class);
 		pp_mark(out, options, PP_MARK_PLAIN);
-		fputc(' ', out);
+		if (column + 1 < margin->columns.at + margin->columns.count)
+			fputc(' ', out);
 	}
 	clear(margin);
 }
@@ -286,16 +287,21 @@ static void put_named_figures(struct pp_margin *margin, FILE *out)
 		fputc(')', out);
 		joint = ", ";
 	}
-	fputc(' ', out);
 	clear(margin);
 }
 
-void pp_margin_put_figures(struct pp_margin *margin, FILE *out)
+void pp_margin_put_last_figures(struct pp_margin *margin, FILE *out)
 {
 	if (margin->is_titled)
 		put_named_figures(margin, out);
 	else
 		put_columns(margin, out);
+}
+
+void pp_margin_put_figures(struct pp_margin *margin, FILE *out)
+{
+	pp_margin_put_last_figures(margin, out);
+	fputc(' ', out);
 }
 
 void pp_margin_put(struct pp_margin *margin, FILE *out)
@@ -305,6 +311,7 @@ void pp_margin_put(struct pp_margin *margin, FILE *out)
 			fprintf(out, "%*s ", column->width, "");
 	} else {
 		put_columns(margin, out);
+		fputc(' ', out);
 	}
 	fputc(':', out);
 	pp_mark(out, margin->profile->options, PP_MARK_BODY);

@@ -59,7 +59,9 @@ void pp_margin_add_row(struct pp_margin *margin, const struct pp_row *row);
 double pp_margin_peak(struct pp_margin *margin);
 /* Blank if it has no samples; ends with a colon. */
 void pp_margin_put(struct pp_margin *margin, FILE *out);
+/* These are alike, but only the first ends with a space. */
 void pp_margin_put_figures(struct pp_margin *margin, FILE *out);
+void pp_margin_put_last_figures(struct pp_margin *margin, FILE *out);
 
 /* A comment, after a space, with a function's name and total. */
 void pp_margin_put_total(struct pp_margin *margin, FILE *out, const struct pp_row *row);

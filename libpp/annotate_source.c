@@ -164,7 +164,7 @@ static void put_file_total(struct listing *listing, uint32_t id, FILE *out)
 	pp_put_commented(out, source->path);
 	fputs("\"\n * \n * ", out);
 	pp_margin_add(&annotation->margin, &listing->by_file, id, 0);
-	pp_margin_put_figures(&annotation->margin, out);
+	pp_margin_put_last_figures(&annotation->margin, out);
 	if (source->problem)
 		fprintf(out, "\n * \n * This file %s.", source->problem);
 	fputs("\n */\n\n\n", out);

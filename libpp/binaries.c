@@ -38,6 +38,7 @@ void pp_binaries_free(struct pp_binaries *binaries)
 {
 	for (size_t i = 0; i < binaries->count; i++) {
 		opimg_lines_close(binaries->at[i].lines);
+		opimg_origins_free(&binaries->at[i].origins);
 		opimg_close(binaries->at[i].file);
 		free(binaries->at[i].path);
 	}
@@ -324,6 +325,26 @@ struct opimg_lines *pp_binary_lines(struct pp_binaries *binaries, uint32_t image
 		open_lines(binaries, binary);
 	binary->lines_sought = true;
 	return binary->lines;
+}
+
+int pp_binary_origin(struct pp_binaries *binaries, uint32_t image, uint64_t offset,
+		     const char **file)
+{
+	OP_AUTO(end_search) struct debug_search debug = { 0 };
+	struct pp_binary *binary = pp_binary_of(binaries, image);
+	uint64_t address;
+
+	*file = NULL;
+	if (!binary || !pp_binary_address(binary, offset, &address))
+		return 0;
+	if (!binary->origins_sought) {
+		binary->origins_sought = true;
+		start_search(&debug, &binaries->selection->options->spec, binary);
+		if (opimg_origins_read(&binary->origins, binary->file, &debug.search) < 0)
+			return -ENOMEM;
+	}
+	*file = opimg_origin(&binary->origins, address);
+	return 0;
 }
 
 /* A kernel's offsets are from _stext, which is where its .text begins. */

@@ -6,6 +6,7 @@
 #define LIBPP_BINARIES_H
 
 #include "libimage/lines.h"
+#include "libimage/origins.h"
 #include "libop/log.h"
 #include "libpp/selection.h"
 
@@ -16,7 +17,8 @@ struct pp_binary {
 	bool is_kernel;
 
 	struct opimg_lines *lines;
-	bool sought, lines_sought;
+	struct opimg_origins origins;
+	bool sought, lines_sought, origins_sought;
 };
 
 struct pp_binaries {
@@ -36,6 +38,11 @@ struct pp_binary *pp_binary_of(struct pp_binaries *binaries, uint32_t image);
 
 /* NULL also if it has no debug data. */
 struct opimg_lines *pp_binary_lines(struct pp_binaries *binaries, uint32_t image);
+
+/* For want of lines: *file is the source of the function at @offset, or NULL. Gives 0 or -ENOMEM.
+ */
+int pp_binary_origin(struct pp_binaries *binaries, uint32_t image, uint64_t offset,
+		     const char **file);
 
 /* From an offset in the session to the address as linked. False if there is none. */
 bool pp_binary_address(const struct pp_binary *binary, uint64_t offset, uint64_t *address);

@@ -164,7 +164,13 @@ static void warn_of_event(const struct pp_cuts *cuts, uint32_t event, const stru
 
 	if (counted->has_arcs && cuts->shows_arcs && pp_shown_count(counted, totals->bare) == all)
 		return;
-	if (pp_shown_count(counted, totals->bare) == all)
+	if (counted->has_arcs && pp_shown_count(counted, totals->bare) == all)
+		op_notice(log,
+			  "this shows the sampled functions of %s without callers, since OProfile "
+			  "kept only pairs of them and no stacks; 'opreport -c' and "
+			  "--format=callgrind show the pairs",
+			  name);
+	else if (pp_shown_count(counted, totals->bare) == all)
 		op_notice(log, "%s was recorded without call stacks; for callers, %s", name, how);
 	else if (bare >= BARE_PERCENT_WORTH_A_NOTICE)
 		op_notice(log, "%.3g%% of %s has no call stack; for all callers, %s", bare, name,

@@ -173,9 +173,8 @@ static int find_owner(struct pp_export *export, uint32_t context)
 	return owner ? (int)op_table_id(&export->owners, owner) : -ENOMEM;
 }
 
-static int add_count(void *arg, const struct opdb_count *count)
+static int add_to(struct builder *builder, struct op_table *samples, const struct opdb_count *count)
 {
-	struct builder *builder = arg;
 	struct pp_export *export = builder->export;
 	const struct known_stack *callers = &builder->known[count->callers];
 	const struct pp_export_location *leaf = locate(builder, count->image, count->offset);
@@ -183,7 +182,7 @@ static int add_count(void *arg, const struct opdb_count *count)
 	if (leaf && !leaf->wanted)
 		return 0;
 	if (!leaf || learn_stack(builder, count->callers) < 0 ||
-	    pp_cuts_add(&export->cuts, callers->state, count) < 0)
+	    (samples != &export->arcs && pp_cuts_add(&export->cuts, callers->state, count) < 0))
 		return op_nomem(builder->err);
 
 	const int owner = find_owner(export, count->context);
@@ -191,12 +190,26 @@ static int add_count(void *arg, const struct opdb_count *count)
 	const struct pp_export_sample key = { (uint32_t)owner, (uint32_t)node,
 					      .event = export->selection->event_of[count->event] };
 	struct pp_export_sample *sample =
-		owner < 0 || node < 0 ? NULL : op_table_get(&export->samples, &key);
+		owner < 0 || node < 0 ? NULL : op_table_get(samples, &key);
 
 	if (!sample)
 		return op_nomem(builder->err);
 	pp_amount_add(&sample->amount, count->samples, count->weight);
 	return 0;
+}
+
+static int add_count(void *arg, const struct opdb_count *count)
+{
+	struct builder *builder = arg;
+
+	return add_to(builder, &builder->export->samples, count);
+}
+
+static int add_arc(void *arg, const struct opdb_count *arc)
+{
+	struct builder *builder = arg;
+
+	return add_to(builder, &builder->export->arcs, arc);
 }
 
 /* Readers split on spaces and colons, and take a name for an identifier. */
@@ -262,7 +275,7 @@ static void tell_of_lines(const struct pp_binaries *binaries, const struct op_lo
 }
 
 int pp_export_build(struct pp_export *export, struct pp_selection *selection, bool with_inlines,
-		    const struct op_log *log, struct op_error *err)
+		    bool with_arcs, const struct op_log *log, struct op_error *err)
 {
 	*export = (struct pp_export){
 		.selection = selection,
@@ -272,6 +285,7 @@ int pp_export_build(struct pp_export *export, struct pp_selection *selection, bo
 		.nodes = OP_SET(struct pp_export_node),
 		.owners = OP_SET(struct pp_export_owner),
 		.samples = OP_MAP(struct pp_export_sample, amount),
+		.arcs = OP_MAP(struct pp_export_sample, amount),
 		.silence = { .program = log->program },
 	};
 	if (pp_symbols_init(&export->symbols, selection, err) < 0 ||
@@ -291,7 +305,10 @@ int pp_export_build(struct pp_export *export, struct pp_selection *selection, bo
 
 	if (!builder.known)
 		return op_nomem(err);
-	if (pp_each_count(selection, PP_NONE, add_count, &builder, err) < 0)
+	export->cuts.shows_arcs = with_arcs && !selection->filter;
+	if (pp_each_count(selection, PP_NONE, add_count, &builder, err) < 0 ||
+	    (export->cuts.shows_arcs &&
+	     pp_each_arc(selection, PP_NONE, add_arc, &builder, err) < 0))
 		return op_failure(err->code);
 	if (add_columns(export, false) < 0 || add_columns(export, true) < 0)
 		return op_nomem(err);
@@ -311,6 +328,7 @@ void pp_export_free(struct pp_export *export)
 	op_table_free(&export->nodes);
 	op_table_free(&export->owners);
 	op_table_free(&export->samples);
+	op_table_free(&export->arcs);
 	op_vec_free(&export->frames);
 	op_vec_free(&export->columns);
 	pp_symbols_free(&export->symbols);

@@ -63,6 +63,7 @@ struct pp_export {
 	bool with_inlines;
 	struct op_table functions, locations, nodes, owners;
 	struct op_table samples; /* sorted by their keys, so not for look-ups */
+	struct op_table arcs;	 /* likewise samples, whose stacks are a caller and a callee */
 	OP_VEC(struct pp_export_frame) frames;
 	OP_VEC(struct pp_export_column) columns;
 
@@ -75,7 +76,7 @@ struct pp_export {
 
 /* Fails if nothing is selected. Free it either way; a zeroed one can be freed. */
 int pp_export_build(struct pp_export *export, struct pp_selection *selection, bool with_inlines,
-		    const struct op_log *log, struct op_error *err);
+		    bool with_arcs, const struct op_log *log, struct op_error *err);
 void pp_export_free(struct pp_export *export);
 
 /* Adds @text as op_put_printable() writes it: viewers print names as they are. As op_pool_add(). */

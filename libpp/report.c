@@ -348,7 +348,7 @@ static int aggregate(struct report *report, struct op_features *features, const 
 	case EXPORT:
 		return pp_export_build(&report->export, selection,
 				       report->format->nests_inlines || report->options->inlines,
-				       log, err);
+				       report->format->export == pp_callgrind_export, log, err);
 	case STACKS:
 		if (pp_stacks_build(&report->stacks, selection, true, err) < 0)
 			return op_failure(err->code);

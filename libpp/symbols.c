@@ -90,6 +90,12 @@ static int describe(struct pp_symbols *symbols, struct pp_symbol *symbol)
 	return 0;
 }
 
+static bool is_text_report(const struct pp_options *options)
+{
+	return options->debug_info &&
+	       (!options->format || strcasecmp(options->format, "text") == 0);
+}
+
 static int find_opening(const struct pp_symbols *symbols, struct pp_symbol *symbol)
 {
 	const uint32_t image = (uint32_t)symbol->image;
@@ -98,6 +104,10 @@ static int find_opening(const struct pp_symbols *symbols, struct pp_symbol *symb
 	struct pp_place place = { 0 };
 
 	if (lines && pp_lines_opening(lines, image, symbol->offset, &place) < 0)
+		return -ENOMEM;
+	/* As OProfile does, text shows "file.c:0" for a static function without lines. */
+	if (lines && !place.file && is_text_report(symbols->selection->options) &&
+	    pp_binary_origin(&lines->binaries, image, symbol->offset, &place.file) < 0)
 		return -ENOMEM;
 	symbol->source = (struct pp_source){ place.file, place.line };
 	return 0;

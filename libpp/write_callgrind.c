@@ -10,6 +10,9 @@
  * Readers take a function's inclusive cost to be the sum of the calls to it. So every stack starts
  * with its program, and a call of a function that is already on the stack costs nothing. They also
  * know a function by file and name alone, so it keeps to one file, and namesakes are numbered.
+ *
+ * OProfile's arcs are written as the calls that they are, and nothing leads from the program to
+ *them.
  */
 #include <inttypes.h>
 
@@ -151,28 +154,53 @@ static int charge(struct graph *graph, const struct cost *key, struct pp_amount 
 	return 0;
 }
 
+static uint32_t line_of(const struct pp_export *export, const struct pp_export_frame *frame)
+{
+	const struct pp_export_function *function =
+		op_table_at(&export->functions, frame->function);
+
+	return frame->source.file == function->file ? frame->source.line : function->line;
+}
+
+static int add_arc(struct graph *graph, const struct pp_export_sample *arc)
+{
+	const size_t depth = pp_export_location_of(graph->export, arc->node)->count;
+
+	if (unfold(graph, arc->node) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < depth && i + 1 < graph->stack.count; i++) {
+		const struct pp_export_frame *caller = &graph->stack.at[i + 1];
+		const struct cost key = { caller->function, line_of(graph->export, caller),
+					  graph->stack.at[i].function, .event = arc->event };
+
+		if (charge(graph, &key, arc->amount, key.routine == key.callee) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int add_sample(struct graph *graph, const struct pp_export_sample *sample)
 {
 	const struct pp_export *export = graph->export;
 	const uint32_t mark = op_table_id(&export->samples, sample) + 1;
 	const int program = find_program(graph, pp_export_program(export, sample));
+	const bool in_arcs = export->arcs.count &&
+			     export->selection->events.at[sample->event].has_arcs &&
+			     !pp_export_node(export, sample->node)->parent;
 	struct cost key = { .routine = (uint32_t)program, .event = sample->event };
 
 	if (program < 0 || unfold(graph, sample->node) < 0)
 		return -ENOMEM;
 	for (size_t i = graph->stack.count; i--;) {
 		const struct pp_export_frame *frame = &graph->stack.at[i];
-		const struct pp_export_function *function =
-			op_table_at(&export->functions, frame->function);
 		struct routine *callee = &graph->routines.at[frame->function];
 
 		key.callee = frame->function;
-		if (charge(graph, &key, sample->amount, callee->seen == mark) < 0)
+		if (!in_arcs && charge(graph, &key, sample->amount, callee->seen == mark) < 0)
 			return -ENOMEM;
 		callee->seen = mark;
 		key.routine = frame->function;
-		key.line =
-			frame->source.file == function->file ? frame->source.line : function->line;
+		key.line = line_of(export, frame);
 	}
 	key.callee = PP_NONE;
 	return charge(graph, &key, sample->amount, false);
@@ -200,6 +228,9 @@ static int gather(struct graph *graph)
 	}
 	op_table_each(struct pp_export_sample, sample, &export->samples)
 		if (add_sample(graph, sample) < 0)
+			return -ENOMEM;
+	op_table_each(struct pp_export_sample, arc, &export->arcs)
+		if (add_arc(graph, arc) < 0)
 			return -ENOMEM;
 	if (graph->costs.entries)
 		qsort(graph->costs.entries, graph->costs.count, sizeof(struct cost), by_place);
