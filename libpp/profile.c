@@ -317,10 +317,17 @@ static int make_rows(const struct pp_profile *profile, struct pp_rows *rows, str
 		if (class->event == profile->classes.at[0].event)
 			row->rank += cell->amount.weight;
 	}
+
+	/* Totals break ties, unless they only stand in. */
+	const bool sorts_first = pp_has_arcs(profile->selection);
+
+	if (sorts_first)
+		pp_rows_sort(rows, profile->options);
 	if (profile->options->callgraph && rows == &profile->rows)
 		op_vec_each(whole, rows)
 			whole->peak = pp_row_parts(profile, whole, PP_TOTAL).at->peak;
-	pp_rows_sort(rows, profile->options);
+	if (!sorts_first)
+		pp_rows_sort(rows, profile->options);
 	return 0;
 }
 

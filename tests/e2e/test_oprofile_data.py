@@ -212,7 +212,6 @@ class Places(Made):
         self.directory("root/var/lib/oprofile", session="monday").add(APP, APP, [(MAIN, 2)])
         before = listing(self.dir)
         self.call("chmod", "-R", "a=rX", "root")
-        self.addCleanup(self.call, "chmod", "-R", "u+w", "root")
         result = self.call("opreport", "-ln", "archive:root", unprivileged=True,
                            env={"TMPDIR": "/absent", "HOME": "/absent"})
         self.assertEqual((result.stdout.split()[::3], result.stderr), (["7", "3"], ""))
