@@ -209,6 +209,14 @@ static void report_failure(const struct hunt *hunt, const struct op_log *log)
 		op_notice(log, "%s is missing; %s", name, remedy);
 }
 
+static bool has_oprofiles_events(const struct pp_selection *selection)
+{
+	op_vec_each(event, &selection->events)
+		if (strcmp(event->description, OPDB_BY_OPROFILE) == 0)
+			return true;
+	return false;
+}
+
 static void find_file(const struct pp_binaries *binaries, uint32_t id)
 {
 	const struct pp_selection *selection = binaries->selection;
@@ -225,6 +233,15 @@ static void find_file(const struct pp_binaries *binaries, uint32_t id)
 
 	binary->name = pp_text(selection, image->path);
 	binary->is_kernel = image->kind == OPDB_IMAGE_KERNEL;
+	/* What was missing when OProfile's files were read has a notice already. */
+	if (!*hunt.build_id && !*hunt.digest && has_oprofiles_events(selection)) {
+		if (binary->is_kernel)
+			op_notice(binaries->log,
+				  "%s gives only names; for lines and code, OProfile had to record "
+				  "with --vmlinux",
+				  binary->name);
+		return;
+	}
 	switch (image->kind) {
 	case OPDB_IMAGE_FILE:
 		found = try_everywhere(&hunt, binary->name);

@@ -138,17 +138,19 @@ static void find_module(struct hunt *hunt, const struct pp_spec *spec, const cha
 				return;
 }
 
-static int open_binary(struct opimg **file, const char *path, struct op_error *err)
+/* NULL on failure. */
+static struct opimg *open_binary(const char *path, struct op_error *err)
 {
 	OP_AUTO_FD int fd = op_open_regular(AT_FDCWD, path, 0);
+	struct opimg *file;
 
 	if (fd < 0)
-		return op_fail(err, -fd, "%s", strerror(-fd));
-	if (opimg_open(file, fd, err) < 0)
-		return op_failure(err->code);
-	(*file)->owns_fd = true;
+		op_set_error(err, -fd, "%s", strerror(-fd));
+	if (fd < 0 || opimg_open(&file, fd, err) < 0)
+		return NULL;
+	file->owns_fd = true;
 	op_take_fd(&fd);
-	return 0;
+	return file;
 }
 
 static int name_by(struct pp_old_images *images, struct pp_old_image *image,
@@ -171,11 +173,11 @@ static bool is_relocatable(const struct opimg *file)
 static int identify(struct pp_old_images *images, struct pp_old_image *image,
 		    struct opdb_image *entry, const char *path, bool is_kernel)
 {
-	OP_AUTO(opimg_drop) struct opimg *file = NULL;
-	struct opimg_identity identity;
 	struct op_error why;
+	OP_AUTO(opimg_drop) struct opimg *file = open_binary(path, &why);
+	struct opimg_identity identity;
 
-	if (open_binary(&file, path, &why) < 0 || opimg_identify(file, &identity, &why) < 0)
+	if (!file || opimg_identify(file, &identity, &why) < 0)
 		return pp_old_notice(images, "cannot read %s, so its code has no names: %s", path,
 				     why.text);
 	if (entry->kind == OPDB_IMAGE_MODULE || (is_kernel && is_relocatable(file))) {
@@ -344,20 +346,22 @@ static int name_from_file(struct naming *naming, char *path, struct op_error *er
 {
 	const enum pp_old_naming how = naming->image->naming;
 	OP_AUTO(pp_old_symbols_free) struct pp_old_symbols symbols = { 0 };
-	OP_AUTO(opimg_drop) struct opimg *file = NULL;
-	int rc = how == PP_OLD_KALLSYMS ? pp_old_symbols_of_kernel(&symbols, path, err)
-					: open_binary(&file, path, err);
+	OP_AUTO(opimg_drop)
+	struct opimg *file = how == PP_OLD_KALLSYMS ? NULL : open_binary(path, err);
+	const struct pp_binary binary = { .file = file, .name = path, .path = path };
+	const uint64_t *offsets = naming->offsets.at;
+	const size_t count = naming->offsets.count;
 
-	if (rc == 0 && how == PP_OLD_BINARY)
-		return pp_binary_name(
-			naming->images->spec,
-			&(struct pp_binary){ .file = file, .name = path, .path = path },
-			naming->offsets.at, naming->offsets.count, keep_name, naming, err);
-	if (rc == 0 && file)
-		rc = pp_old_symbols_of_object(&symbols, file, how == PP_OLD_MODULE, err);
-	return rc
-		       ?: pp_old_symbols_find(&symbols, naming->offsets.at, naming->offsets.count,
-					      keep_name, naming);
+	if (!file && how != PP_OLD_KALLSYMS)
+		return op_failure(err->code);
+	if (how == PP_OLD_BINARY)
+		return pp_binary_name(naming->images->spec, &binary, offsets, count, keep_name,
+				      naming, err);
+
+	const int rc = file ? pp_old_symbols_of_object(&symbols, file, how == PP_OLD_MODULE, err)
+			    : pp_old_symbols_of_kernel(&symbols, path, err);
+
+	return rc ?: pp_old_symbols_find(&symbols, offsets, count, keep_name, naming);
 }
 
 static int name_image(struct naming *naming)

@@ -236,7 +236,7 @@ class Places(Made):
     def test_this_machines_binary_does_not_stand_in_for_anothers(self):
         program = f"{{root}}{assemble()}"
         Directory(self.dir / "old").add(program, program, [(LEAF, 1)], mtime=MTIME)
-        self.assertIn("was not found", self.opreport().stderr)
+        self.assertRegex(self.opreport("-lg").stderr, r"\A.* was not found, .*\n\Z")
         self.assertEqual(self.counts(), {"a+0x1200": 1})
         self.assertEqual(self.counts(where=["--session-dir=old"]), {"leaf": 1})
 
