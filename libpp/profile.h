@@ -27,6 +27,9 @@ enum pp_relation {
 	PP_CALLEE,
 };
 
+/* As CSV and JSON have them. An address has none. */
+extern const char *const pp_relation_names[];
+
 struct pp_cell {
 	uint32_t app, image;	  /* strings */
 	uint32_t symbol;	  /* or PP_NONE */

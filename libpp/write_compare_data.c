@@ -9,13 +9,6 @@
 
 #include "libpp/write_compare.h"
 
-static const char *const relations[] = {
-	[PP_WHOLE] = "self",
-	[PP_TOTAL] = "total",
-	[PP_CALLER] = "caller",
-	[PP_CALLEE] = "callee",
-};
-
 static const char *status_of(const struct pp_difference *row)
 {
 	if (pp_is_on(row, PP_OLD) == pp_is_on(row, PP_NEW))
@@ -94,7 +87,7 @@ static void put_json_row(FILE *out, const struct pp_comparison *comparison, uint
 		fprintf(out, ", \"depth\": %" PRIu32, row->depth);
 	}
 	if (comparison->shape == PP_COMPARE_CALLS)
-		put_member(out, "relation", relations[row->relation]);
+		put_member(out, "relation", pp_relation_names[row->relation]);
 	if (row->app != PP_NONE)
 		put_member(out, app_title(comparison), pp_code_name(comparison, row->app));
 	else
@@ -170,7 +163,7 @@ static int put_csv_row(FILE *out, const struct pp_comparison *comparison, uint32
 	const struct pp_symbol *symbol = pp_code_symbol(comparison, row->code);
 	const bool is_image = pp_code_is_image(comparison, row->code);
 	const char *const names[] = {
-		comparison->shape == PP_COMPARE_CALLS ? relations[row->relation] : NULL,
+		comparison->shape == PP_COMPARE_CALLS ? pp_relation_names[row->relation] : NULL,
 		pp_compared_event(comparison, PP_NEW)->name,
 		pp_compared_event(comparison, PP_NEW)->unit,
 		row->app == PP_NONE ? NULL : pp_code_name(comparison, row->app),

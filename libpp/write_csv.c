@@ -82,15 +82,9 @@ int pp_csv_code(FILE *out, const struct pp_options *options, const struct pp_sym
 
 static int put_relation(FILE *out, const struct pp_row *part)
 {
-	static const char *const relations[] = {
-		[PP_WHOLE] = "self",
-		[PP_TOTAL] = "total",
-		[PP_CALLER] = "caller",
-		[PP_CALLEE] = "callee",
-	};
 	const bool is_arc = part->cells->relation >= PP_CALLER;
 
-	fprintf(out, ",%s", relations[part->cells->relation]);
+	fprintf(out, ",%s", pp_relation_names[part->cells->relation]);
 	return pp_csv_field(out, is_arc ? part->image : NULL)
 		       ?: pp_csv_field(out, is_arc ? part->symbol->label : NULL);
 }

@@ -114,8 +114,8 @@ static int name_cell(struct runner *runner, const union opd_value *values, size_
 	const struct opd_field *column = index == SIZE_MAX ? NULL : &runner->view.columns[index];
 
 	*name = (struct name){ .text = "" };
-	if (column && column->type == OPD_SITE)
-		return name_site(runner, values[index].u, name);
+	if (column && column->type == OPD_SITE && name_site(runner, values[index].u, name) < 0)
+		return op_failure(runner->html->err->code);
 	if (column && column->type == OPD_TEXT)
 		name->text = values[index].text;
 	if (column && strcmp(column->unit, PP_UNIT_PATH) == 0)

@@ -2,8 +2,10 @@
 import base64
 import collections
 import hashlib
+import os
 import re
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import harness
@@ -208,13 +210,17 @@ class Recorded(Case):
             self.assertLess(weight, end - start + 50e6, load)
 
     def test_a_wait_is_named_without_a_stack_and_without_symbols(self):
-        def longest_wait(*options):
-            self.call("operf", *options, "-x", "sched", "sleep", "0.2")
+        def longest_wait(*words):
+            self.call("operf", "-x", "sched", *words)
             return next(each["subject"] for each in self.data("--no-source")["findings"]
                         if each["title"].startswith("Longest wait"))
 
-        self.assertRegex(longest_wait(), "^thread sleep$|nanosleep")
-        self.assertRegex(longest_wait("-g"), "^_*nanosleep$")
+        # The one sync is after the wait, so no census can give it a kernel function.
+        self.assertRegex(longest_wait("--sync-interval=10m", sys.executable, "-c",
+                                      "import threading; threading.Event().wait(0.2)"), "^thread python")
+        if os.geteuid() != 0 or "main" in subprocess.getoutput("nm $(command -v sleep)"):
+            self.skipTest("needs root for the stacks of waits, and a stripped sleep")
+        self.assertRegex(longest_wait("-g", "sleep", "0.2"), "^_*nanosleep$")
 
     def test_our_own_stacks_are_whole(self):
         made_session.write(self.dir / "made", [commit(number, {f"main f{i}": 1 for i in range(2000)})
