@@ -176,6 +176,24 @@ size_t op_put_printable(FILE *out, const char *text)
 	return written;
 }
 
+void op_put_xml(FILE *out, const char *text)
+{
+	while (*text) {
+		const size_t length = op_utf8_length(text);
+
+		/* XML cannot hold U+FFFE and U+FFFF, even as references. */
+		if (!length || is_control((const uint8_t *)text) ||
+		    op_starts_with(text, "\xef\xbf\xbe") || op_starts_with(text, "\xef\xbf\xbf")) {
+			fprintf(out, "\\x%02x", (unsigned char)*text++);
+		} else if (strchr("<>&\"", *text)) {
+			fprintf(out, "&#%d;", *text++);
+		} else {
+			fwrite(text, 1, length, out);
+			text += length;
+		}
+	}
+}
+
 const char *op_format_size(char text[OP_SIZE_TEXT], uint64_t bytes)
 {
 	static const char *const units[] = { "B", "kB", "MB", "GB", "TB", "PB", "EB" };

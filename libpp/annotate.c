@@ -7,14 +7,9 @@
 #include "libpp/preamble.h"
 #include "libpp/sessions.h"
 
-/* The first option given that is about whole source files, or NULL. */
-static const char *file_option(const struct pp_annotate_options *options)
+static bool is_about_files(const struct pp_annotate_options *options)
 {
-	if (options->output_dir)
-		return "--output-dir";
-	if (options->include_files.count)
-		return "--include-file";
-	return options->exclude_files.count ? "--exclude-file" : NULL;
+	return options->output_dir || pp_filters_files(options);
 }
 
 static int settle(struct pp_annotate_options *options, struct op_error *err)
@@ -22,18 +17,16 @@ static int settle(struct pp_annotate_options *options, struct op_error *err)
 	if (!options->source && !options->assembly) {
 		options->source = true;
 		options->assembly = options->has_objdump_params ||
-				    (!file_option(options) && pp_disassembler_check(err) == 0);
+				    (!is_about_files(options) && pp_disassembler_check(err) == 0);
 	}
-	if (options->assembly && file_option(options))
-		return op_fail(err, EINVAL, "%s applies to whole source files; use --source alone",
-			       file_option(options));
+	if (options->assembly && options->output_dir)
+		return op_fail(err, EINVAL,
+			       "--output-dir applies to whole source files; use --source alone");
 	if (!options->assembly && options->has_objdump_params)
 		return op_fail(err, EINVAL, "--objdump-params applies to assembly; add --assembly");
-	if (options->base_dirs.count && !options->search_dirs.count)
-		return op_fail(
-			err, EINVAL,
-			"--base-dirs says where sources were; add --search-dirs to say where "
-			"they are");
+	if (options->base_dirs.count && !options->search_dirs.count &&
+	    pp_list_add(&options->search_dirs, ".", err) < 0)
+		return op_failure(err->code);
 	options->report.by_symbol = options->report.details = true;
 	options->report.merge |= PP_MERGE_LIB;
 	return options->assembly ? pp_disassembler_check(err) : 0;

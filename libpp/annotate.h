@@ -28,4 +28,12 @@ void pp_annotate_options_free(struct pp_annotate_options *options);
 int pp_annotate(struct pp_annotate_options *options, FILE *out, const struct op_log *log,
 		struct op_error *err);
 
+static inline bool pp_filters_files(const struct pp_annotate_options *options)
+{
+	return options->include_files.count || options->exclude_files.count;
+}
+
+/* By --include-file and --exclude-file. @path is NULL for code without a source. */
+bool pp_wants_file(const struct pp_annotate_options *options, const char *path);
+
 #endif

@@ -167,6 +167,26 @@ static int survey_instruction(struct listing *listing, const struct step *step)
 			  : 0;
 }
 
+/* A function belongs to the file that opens it. */
+static int survey_function(struct listing *listing, const struct pp_row *row)
+{
+	struct pp_annotation *annotation = listing->annotation;
+	const struct pp_symbol *symbol = row->symbol;
+	const bool is_at_hand = has_code(listing, symbol);
+	struct pp_place opening = { 0 };
+
+	if (pp_filters_files(annotation->options) &&
+	    pp_lines_opening(&annotation->lines, (uint32_t)symbol->image, symbol->offset,
+			     &opening) < 0)
+		return -ENOMEM;
+	if (!pp_wants_file(annotation->options, opening.file))
+		return 0;
+	if (!is_at_hand)
+		return leave_out(annotation, row);
+	return op_vec_push(&listing->functions, row)
+		       ?: each_instruction(listing, symbol, survey_instruction);
+}
+
 static int survey(struct listing *listing)
 {
 	struct pp_annotation *annotation = listing->annotation;
@@ -178,15 +198,9 @@ static int survey(struct listing *listing)
 			return -ENOMEM;
 	op_vec_sort(&listing->spots, compare_spots);
 	op_vec_each(row, &annotation->profile.rows) {
-		if (row->peak < annotation->options->report.threshold)
-			continue;
-		if (!has_code(listing, row->symbol)) {
-			if (leave_out(annotation, row) < 0)
-				return -ENOMEM;
-		} else if (op_vec_push(&listing->functions, row) < 0 ||
-			   each_instruction(listing, row->symbol, survey_instruction) < 0) {
+		if (row->peak >= annotation->options->report.threshold &&
+		    survey_function(listing, row) < 0)
 			return -ENOMEM;
-		}
 	}
 	op_table_each(struct pp_source_file, source, &annotation->sources.table)
 		if (annotation->options->source && pp_source_load(&annotation->sources, source) < 0)
@@ -424,6 +438,10 @@ int pp_annotate_assembly(struct pp_annotation *annotation, FILE *out)
 	if (!listing.disassemblers || survey(&listing) < 0)
 		return op_nomem(annotation->err);
 	pp_sources_sum_up(&annotation->sources);
+	if (!listing.functions.count && pp_filters_files(annotation->options))
+		return op_fail(annotation->err, ENODATA,
+			       "no sampled function is in the chosen files; 'opreport -g' lists "
+			       "their files");
 	if (!listing.functions.count)
 		return op_fail(annotation->err, ENODATA, "%s",
 			       annotation->unshown.count

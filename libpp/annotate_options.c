@@ -70,6 +70,23 @@ int pp_annotate_objdump_params(struct pp_annotate_options *options, const char *
 	return 0;
 }
 
+/* A glob may leave out any number of the outer folders. */
+static bool is_matched(const struct pp_list *globs, const char *path)
+{
+	op_vec_each(glob, globs)
+		for (const char *end = path; end;
+		     end = strchr(end, '/') ? strchr(end, '/') + 1 : NULL)
+			if (pp_glob_matches(*glob, end))
+				return true;
+	return false;
+}
+
+bool pp_wants_file(const struct pp_annotate_options *options, const char *path)
+{
+	return !is_matched(&options->exclude_files, path) &&
+	       (!options->include_files.count || is_matched(&options->include_files, path));
+}
+
 void pp_annotate_options_free(struct pp_annotate_options *options)
 {
 	pp_options_free(&options->report);

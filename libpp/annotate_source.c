@@ -110,17 +110,6 @@ static int gather(struct listing *listing)
 	return 0;
 }
 
-/* A glob may leave out any number of the outer folders. */
-static bool is_matched(const struct pp_list *globs, const char *path)
-{
-	op_vec_each(glob, globs)
-		for (const char *end = path; end;
-		     end = strchr(end, '/') ? strchr(end, '/') + 1 : NULL)
-			if (pp_glob_matches(*glob, end))
-				return true;
-	return false;
-}
-
 static int compare_files(const void *a, const void *b)
 {
 	const struct chosen *x = a, *y = b;
@@ -141,8 +130,7 @@ static int choose_files(struct listing *listing)
 		const struct chosen file = { id, pp_margin_peak(&annotation->margin) };
 
 		if (file.peak < options->report.threshold ||
-		    is_matched(&options->exclude_files, path) ||
-		    (options->include_files.count && !is_matched(&options->include_files, path)))
+		    !pp_wants_file(options, path))
 			continue;
 		if (op_vec_push(&listing->files, file) < 0)
 			return -ENOMEM;

@@ -63,6 +63,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/write_text.c \
 	libpp/write_trace.c \
 	libpp/write_tree.c \
+	libpp/write_xml.c \
 	libpp/writers.h
 
 PP_LIBS = libpp/libpp.a $(IBERTY_LIBS) $(IMAGE_LIBS) $(ZLIB_LIBS)

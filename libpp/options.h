@@ -54,7 +54,7 @@ struct pp_options {
 	unsigned int merge;
 	struct pp_list include_symbols, exclude_symbols;
 	struct pp_list focus, ignore;
-	struct pp_list ratios; /* "EVENT/EVENT", or "none" */
+	struct pp_list ratios; /* "EVENT/EVENT", "all" or "none" */
 	enum pp_demangling demangling;
 	enum pp_group_key group_keys[PP_NR_GROUP_KEYS];
 	size_t nr_group_keys;
@@ -80,6 +80,7 @@ struct pp_options {
 	struct pp_screen screen;
 
 	/* Borrowed, and NULL unless given. */
+	const char *const *command; /* its words, ending with NULL */
 	const char *per;
 	const struct pp_fleet *fleet;
 	const char *format, *view, *output;
@@ -100,6 +101,12 @@ static inline size_t pp_row_limit(const struct pp_options *options)
 }
 
 bool pp_sorts_by(const struct pp_options *options, enum pp_sort_key key);
+
+/* Whether a text report may be read by a script that knows only OProfile's lines and columns. */
+static inline bool pp_may_be_parsed(const struct pp_options *options)
+{
+	return !options->screen.columns && !options->ratios.count;
+}
 
 /* An application's or image's path as reports show it. */
 const char *pp_shown_path(const struct pp_options *options, const char *path);

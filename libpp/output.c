@@ -27,6 +27,7 @@ const char *pp_format_of_path(const char *path)
 		{ "*.perfetto-trace", "trace" },
 		{ "*.json", "json" },
 		{ "*.csv", "csv" },
+		{ "*.xml", "xml" },
 		{ "*.html", "html" },
 		{ "*.htm", "html" },
 		{ "*.svg", "svg" },

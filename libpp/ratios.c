@@ -166,7 +166,7 @@ static int add_asked(struct finder *finder, const char *text, struct op_error *e
 	op_vec_each(event, &finder->events)
 		pp_mention(&held, event->event->name);
 	return op_fail(err, EINVAL,
-		       "--ratio takes EVENT/EVENT or '" PP_NO_RATIOS
+		       "--ratio takes EVENT/EVENT, '" PP_ALL_RATIOS "' or '" PP_NO_RATIOS
 		       "', not '%s'; this report has %s",
 		       text, held.text);
 }
@@ -182,7 +182,8 @@ int pp_ratios_find(struct pp_ratios *ratios, const struct pp_profile *profile, s
 	if (list_candidates(&finder, profile) < 0)
 		return op_nomem(err);
 	op_vec_each(text, &options->ratios)
-		if (strcmp(*text, PP_NO_RATIOS) != 0 && add_asked(&finder, *text, err) < 0)
+		if (strcmp(*text, PP_NO_RATIOS) != 0 && strcmp(*text, PP_ALL_RATIOS) != 0 &&
+		    add_asked(&finder, *text, err) < 0)
 			return op_failure(err->code);
 	if (pp_list_has(&options->ratios, PP_NO_RATIOS))
 		return 0;

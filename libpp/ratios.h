@@ -9,6 +9,7 @@
 #define PP_SAMPLES_FOR_A_FIRM_RATIO 100
 
 #define PP_NO_RATIOS "none" /* in the options: derive none unasked */
+#define PP_ALL_RATIOS "all" /* derive them even where a script may be reading */
 
 struct pp_ratio {
 	char name[256];

@@ -25,7 +25,7 @@ static const struct format {
 	int (*export)(const struct pp_writer *writer, const struct pp_export *export);
 	int (*trace)(const struct pp_writer *writer, struct pp_selection *selection);
 	double tree_threshold; /* unless one is given */
-	bool is_for_people, is_binary;
+	bool is_for_people, is_binary, needs_symbols;
 	bool nests_inlines; /* its readers can fold them away, so they are always given */
 	const struct opd_ext_format *foreign; /* a feature's, which reads for itself */
 	const char *args;
@@ -37,6 +37,8 @@ static const struct format {
 	  .tree = pp_json_tree, .comparison = pp_json_comparison },
 	{ "csv", "For spreadsheets", .profile = pp_csv_profile, .view = pp_csv_view,
 	  .tree = pp_csv_tree, .comparison = pp_csv_comparison },
+	{ "xml", "For readers of OProfile's XML", .profile = pp_xml_profile,
+	  .needs_symbols = true },
 	{ "html", "An interactive page, in one file", .page = pp_html_page,
 	  .comparison = pp_html_comparison },
 	{ "svg", "A flame graph", .page = pp_svg_page, .comparison = pp_svg_comparison },
@@ -220,6 +222,13 @@ static enum shape shape_of(const struct pp_options *options, const struct format
 	return options->by_symbol ? SYMBOLS : IMAGES;
 }
 
+/* Whether the options ask for something that only symbols have, and so imply -l. */
+static bool implies_symbols(const struct pp_options *options, const struct format *format)
+{
+	return shape_of(options, format) == IMAGES &&
+	       (format->needs_symbols || idle_option(options, IMAGES));
+}
+
 static int check_options(const struct pp_options *options, const struct format *format,
 			 struct op_error *err)
 {
@@ -247,16 +256,13 @@ static int check_options(const struct pp_options *options, const struct format *
 	if (pp_is_grouped(options) && (options->merge & PP_MERGE_LIB))
 		return op_fail(err, EINVAL,
 			       "--merge=lib would undo --group-by; merge only cpu, tid or tgid");
-	if (options->callgraph && options->details)
-		return op_fail(err, EINVAL,
-			       "--callgraph and --details are different reports; choose one");
+	if (format->profile == pp_xml_profile && asks_for_ratio(options))
+		return op_fail(err, EINVAL, "XML has no place for --ratio; use text, json or csv");
 	if ((options->callgraph || options->details) && asks_for_ratio(options))
 		return op_fail(err, EINVAL, "--ratio does not apply to %s; use -l",
 			       options->details ? "--details" : "--callgraph");
 	if (!idle)
 		return 0;
-	if (shape == IMAGES)
-		return op_fail(err, EINVAL, "%s applies to symbols; add -l", idle);
 	if (shape & (STACKS | FOREIGN | PAGE | EXPORT | TRACE))
 		return op_fail(err, EINVAL, "%s does not apply to the %s format; leave it out",
 			       idle, format->name);
@@ -329,6 +335,20 @@ static int run_view(struct report *report, struct op_features *features, const s
 	return 0;
 }
 
+static int find_ratios(struct report *report, const struct op_log *log, struct op_error *err)
+{
+	struct pp_ratios *ratios = &report->ratios;
+
+	if (pp_ratios_find(ratios, &report->profile, err) < 0)
+		return op_failure(err->code);
+	if (ratios->count && report->format->is_for_people && pp_may_be_parsed(report->options)) {
+		op_notice(log, "a pipe or a file gets OProfile's columns; --ratio=%s adds %s%s",
+			  PP_ALL_RATIOS, ratios->at[0].name, ratios->count > 1 ? " and more" : "");
+		ratios->count = 0;
+	}
+	return 0;
+}
+
 static int aggregate(struct report *report, struct op_features *features, const struct op_log *log,
 		     struct op_error *err)
 {
@@ -359,7 +379,7 @@ static int aggregate(struct report *report, struct op_features *features, const 
 			return op_failure(err->code);
 		if (report->options->callgraph)
 			pp_cuts_warn(&report->profile.paths.cuts, log);
-		return pp_ratios_find(&report->ratios, &report->profile, err);
+		return find_ratios(report, log, err);
 	}
 }
 
@@ -586,9 +606,11 @@ static int list_views(struct report *report, struct op_features *features, FILE 
 	return pp_output_close(&output, 0, err);
 }
 
-int pp_report(const struct pp_options *options, struct op_features *features, FILE *out,
+int pp_report(const struct pp_options *given, struct op_features *features, FILE *out,
 	      const struct op_log *log, struct op_error *err)
 {
+	struct pp_options settled = *given;
+	const struct pp_options *options = &settled;
 	OP_AUTO(drop_report) struct report report = { .options = options };
 	struct format format = { 0 };
 
@@ -600,6 +622,7 @@ int pp_report(const struct pp_options *options, struct op_features *features, FI
 	if (rc < 0)
 		return rc;
 	report.format = &format;
+	settled.by_symbol |= implies_symbols(given, &format);
 	if (options->view && strcmp(options->view, PP_HELP_VIEW) == 0)
 		return list_views(&report, features, out, log, err);
 	if (check_options(options, report.format, err) < 0)

@@ -146,6 +146,7 @@ static int put_part(const struct pp_writer *writer, const struct pp_profile *pro
 		    const struct pp_row *row, const struct pp_row *part)
 {
 	const struct pp_options *options = profile->options;
+	const bool is_address = part->cells->relation == PP_ADDRESS;
 	FILE *out = writer->out;
 
 	for (size_t i = 0; i < part->nr_cells; i++) {
@@ -154,11 +155,13 @@ static int put_part(const struct pp_writer *writer, const struct pp_profile *pro
 			continue;
 		if (put_cell(out, profile, row, &part->cells[i]) < 0 ||
 		    put_code(out, options, row->symbol && row->symbol->inlined,
-			     options->details ? part->source : row->source) < 0 ||
+			     is_address ? part->source : row->source) < 0 ||
 		    (options->callgraph && put_relation(out, part) < 0))
 			return -ENOMEM;
-		if (options->details)
+		if (is_address)
 			fprintf(out, ",%" PRIu64 ",0x%" PRIx64, part->cells->offset, part->address);
+		else if (options->details)
+			fputs(",,", out);
 		put_ratios(writer, profile, part, &part->cells[i]);
 		fputs("\r\n", out);
 	}
@@ -177,7 +180,7 @@ static int put_row(const struct pp_writer *writer, const struct pp_profile *prof
 		const struct pp_span parts = pp_row_parts(profile, row, relation);
 
 		op_vec_each(part, &parts)
-			if ((options->details || part->peak >= options->threshold) &&
+			if ((relation == PP_ADDRESS || part->peak >= options->threshold) &&
 			    put_part(writer, profile, row, part) < 0)
 				return -ENOMEM;
 	}

@@ -260,7 +260,7 @@ static void put_parts(FILE *out, const char *key, const struct pp_profile *profi
 		const struct pp_amount amount = pp_row_amount(part, class);
 
 		if (!pp_amount_any(amount) ||
-		    (options->callgraph && part->peak < options->threshold))
+		    (part->cells->relation != PP_ADDRESS && part->peak < options->threshold))
 			continue;
 		fputs(index++ ? ", {" : "{", out);
 		if (part->cells->relation == PP_ADDRESS) {

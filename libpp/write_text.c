@@ -249,7 +249,7 @@ static void put_addresses(const struct symbol_table *table, const struct pp_row 
 
 	start_list(table, addresses, NULL);
 	op_vec_each(address, &addresses) {
-		fputs(INDENT, table->out);
+		fputs(options->callgraph ? INDENT INDENT : INDENT, table->out);
 		put_figures(table, address, table->parts, !options->debug_info);
 		if (options->debug_info)
 			op_put_printable(table->out,
@@ -280,7 +280,6 @@ static void put_block(const struct symbol_table *table, const struct pp_row *row
 		if (callee->peak >= threshold)
 			put_symbol_row(table, callee, table->parts, "\n");
 	put_symbol_row(table, row, table->parts, " [self]\n");
-	put_rule(table->out);
 }
 
 static void fit_columns(struct symbol_table *table, const struct pp_rows *rows)
@@ -302,6 +301,19 @@ static bool may_gather(const struct pp_options *options)
 	       !options->include_symbols.count;
 }
 
+/* OProfile has no such line. Weights and means are not in its layout anyway. */
+static bool names_events(const struct pp_profile *profile)
+{
+	const struct pp_options *options = profile->options;
+	const size_t nr_classes = profile->classes.count;
+	bool is_ours = !pp_may_be_parsed(options);
+
+	for (size_t i = 0; i < nr_classes; i++)
+		is_ours |= pp_shows_weight(pp_class_event(profile, i)) || mean_width(profile, i);
+	return is_ours && !options->no_header && !is_parsed(options) &&
+	       profile->classes.at[0].event != profile->classes.at[nr_classes - 1].event;
+}
+
 static int put_symbols(const struct pp_writer *writer, struct pp_profile *profile)
 {
 	FILE *out = writer->out;
@@ -315,9 +327,7 @@ static int put_symbols(const struct pp_writer *writer, struct pp_profile *profil
 	if (!tallies)
 		return op_nomem(err);
 	table.parts = tallies + nr_classes;
-	table.names_events =
-		!options->no_header && !is_parsed(options) &&
-		profile->classes.at[0].event != profile->classes.at[nr_classes - 1].event;
+	table.names_events = names_events(profile);
 	for (size_t i = 0; i < nr_classes; i++)
 		tallies[i].base = profile->classes.at[i].total.weight;
 	if (may_gather(options) && pp_profile_gather_unnamed(profile, err) < 0)
@@ -338,6 +348,8 @@ static int put_symbols(const struct pp_writer *writer, struct pp_profile *profil
 			put_symbol_row(&table, row, table.wholes, "\n");
 		if (options->details)
 			put_addresses(&table, row);
+		if (options->callgraph)
+			put_rule(out);
 	}
 	return 0;
 }

@@ -68,6 +68,7 @@ int pp_text_summary(const struct pp_writer *writer, const struct pp_profile *pro
 int pp_text_profile(const struct pp_writer *writer, struct pp_profile *profile);
 int pp_json_profile(const struct pp_writer *writer, struct pp_profile *profile);
 int pp_csv_profile(const struct pp_writer *writer, struct pp_profile *profile);
+int pp_xml_profile(const struct pp_writer *writer, struct pp_profile *profile);
 
 int pp_folded_stacks(const struct pp_writer *writer, const struct pp_stacks *stacks);
 

@@ -48,11 +48,12 @@ static const struct poptOption option_table[] = {
 	LONG("until", OPT_UNTIL, "TIME", "up to then"),
 	LONG("group-by", OPT_GROUP_BY, "LIST",
 	     "app, cgroup, container, pod, unit; host, label:KEY"),
-	LONG("ratio", OPT_RATIO, "A/B", "divide event A by event B; 'none' for no derived ratios"),
+	LONG("ratio", OPT_RATIO, "A/B", "divide event A by event B; 'all' or 'none' of the usual ones"),
 	LONG_FLAG("changes", OPT_CHANGES, "with { OLD } { NEW }: mark changes, and sort by them"),
 	LONG("per", OPT_PER, "UNIT", "with { OLD } { NEW }: compare weights per run or second"),
 	LONG("format", OPT_FORMAT, "FORMAT",
 	     "text, json, csv, html, svg, folded or a feature's; 'help' lists them"),
+	FLAG("xml", 'X', "OProfile's XML; the same as --format=xml"),
 	LONG_FLAG("no-source", OPT_NO_SOURCE, "leave source code out of an HTML report"),
 	VALUE("output-file", 'o', "FILE", "write here, in the format that its suffix names"),
 	VALUE("threshold", 't', "PERCENT", "hide smaller rows"),
@@ -84,7 +85,6 @@ static const struct poptOption option_table[] = {
 };
 
 static const struct cli_foreign foreign_options[] = {
-	{ "xml", 'X', "there is no XML report; use --format=json" },
 	{ "input", 0, "reports read a folder, not a file; name it with --session-dir" },
 	{ "stdio", 0, "reports always go to standard output; leave it out" },
 	{ 0 },
@@ -95,7 +95,7 @@ struct request {
 	struct pp_options options;
 	struct pp_fleet fleet;
 	struct pp_list arguments; /* which the options borrow */
-	bool version;
+	bool xml, version;
 };
 
 static bool *flag_of(struct request *request, int option)
@@ -119,6 +119,8 @@ static bool *flag_of(struct request *request, int option)
 		return &options->no_source;
 	case OPT_CHANGES:
 		return &options->changes;
+	case 'X':
+		return &request->xml;
 	case 'r':
 		return &options->reverse;
 	case 'x':
@@ -240,6 +242,19 @@ static int settle_sort(struct pp_options *options, struct op_error *err)
 	return 0;
 }
 
+static int settle_format(struct request *request)
+{
+	struct pp_options *options = &request->options;
+
+	if (!options->format)
+		options->format = request->xml ? "xml" : pp_format_of_path(options->output);
+	else if (request->xml && strcasecmp(options->format, "xml") != 0)
+		return op_fail(&request->cli.err, EINVAL,
+			       "--xml and --format=%s are different formats; choose one",
+			       options->format);
+	return 0;
+}
+
 static int parse(struct request *request)
 {
 	struct cli *cli = &request->cli;
@@ -257,8 +272,8 @@ static int parse(struct request *request)
 		else if (take_value(request, option, value) < 0)
 			return op_failure(cli->err.code);
 	}
-	if (!request->options.format)
-		request->options.format = pp_format_of_path(request->options.output);
+	if (settle_format(request) < 0)
+		return op_failure(cli->err.code);
 	request->options.by_symbol |= request->options.callgraph || request->options.details;
 	request->options.show_address |= request->options.details;
 	for (const char *word; (word = poptGetArg(cli->popt));)
@@ -286,7 +301,7 @@ static int report(struct request *request)
 
 int main(int argc, const char **argv)
 {
-	struct request request = { 0 };
+	struct request request = { .options.command = argv };
 	struct cli *cli = &request.cli;
 
 	cli_open(cli, "opreport", argc, argv, option_table, "[OPTION...] [PROFILE-SPEC...]", 0);

@@ -310,8 +310,6 @@ class Assembly(AnnotateCase):
 class Options(Case):
     def test_mistakes(self):
         for options, saying in [(["-a", "-o", "out"], "--source alone"),
-                                (["-a", "--include-file=x"], "--source alone"),
-                                (["-s", "-b", "/src"], "add --search-dirs"),
                                 (["-s", "--objdump-params=-l"], "add --assembly"),
                                 (["--objdump-params=--reloc"], "--reloc has no meaning"),
                                 (["--objdump-params=-M"], "needs a value"),

@@ -48,6 +48,7 @@ START_TEST(ratios_go_by_weight_and_own_up_to_few_samples)
 {
 	three_functions();
 	options.by_symbol = true;
+	options.screen.columns = 200;
 	assert_ok(report(""));
 	assert_has(output, "of INST_RETIRED to cycles:pp, overall 2.00\n");
 	assert_has(output, "\ncycles:pp         INST_RETIRED\n"
@@ -55,6 +56,7 @@ START_TEST(ratios_go_by_weight_and_own_up_to_few_samples)
 			   "100      70.0000  100      87.5000  2.50      draw\n"
 			   "200      20.0000  10        5.0000  ~0.5      think\n"
 			   "9        10.0000  500       7.5000  -         rare\n");
+	ask("all");
 	assert_ok(report(""));
 	assert_has(output, "  samples|      %|  samples|      %|     IPC|\n");
 	assert_has(output, "      309 100.000       610 100.000     2.00 game\n");
@@ -77,6 +79,12 @@ END_TEST
 START_TEST(layouts_that_programs_parse_get_no_ratios)
 {
 	three_functions();
+	options.by_symbol = true;
+	assert_ok(report(""));
+	assert_has(output, "count 10\nsamples  %        samples  %        symbol name\n");
+	assert_has(notices, "--ratio=all adds IPC\n");
+	assert_ok(report(""));
+	assert_lacks(output, "IPC");
 	options.by_symbol = options.callgraph = true;
 	assert_ok(report(""));
 	assert_has(output, "count 10\nsamples  %        samples  %        symbol name\n");
@@ -104,6 +112,7 @@ START_TEST(only_events_that_saw_the_same_work_are_paired)
 	add("cache-references:G", BOTH, 100, 100);
 	add("cache-misses", BOTH, 100, 100);
 	commit();
+	ask("all");
 	assert_ok(report(""));
 	assert_has(output, "%|IPC:cpu_core|\n");
 	assert_has(output, " 3.00 game\n");
@@ -180,6 +189,7 @@ START_TEST(a_member_of_a_group_shows_its_weight)
 				 .event = event("instructions", 10, "", BOTH), .callers = caller });
 	commit();
 	options.by_symbol = true;
+	ask("all");
 	assert_ok(report(""));
 	assert_has(output, "samples  %        weight   %        IPC       symbol name\n"
 			   "100      100.000  1500     100.000  1.50      draw\n");

@@ -49,6 +49,9 @@ size_t op_utf8_length(const char *text);
  * number of characters written. */
 size_t op_put_printable(FILE *out, const char *text);
 
+/* Likewise, as the value of an XML attribute or as character data. */
+void op_put_xml(FILE *out, const char *text);
+
 /* "812 B", "45.1 kB", "3.2 MB". Returns @text. */
 #define OP_SIZE_TEXT 16
 const char *op_format_size(char text[OP_SIZE_TEXT], uint64_t bytes);
