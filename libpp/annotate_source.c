@@ -129,8 +129,7 @@ static int choose_files(struct listing *listing)
 
 		const struct chosen file = { id, pp_margin_peak(&annotation->margin) };
 
-		if (file.peak < options->report.threshold ||
-		    !pp_wants_file(options, path))
+		if (file.peak < options->report.threshold || !pp_wants_file(options, path))
 			continue;
 		if (op_vec_push(&listing->files, file) < 0)
 			return -ENOMEM;

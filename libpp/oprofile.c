@@ -141,22 +141,26 @@ static int describe_cpu(struct opdb_batch *batch, const struct odb_header *heade
 {
 	static const struct {
 		uint32_t legacy, type;
-		const char *name;
+		const char *name, *table;
 	} cpus[] = {
-		{ 4, 4, "CPU with timer interrupt" },
-		{ 40, 32, "Core 2" },
-		{ 44, 35, "AMD64 family10" },
-		{ 52, 41, "Intel Architectural Perfmon" },
-		{ 79, 67, "Intel Haswell microarchitecture" },
-		{ 81, 69, "AMD64 generic" },
+		{ 4, 4, "CPU with timer interrupt", "timer" },
+		{ 40, 32, "Core 2", "i386/core_2" },
+		{ 44, 35, "AMD64 family10", "x86-64/family10" },
+		{ 52, 41, "Intel Architectural Perfmon", "i386/arch_perfmon" },
+		{ 79, 67, "Intel Haswell microarchitecture", "i386/haswell" },
+		{ 81, 69, "AMD64 generic", "x86-64/generic" },
 	};
 	char name[64], mhz[32] = "";
 
 	snprintf(name, sizeof(name), "OProfile's type %" PRIu32, header->cpu_type);
-	for (size_t i = 0; i < OP_COUNT_OF(cpus); i++)
-		if (header->cpu_type ==
+	for (size_t i = 0; i < OP_COUNT_OF(cpus); i++) {
+		if (header->cpu_type !=
 		    (header->version == ODB_LEGACY ? cpus[i].legacy : cpus[i].type))
-			op_copy_text(name, sizeof(name), cpus[i].name);
+			continue;
+		op_copy_text(name, sizeof(name), cpus[i].name);
+		if (opdb_batch_fact(batch, "cpu-type", cpus[i].table) < 0)
+			return -ENOMEM;
+	}
 	if (header->mhz > 0 && header->mhz < 1e6)
 		snprintf(mhz, sizeof(mhz), "%g", header->mhz);
 	return opdb_batch_fact(batch, "cpu", name) ?: opdb_batch_fact(batch, "mhz", mhz);

@@ -8,10 +8,8 @@
 #define GATHERED (PP_NONE - 1) /* in place of a symbol */
 
 const char *const pp_relation_names[] = {
-	[PP_WHOLE] = "self",
-	[PP_TOTAL] = "total",
-	[PP_CALLER] = "caller",
-	[PP_CALLEE] = "callee",
+	[PP_WHOLE] = "self",	[PP_ADDRESS] = "self",	[PP_TOTAL] = "total",
+	[PP_CALLER] = "caller", [PP_CALLEE] = "callee",
 };
 
 static const struct pp_symbol gathered_symbol = { .label = "(no symbols)" };

@@ -12,7 +12,7 @@
 #include "libpp/lines.h"
 #include "libpp/writers.h"
 
-struct class {
+struct xml_class {
 	uint32_t event, cpu;
 };
 
@@ -144,7 +144,7 @@ static void put_counts(struct document *doc, const char *lone)
 
 /* ---- The head ---- */
 
-static const struct class *class_at(const struct document *doc, uint32_t i)
+static const struct xml_class *class_at(const struct document *doc, uint32_t i)
 {
 	return op_table_at(&doc->classes, i);
 }
@@ -154,7 +154,7 @@ static uint32_t count_cpus(const struct document *doc)
 {
 	uint32_t count = 0;
 
-	op_table_each(struct class, class, &doc->classes)
+	op_table_each(struct xml_class, class, &doc->classes)
 		if (class->cpu != OPDB_ALL)
 			count = OP_MAX(count, class->cpu + 1);
 	return count;
@@ -261,7 +261,7 @@ static void put_setup(const struct document *doc)
 		return;
 	fputs("<classes>\n", out);
 	for (uint32_t i = 0, seen = 0; i < doc->classes.count; i++) {
-		const struct class *class = class_at(doc, i);
+		const struct xml_class *class = class_at(doc, i);
 
 		seen += starts_event(doc, i);
 		fprintf(out, "<class name=\"c%" PRIu32 "\"", i);
@@ -503,8 +503,8 @@ static void put_details(struct document *doc, const struct entry *entry)
 	op_vec_each(address, &addresses) {
 		if (!ran_in(doc, address, entry->thread))
 			continue;
-		fprintf(doc->out, "<detaildata id=\"%" PRIu32 "\" vmaoffset=\"%08" PRIx64 "\"", id++,
-			address->address);
+		fprintf(doc->out, "<detaildata id=\"%" PRIu32 "\" vmaoffset=\"%08" PRIx64 "\"",
+			id++, address->address);
 		if (doc->options->debug_info)
 			put_source(doc->out, address->source);
 		fputs(">\n", doc->out);
@@ -570,7 +570,8 @@ static void put_bytes_table(const struct document *doc, struct pp_binaries *bina
 		const struct opimg_extent code = opimg_extent_from(binary->file, address);
 
 		fprintf(doc->out, "<bytes id=\"%zu\">", id);
-		put_hex(doc->out, binary->file, code.offset, OP_MIN(code.size, symbol->range->size));
+		put_hex(doc->out, binary->file, code.offset,
+			OP_MIN(code.size, symbol->range->size));
 		fputs("</bytes>\n", doc->out);
 	}
 	fputs("</bytestable>\n", doc->out);
@@ -580,7 +581,7 @@ static void put_bytes_table(const struct document *doc, struct pp_binaries *bina
 
 static int compare_classes(const void *first, const void *second)
 {
-	const struct class *a = first, *b = second;
+	const struct xml_class *a = first, *b = second;
 
 	return OP_COMPARE(a->event, b->event) ?: OP_COMPARE(a->cpu, b->cpu);
 }
@@ -588,13 +589,13 @@ static int compare_classes(const void *first, const void *second)
 static int list_classes(struct document *doc)
 {
 	const struct pp_profile *profile = doc->profile;
-	OP_AUTO_FREE struct class *sorted = calloc(profile->classes.count, sizeof(*sorted));
+	OP_AUTO_FREE struct xml_class *sorted = calloc(profile->classes.count, sizeof(*sorted));
 
 	if (!sorted)
 		return -ENOMEM;
 	for (size_t i = 0; i < profile->classes.count; i++) {
-		sorted[i] = (struct class){ profile->classes.at[i].event,
-					    profile->classes.at[i].cpu };
+		sorted[i] = (struct xml_class){ profile->classes.at[i].event,
+						profile->classes.at[i].cpu };
 		doc->by_thread |= profile->classes.at[i].tgid != OPDB_ALL;
 	}
 	qsort(sorted, profile->classes.count, sizeof(*sorted), compare_classes);
@@ -602,8 +603,8 @@ static int list_classes(struct document *doc)
 		if (!op_table_get(&doc->classes, &sorted[i]))
 			return -ENOMEM;
 	for (size_t i = 0; i < profile->classes.count; i++) {
-		const struct class key = { profile->classes.at[i].event,
-					   profile->classes.at[i].cpu };
+		const struct xml_class key = { profile->classes.at[i].event,
+					       profile->classes.at[i].cpu };
 
 		doc->class_of[i] = op_table_id(&doc->classes, op_table_find(&doc->classes, &key));
 	}
@@ -639,7 +640,7 @@ int pp_xml_profile(const struct pp_writer *writer, struct pp_profile *profile)
 		.out = writer->out,
 		.profile = profile,
 		.options = profile->options,
-		.classes = OP_SET(struct class),
+		.classes = OP_SET(struct xml_class),
 		.class_of = calloc(profile->classes.count, sizeof(uint32_t)),
 		.sums = calloc(profile->classes.count, sizeof(uint64_t)),
 		.id_of = calloc(nr_symbols, sizeof(uint32_t)),

@@ -439,7 +439,7 @@ hides("opannotate", "--threshold -t", "25", f"{FLAT} -a", "<leaf_ten>:")
 @row("opannotate", "--base-dirs -b", "{data}/built")
 def _(test, words):
     rest = f"{MOVED} -s -p {{data}}/elsewhere"
-    test.assertIn("--search-dirs", run(test, "opannotate", words, rest, status=1))
+    test.assertIn("split.c is missing; name the folder", run(test, "opannotate", words, rest))
     test.assertIn("BURN(6", run(test, "opannotate", words, f"{rest} -d {{data}}/elsewhere"))
 
 

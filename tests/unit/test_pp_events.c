@@ -47,8 +47,11 @@ static void three_functions(void)
 START_TEST(ratios_go_by_weight_and_own_up_to_few_samples)
 {
 	three_functions();
-	options.by_symbol = true;
 	options.screen.columns = 200;
+	assert_ok(report(""));
+	assert_has(output, "IPC|");
+	options.by_symbol = true;
+	ask("all");
 	assert_ok(report(""));
 	assert_has(output, "of INST_RETIRED to cycles:pp, overall 2.00\n");
 	assert_has(output, "\ncycles:pp         INST_RETIRED\n"

@@ -87,7 +87,8 @@ START_TEST(filters_rebase_and_thresholds_do_not)
 	assert_fails(pp_options_threshold(&options, "nan", &err), "0 to 100");
 	options.accumulated = true;
 	assert_ok(report(""));
-	assert_has(output, "cum. %     image name               app name                 symbol name\n");
+	assert_has(output,
+		   "cum. %     image name               app name                 symbol name\n");
 }
 
 START_TEST(rows_sort_as_asked)
