@@ -24,7 +24,7 @@
 #endif
 
 struct limit {
-	int resource;
+	unsigned int resource;
 	bool suits_sanitizer;
 	rlim_t value;
 };

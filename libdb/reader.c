@@ -217,8 +217,9 @@ static int read_commit(struct scan *scan, struct opdb_block *block)
 
 	struct opdb_commit commit = {
 		.window = { block->start, block->end, head.wall_end },
-		.origin = { reader->state->session_id, reader->state->next_sync,
-			    reader->state->next_sync },
+		.origin = { .session = reader->state->session_id,
+			    .first_sync = reader->state->next_sync,
+			    .last_sync = reader->state->next_sync },
 		.epoch = (uint32_t)reader->state->epochs.count - 1,
 		.first_loss = reader->losses.count,
 	};

@@ -78,8 +78,9 @@ static enum optrace_status add_buffer(uint32_t client, const struct optrace_buff
 	**buffer = (struct optrace_buffer){
 		.options = *options,
 		.client = client,
-		.filling = { memory, (void *)(memory + options->bytes) },
-		.spare = { memory + half, (void *)(memory + half + options->bytes) },
+		.filling = { .bytes = memory, .records = (void *)(memory + options->bytes) },
+		.spare = { .bytes = memory + half,
+			   .records = (void *)(memory + half + options->bytes) },
 	};
 	start_afresh(*buffer);
 	STORE(nr_buffers, nr_buffers + 1);

@@ -115,8 +115,9 @@ static int read_side(struct reading *reading)
 	struct op_error *err = reading->err;
 
 	side->leaves = OP_MAP(struct pp_leaf, tally);
-	side->seconds =
-		side->selection->host_seconds ?: (double)side->selection->window.recorded / 1e9;
+	side->seconds = side->selection->host_seconds > 0
+				? side->selection->host_seconds
+				: (double)side->selection->window.recorded / 1e9;
 	if ((comparison->shape != PP_COMPARE_IMAGES &&
 	     pp_symbols_init(&side->symbols, side->selection, err) < 0) ||
 	    (pp_compares_stacks(comparison) &&

@@ -29,7 +29,7 @@ int pp_screen_close(FILE *stream, FILE *out, int result, struct op_error *err);
 static inline void pp_mark(FILE *out, const struct pp_options *options, enum pp_mark mark)
 {
 	if (options->screen.columns)
-		fputc(mark, out);
+		fputc((int)mark, out);
 }
 
 /* Colours what follows, if @part is a large share of @whole. */

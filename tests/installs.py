@@ -222,9 +222,11 @@ def way_deb(work, tarball):
     tree = unpack(tarball, work)
     expect("the version in debian/changelog",
            "opscope-" + run("dpkg-parsechangelog", "-SVersion", cwd=tree).strip(), tree.name)
-    run("dpkg-buildpackage", "--no-sign", f"--jobs={JOBS}", cwd=tree,
+    # CFLAGS would displace Debian's hardening flags, so -O0 is asked for in Debian's way.
+    cheap = {"DEB_BUILD_OPTIONS": "noopt noautodbgsym", "DEB_CFLAGS_STRIP": "-g"}
+    run("env", "-u", "CFLAGS", "dpkg-buildpackage", "--no-sign", f"--jobs={JOBS}", cwd=tree,
         CONFIGURE_FLAGS="-q --enable-werror --enable-silent-rules",
-        DEB_BUILD_OPTIONS="noopt noautodbgsym" if "-O0" in ENV.get("CFLAGS", "").split() else "")
+        **cheap if "-O0" in ENV.get("CFLAGS", "").split() else {})
     shutil.rmtree(tree)
     run("lintian", "--fail-on=error,warning", *work.glob("*.changes"))
     packages = sorted(work.glob("*.deb"))

@@ -122,7 +122,7 @@ int ibs_latencies_add(struct ibs_latencies *latencies, uint32_t site, const stru
 		return 0;
 	}
 	latencies->waiting[latencies->nr_waiting++] =
-		(struct ibs_bucket){ site, load->level, floor_of(load->miss_latency), 1,
+		(struct ibs_bucket){ site, (uint16_t)load->level, floor_of(load->miss_latency), 1,
 				     load->miss_latency };
 	if (latencies->nr_waiting == OP_TABLE_BATCH)
 		add_waiting(latencies);
