@@ -35,6 +35,12 @@ uninstall-completion:
 	rm -f "$(ZSH_COMPLETION)/_opscope"
 	for name in opscope $(COMMANDS); do rm -f "$(BASH_COMPLETION)/$$name"; done
 
+# Automake's rules enter these, and a second uninstall would not find them.
+.PHONY: private-folders
+$(filter uninstall-%,$(PRIVATE_TARGETS)): private-folders
+private-folders:
+	$(MKDIR_P) "$(DESTDIR)$(pkglibexecdir)" "$(DESTDIR)$(featureagentexecdir)"
+
 # Our own folders go too, unless they hold somebody's plug-ins or tables.
 uninstall-hook:
 	for folder in "$(pkglibdir)" "$(pkglibexecdir)" "$(pkgdatadir)" "$(docdir)" \

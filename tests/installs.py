@@ -54,8 +54,14 @@ def expect(what, got, wanted):
         raise Failure(f"{what}: got {got!r}, wanted {wanted!r}")
 
 
+def processor_time():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def run(*command, cwd=None, **env):
     command = [str(word) for word in command]
+    start = processor_time()
     try:
         result = subprocess.run(command, cwd=cwd, env={**ENV, **env}, stdin=subprocess.DEVNULL,
                                 capture_output=True, text=True, errors="replace")
@@ -64,6 +70,8 @@ def run(*command, cwd=None, **env):
     if result.returncode:
         output = result.stdout.splitlines()[-40:] + result.stderr.splitlines()[-40:]
         raise Failure("\n".join([f"{shlex.join(command)} failed:", *output]))
+    if (spent := processor_time() - start) >= 2:
+        print(f"{spent:5.0f} s  {shlex.join(command)[:60]}", flush=True)
     return result.stdout
 
 
@@ -250,11 +258,6 @@ def way_deb(work, tarball):
 
 
 WAYS = {"tarball": way_tarball, "deb": way_deb, "clone": way_clone, "bare": way_bare}
-
-
-def processor_time():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def main():
