@@ -98,6 +98,29 @@ static int add_branch(const struct adder *adder)
 	return 0;
 }
 
+static int add_function(const struct adder *adder, uint32_t code)
+{
+	struct pp_comparison *comparison = adder->comparison;
+	const struct pp_leaf *leaf = adder->leaf;
+	const int id = reach(adder, root_of(adder, code), true);
+
+	if (id < 0 || !comparison->classes.count)
+		return id;
+
+	const struct pp_compared_cell key = { .difference = (uint32_t)id, .class = leaf->class };
+	struct pp_compared_cell *cell = op_table_get(&comparison->cells, &key);
+	struct pp_difference *difference = pp_difference(comparison, key.difference);
+
+	if (!cell)
+		return -ENOMEM;
+	pp_amount_add(&cell->amounts[adder->side], leaf->amount.samples, leaf->amount.weight);
+	difference->class_peak =
+		fmax(difference->class_peak,
+		     pp_percent(cell->amounts[adder->side].weight,
+				comparison->classes.at[leaf->class].totals[adder->side].weight));
+	return id;
+}
+
 static int add_leaf(struct adder *adder)
 {
 	const struct pp_comparison *comparison = adder->comparison;
@@ -107,7 +130,7 @@ static int add_leaf(struct adder *adder)
 	if (comparison->shape == PP_COMPARE_IMAGES)
 		return reach(adder, root_of(adder, side->code_of_path[leaf->image]), true);
 	if (comparison->shape == PP_COMPARE_SYMBOLS)
-		return reach(adder, root_of(adder, side->code_of_symbol[leaf->place]), true);
+		return add_function(adder, side->code_of_symbol[leaf->place]);
 	adder->path.count = 0;
 	for (uint32_t node = leaf->place; node; node = pp_node(&side->paths, node)->parent)
 		if (op_vec_push(&adder->path, pp_node(&side->paths, node)->function) < 0)
@@ -184,8 +207,8 @@ static void judge_all(struct pp_comparison *comparison)
 }
 
 int pp_compare(struct pp_comparison *comparison, const struct pp_options *options,
-	       enum pp_compared shape, struct pp_selection *const selections[PP_NR_SIDES],
-	       struct op_error *err)
+	       enum pp_compared shape, bool is_text,
+	       struct pp_selection *const selections[PP_NR_SIDES], struct op_error *err)
 {
 	*comparison = (struct pp_comparison){
 		.options = options,
@@ -193,7 +216,9 @@ int pp_compare(struct pp_comparison *comparison, const struct pp_options *option
 		.sides = { { .selection = selections[PP_OLD] },
 			   { .selection = selections[PP_NEW] } },
 		.differences = OP_MAP(struct pp_difference, tallies),
+		.cells = OP_MAP(struct pp_compared_cell, amounts),
 	};
+	comparison->wants_classes = is_text && pp_is_plain_diff(comparison);
 	if (shape == PP_COMPARE_CALLS &&
 	    (pp_has_arcs(selections[PP_OLD]) || pp_has_arcs(selections[PP_NEW])))
 		return op_fail(err, ENOTSUP,
@@ -219,11 +244,13 @@ void pp_comparison_free(struct pp_comparison *comparison)
 		free(side->code_of_symbol);
 	}
 	op_vec_free(&comparison->codes);
+	op_vec_free(&comparison->classes);
+	op_table_free(&comparison->cells);
 	op_table_free(&comparison->differences);
 	op_vec_free(&comparison->rows);
 }
 
-static double change(double old, double new)
+double pp_change(double old, double new)
 {
 	if (old <= 0)
 		return INFINITY;
@@ -234,13 +261,13 @@ static double change(double old, double new)
 double pp_share_change(const struct pp_comparison *comparison,
 		       const struct pp_difference *difference)
 {
-	return change(pp_share_on(comparison, difference, PP_OLD),
-		      pp_share_on(comparison, difference, PP_NEW));
+	return pp_change(pp_share_on(comparison, difference, PP_OLD),
+			 pp_share_on(comparison, difference, PP_NEW));
 }
 
 double pp_weight_change(const struct pp_comparison *comparison,
 			const struct pp_difference *difference)
 {
-	return change(pp_weight_on(comparison, difference, PP_OLD),
-		      pp_weight_on(comparison, difference, PP_NEW));
+	return pp_change(pp_weight_on(comparison, difference, PP_OLD),
+			 pp_weight_on(comparison, difference, PP_NEW));
 }

@@ -1,5 +1,6 @@
 /*
- * Two selections side by side, for one event, with threads and CPUs added up.
+ * Two selections side by side, for one event, with threads and CPUs added up. OProfile's layout
+ * also has classes: every event that both sides have, on each CPU. Only the first event is judged.
  *
  * Each side is read on its own (compare_side.c), its images and functions are paired with the
  * other's into codes (compare_codes.c), both are summed into one forest of differences and judged
@@ -40,6 +41,7 @@ struct pp_difference {
 	struct pp_amount self[PP_NR_SIDES];   /* in a tree: of the stacks that end here */
 	struct pp_chances chances;
 	bool share_differs, weight_differs; /* beyond sampling noise */
+	double class_peak;		    /* its largest percentage of a class on either side */
 	uint32_t depth;
 	bool is_first, is_last; /* of the siblings that are shown */
 	uint32_t last_leaf;	/* that was added, so that recursion counts once */
@@ -48,9 +50,23 @@ struct pp_difference {
 struct pp_leaf {
 	uint32_t app, image; /* strings */
 	uint32_t place;	     /* a node of the paths, a symbol, or 0, as the shape needs */
-	uint32_t zero;	     /* in place of padding */
+	uint32_t class;	     /* index in the classes, or 0 if there are none */
 
-	struct pp_tally tally;
+	struct pp_tally tally; /* zero unless it is of the first event */
+	struct pp_amount amount;
+};
+
+struct pp_compared_class {
+	uint32_t events[PP_NR_SIDES];
+	uint32_t cpu; /* or OPDB_ALL */
+	struct pp_amount totals[PP_NR_SIDES];
+};
+
+/* A difference's part of a class. */
+struct pp_compared_cell {
+	uint32_t difference, class;
+
+	struct pp_amount amounts[PP_NR_SIDES];
 };
 
 struct pp_compared_side {
@@ -79,8 +95,12 @@ enum pp_change_key {
 struct pp_comparison {
 	const struct pp_options *options;
 	enum pp_compared shape;
+	bool wants_classes;
 	struct pp_compared_side sides[PP_NR_SIDES];
 	OP_VEC(struct pp_code) codes;
+	/* By event and CPU. There are none unless there are several. */
+	OP_VEC(struct pp_compared_class) classes;
+	struct op_table cells;
 
 	bool per_second;
 	double scale; /* brings an old weight to the new side's length; 1 unless per_second */
@@ -92,13 +112,23 @@ struct pp_comparison {
 	bool pruned;	       /* the threshold hid something */
 };
 
+/* Whether text has OProfile's columns and no more. */
+static inline bool pp_is_plain_diff(const struct pp_comparison *comparison)
+{
+	const struct pp_options *options = comparison->options;
+
+	return !options->fleet && comparison->shape == PP_COMPARE_SYMBOLS && !options->changes &&
+	       !pp_list_has(&options->sort_columns, "change") &&
+	       !pp_list_has(&options->sort_columns, "share");
+}
+
 /*
  * @options say how to compare, and each selection's own what is compared. All must outlast it. Free
  * it even after a failure; a zeroed one can be freed.
  */
 int pp_compare(struct pp_comparison *comparison, const struct pp_options *options,
-	       enum pp_compared shape, struct pp_selection *const selections[PP_NR_SIDES],
-	       struct op_error *err);
+	       enum pp_compared shape, bool is_text,
+	       struct pp_selection *const selections[PP_NR_SIDES], struct op_error *err);
 void pp_comparison_free(struct pp_comparison *comparison);
 
 /* Fills the rows. Those under @threshold percent on both sides are left out. */
@@ -181,6 +211,7 @@ static inline double pp_weight_on(const struct pp_comparison *comparison,
 }
 
 /* In percent of the old figure. Not finite if that is 0. */
+double pp_change(double old, double new);
 double pp_share_change(const struct pp_comparison *comparison,
 		       const struct pp_difference *difference);
 double pp_weight_change(const struct pp_comparison *comparison,

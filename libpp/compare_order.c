@@ -126,6 +126,8 @@ static bool is_shown(struct pp_comparison *comparison, const struct pp_differenc
 {
 	const struct pp_options *options = comparison->options;
 
+	if (row->class_peak > 0 && row->class_peak >= threshold)
+		return true;
 	/* A function in a call graph goes by its total. */
 	if (comparison->shape == PP_COMPARE_CALLS && row->parent == PP_NONE)
 		row = op_table_find(

@@ -1,4 +1,6 @@
-/* Chooses the event of a comparison, and sums each side's counts of it. */
+/* Chooses the event and the classes of a comparison, and sums each side's counts of them. */
+#include <opscope/text.h>
+
 #include "libpp/compare.h"
 #include "libpp/event_names.h"
 
@@ -8,14 +10,30 @@ struct reading {
 	struct op_error *err;
 };
 
+/* Classes are in the order of the new side's events. Gives an index, or PP_NONE. */
+static uint32_t class_of(const struct reading *reading, uint32_t event, uint32_t cpu)
+{
+	const struct pp_comparison *comparison = reading->comparison;
+
+	op_vec_each(class, &comparison->classes)
+		if (class->events[reading->side] == event &&
+		    (class->cpu == cpu || class->cpu == OPDB_ALL))
+			return (uint32_t)(class - comparison->classes.at);
+	return comparison->classes.count ? PP_NONE : 0;
+}
+
 static int add_count(void *arg, const struct opdb_count *count)
 {
 	const struct reading *reading = arg;
 	struct pp_comparison *comparison = reading->comparison;
 	struct pp_compared_side *side = &comparison->sides[reading->side];
 	const struct opdb_catalog *catalog = side->selection->catalog;
+	const uint32_t event = side->selection->event_of[count->event];
+	const uint32_t class = class_of(reading, event, opdb_context(catalog, count->context)->cpu);
 	int place = 0;
 
+	if (class == PP_NONE)
+		return 0;
 	if (comparison->shape != PP_COMPARE_IMAGES) {
 		place = pp_symbols_innermost(&side->symbols, count->image, count->offset);
 		/* In a call graph, samples of unwanted symbols still count for their callers. */
@@ -30,12 +48,19 @@ static int add_count(void *arg, const struct opdb_count *count)
 		.app = pp_app_of(side->selection, count->context),
 		.image = opdb_image(catalog, count->image)->path,
 		.place = (uint32_t)place,
+		.class = class,
 	};
 	struct pp_leaf *leaf = place < 0 ? NULL : op_table_get(&side->leaves, &key);
 	const struct pp_tally tally = pp_tally_of(count);
 
 	if (!leaf)
 		return op_nomem(reading->err);
+	pp_amount_add(&leaf->amount, count->samples, count->weight);
+	if (comparison->classes.count)
+		pp_amount_add(&comparison->classes.at[class].totals[reading->side], count->samples,
+			      count->weight);
+	if (event != side->event)
+		return 0;
 	pp_tally_add(&leaf->tally, tally);
 	pp_tally_add(&comparison->total.tallies[reading->side], tally);
 	return 0;
@@ -74,12 +99,30 @@ static int likeness(const struct pp_event *a, const struct pp_event *b)
 	return pp_event_is_like(a->name, b->name) || pp_event_is_like(b->name, a->name);
 }
 
-static int choose_event(struct pp_compared_side sides[PP_NR_SIDES], struct op_error *err)
+/* The likest of the old side's events that are @free, or PP_NONE. */
+static uint32_t find_partner(const struct pp_selection *old, const bool *is_free,
+			     const struct pp_event *event)
 {
+	uint32_t partner = PP_NONE;
+	int best = 0;
+
+	for (uint32_t i = 0; i < old->events.count; i++) {
+		const int alike = is_free[i] ? likeness(&old->events.at[i], event) : 0;
+
+		if (alike > best)
+			partner = i;
+		best = OP_MAX(best, alike);
+	}
+	return partner;
+}
+
+/* Makes a class of each event that both sides have. */
+static int pair_events(struct pp_comparison *comparison, struct op_error *err)
+{
+	struct pp_compared_side *sides = comparison->sides;
 	const struct pp_selection *old = sides[PP_OLD].selection, *new = sides[PP_NEW].selection;
 	OP_AUTO_FREE bool *in_old = calloc(old->events.count + new->events.count + 1, sizeof(bool));
 	struct pp_mention names[PP_NR_SIDES] = { 0 };
-	int best = 0;
 
 	if (!in_old)
 		return op_nomem(err);
@@ -90,22 +133,97 @@ static int choose_event(struct pp_compared_side sides[PP_NR_SIDES], struct op_er
 		if (find_events(sides[side].selection, side == PP_OLD ? in_old : in_new,
 				&names[side], err) < 0)
 			return op_fail_within(err, "the %s side", pp_side_name(side));
-	for (uint32_t n = 0; n < new->events.count && !best; n++)
-		for (uint32_t o = 0; in_new[n] && o < old->events.count; o++) {
-			const int alike = likeness(&old->events.at[o], &new->events.at[n]);
+	for (uint32_t n = 0; n < new->events.count; n++) {
+		const uint32_t o =
+			in_new[n] ? find_partner(old, in_old, &new->events.at[n]) : PP_NONE;
+		const struct pp_compared_class class = { { o, n }, .cpu = OPDB_ALL };
 
-			if (!in_old[o] || alike <= best)
-				continue;
-			best = alike;
-			sides[PP_OLD].event = o;
-			sides[PP_NEW].event = n;
-		}
-	if (best)
+		if (o == PP_NONE)
+			continue;
+		in_old[o] = false;
+		if (op_vec_push(&comparison->classes, class) < 0)
+			return op_nomem(err);
+	}
+	if (comparison->classes.count)
 		return 0;
 	return op_fail(err, EINVAL,
 		       "the sides have no event and unit mask in common (old: %s; new: %s); "
 		       "record both with the same",
 		       names[PP_OLD].text, names[PP_NEW].text);
+}
+
+struct cpu_survey {
+	const struct opdb_catalog *catalog;
+	struct op_table cpus;
+	struct op_error *err;
+};
+
+/* Stops at a count that is of no one CPU. */
+static int note_cpu(void *arg, const struct opdb_count *count)
+{
+	struct cpu_survey *survey = arg;
+	const uint32_t *cpu = &opdb_context(survey->catalog, count->context)->cpu;
+
+	if (*cpu == OPDB_ALL)
+		return 1;
+	return op_table_get(&survey->cpus, cpu) ? 0 : op_nomem(survey->err);
+}
+
+/* { cpu:0 } { cpu:1 } sets one CPU against another. */
+static bool keeps_cpus_apart(const struct pp_options *options)
+{
+	for (size_t side = 0; side < PP_NR_SIDES; side++)
+		op_vec_each(word, &options->sides[side])
+			if (op_starts_with(*word, pp_tag_name(PP_TAG_CPU)))
+				return false;
+	return !(options->merge & PP_MERGE_CPU);
+}
+
+static int compare_classes(const void *first, const void *second)
+{
+	const struct pp_compared_class *a = first, *b = second;
+
+	return OP_COMPARE(a->events[PP_NEW], b->events[PP_NEW]) ?: OP_COMPARE(a->cpu, b->cpu);
+}
+
+/* Only if both sides were recorded that way. */
+static int split_by_cpu(struct pp_comparison *comparison, struct op_error *err)
+{
+	struct cpu_survey survey = { .cpus = OP_SET(uint32_t), .err = err };
+	const size_t nr_events = comparison->classes.count;
+	int rc = 0;
+
+	for (size_t side = 0; side < PP_NR_SIDES && !rc; side++) {
+		survey.catalog = comparison->sides[side].selection->catalog;
+		rc = pp_each_count(comparison->sides[side].selection, PP_NONE, note_cpu, &survey,
+				   err);
+	}
+	for (size_t i = 0; !rc && i < nr_events * survey.cpus.count; i++) {
+		struct pp_compared_class class = comparison->classes.at[i % nr_events];
+
+		class.cpu = *(const uint32_t *)op_table_at(&survey.cpus, (uint32_t)(i / nr_events));
+		if (i < nr_events)
+			comparison->classes.at[i] = class;
+		else if (op_vec_push(&comparison->classes, class) < 0)
+			rc = op_nomem(err);
+	}
+	op_table_free(&survey.cpus);
+	op_vec_sort(&comparison->classes, compare_classes);
+	return OP_MIN(rc, 0);
+}
+
+static int choose_classes(struct pp_comparison *comparison, struct op_error *err)
+{
+	if (pair_events(comparison, err) < 0)
+		return op_failure(err->code);
+	for (size_t side = 0; side < PP_NR_SIDES; side++)
+		comparison->sides[side].event = comparison->classes.at[0].events[side];
+	if (comparison->wants_classes && keeps_cpus_apart(comparison->options) &&
+	    split_by_cpu(comparison, err) < 0)
+		return op_failure(err->code);
+	if (!comparison->wants_classes || comparison->classes.count == 1)
+		op_vec_free(&comparison->classes);
+	return 0;
 }
 
 static int read_side(struct reading *reading)
@@ -122,7 +240,8 @@ static int read_side(struct reading *reading)
 	     pp_symbols_init(&side->symbols, side->selection, err) < 0) ||
 	    (pp_compares_stacks(comparison) &&
 	     pp_paths_init(&side->paths, &side->symbols, false, err) < 0) ||
-	    pp_each_count(side->selection, side->event, add_count, reading, err) < 0)
+	    pp_each_count(side->selection, comparison->classes.count ? PP_NONE : side->event,
+			  add_count, reading, err) < 0)
 		return op_failure(err->code);
 	if (pp_compares_stacks(comparison))
 		pp_cuts_finish(&side->paths.cuts);
@@ -131,7 +250,7 @@ static int read_side(struct reading *reading)
 
 int pp_compare_read(struct pp_comparison *comparison, struct op_error *err)
 {
-	if (choose_event(comparison->sides, err) < 0)
+	if (choose_classes(comparison, err) < 0)
 		return op_failure(err->code);
 	for (size_t side = 0; side < PP_NR_SIDES; side++)
 		if (read_side(&(struct reading){ comparison, side, err }) < 0)

@@ -72,7 +72,7 @@ static int mark_functions(struct pp_page *page, struct op_error *err)
 						    trees->sides[PP_NEW].selection };
 	OP_AUTO(pp_comparison_free) struct pp_comparison flat = { 0 };
 
-	if (pp_compare(&flat, trees->options, PP_COMPARE_SYMBOLS, selections, err) < 0)
+	if (pp_compare(&flat, trees->options, PP_COMPARE_SYMBOLS, false, selections, err) < 0)
 		return op_failure(err->code);
 	op_table_each(struct pp_difference, difference, &flat.differences) {
 		const uint32_t function = counterpart(page, &flat.codes.at[difference->code]);

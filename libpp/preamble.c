@@ -102,7 +102,7 @@ static bool has_twin(const struct pp_selection *selection, const struct pp_event
 	return false;
 }
 
-static void put_event(FILE *out, const struct pp_selection *selection, const struct pp_event *event)
+void pp_put_event(FILE *out, const struct pp_selection *selection, const struct pp_event *event)
 {
 	uint64_t mask;
 
@@ -147,7 +147,8 @@ static void put_class(FILE *out, const struct pp_profile *profile, const struct 
 			format_id(text, value_on(class, axes->at[0])));
 		return;
 	}
-	if (axes->count == 1 && !is_name_cut(profile, class))
+	if (axes->count == 1 &&
+	    (pp_may_be_parsed(profile->options) || !is_name_cut(profile, class)))
 		return;
 	fprintf(out, "Column %td:", class - profile->classes.at + 1);
 	for (size_t i = 0; i < axes->count; i++) {
@@ -165,7 +166,7 @@ void pp_put_preamble(FILE *out, const struct pp_profile *profile)
 	put_scope(out, selection);
 	op_vec_each(class, &profile->classes)
 		if (class == profile->classes.at || class->event != class[-1].event)
-			put_event(out, selection, &selection->events.at[class->event]);
+			pp_put_event(out, selection, &selection->events.at[class->event]);
 	op_vec_each(class, &profile->classes)
 		put_class(out, profile, &axes, class);
 }
@@ -173,13 +174,13 @@ void pp_put_preamble(FILE *out, const struct pp_profile *profile)
 void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint32_t event)
 {
 	put_scope(out, selection);
-	put_event(out, selection, &selection->events.at[event]);
+	pp_put_event(out, selection, &selection->events.at[event]);
 }
 
 void pp_put_counted(FILE *out, const struct pp_selection *selection, uint32_t event)
 {
 	put_cpu(out, selection->catalog);
-	put_event(out, selection, &selection->events.at[event]);
+	pp_put_event(out, selection, &selection->events.at[event]);
 }
 
 void pp_put_view_preamble(FILE *out, const struct pp_view *view)

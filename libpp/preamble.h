@@ -35,6 +35,9 @@ void pp_put_event_preamble(FILE *out, const struct pp_selection *selection, uint
 /* The same without its window. */
 void pp_put_counted(FILE *out, const struct pp_selection *selection, uint32_t event);
 
+/* Just its line that starts with "Counted". */
+void pp_put_event(FILE *out, const struct pp_selection *selection, const struct pp_event *event);
+
 /* With what the view is, and its notes. */
 void pp_put_view_preamble(FILE *out, const struct pp_view *view);
 

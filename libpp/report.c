@@ -523,7 +523,8 @@ static int build_comparison(struct pair *pair, const struct report *whole, const
 	struct pp_comparison *comparison = &pair->comparison;
 	struct pp_selection *const selections[] = { &pair->reports[PP_OLD].selection,
 						    &pair->reports[PP_NEW].selection };
-	const int rc = pp_compare(comparison, options, compared_of(whole), selections, err);
+	const int rc = pp_compare(comparison, options, compared_of(whole),
+				  whole->format->is_for_people, selections, err);
 
 	for (size_t side = 0; side < PP_NR_SIDES; side++) {
 		const struct pp_window *window = &selections[side]->window;

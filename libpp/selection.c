@@ -336,6 +336,13 @@ void pp_selection_free(struct pp_selection *selection)
 	free(selection->origins);
 }
 
+void pp_select_image(struct pp_selection *selection, uint32_t image)
+{
+	for (uint32_t id = 0; id < opdb_count_of(selection->catalog, OPDB_IMAGES); id++)
+		if (id != image)
+			selection->images[id] = 0;
+}
+
 bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count)
 {
 	const struct opdb_catalog *catalog = selection->catalog;

@@ -128,6 +128,9 @@ int pp_each_arc(struct pp_selection *selection, uint32_t event,
 		struct op_error *err);
 bool pp_has_arcs(const struct pp_selection *selection);
 
+/* Leaves out the samples of every other image from now on. */
+void pp_select_image(struct pp_selection *selection, uint32_t image);
+
 /* Whether the spec allows the application and the image of @count. */
 bool pp_selects_code(const struct pp_selection *selection, const struct opdb_count *count);
 

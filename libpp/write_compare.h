@@ -5,16 +5,6 @@
 #include "libpp/compare.h"
 #include "libpp/writers.h"
 
-/* Whether text has OProfile's columns and no more. */
-static inline bool pp_is_plain_diff(const struct pp_comparison *comparison)
-{
-	const struct pp_options *options = comparison->options;
-
-	return !options->fleet && comparison->shape == PP_COMPARE_SYMBOLS && !options->changes &&
-	       !pp_list_has(&options->sort_columns, "change") &&
-	       !pp_list_has(&options->sort_columns, "share");
-}
-
 /* Each takes a writer for each side, which differ in their losses. */
 int pp_text_comparison(const struct pp_writer *writers, const struct pp_comparison *comparison);
 int pp_json_comparison(const struct pp_writer *writers, const struct pp_comparison *comparison);

@@ -38,7 +38,7 @@ struct table {
 	const struct pp_options *options;
 	bool is_plain, with_image, with_app;
 	int vma_digits;
-	struct pp_amount running;
+	struct pp_amount *running; /* by class */
 };
 
 static const char *format_change(char text[CHANGE_SIZE], const struct pp_difference *row,
@@ -66,10 +66,46 @@ static const char *mark_of(const struct pp_difference *row)
 	return row->weight_differs ? "W" : "";
 }
 
-static void put_count(const struct table *table, size_t side, struct pp_amount amount, int width)
+static void put_count(const struct table *table, const struct pp_compared_class *class, size_t side,
+		      struct pp_amount amount, int width)
 {
+	const struct pp_selection *selection = table->comparison->sides[side].selection;
+
 	fprintf(table->out, "%-*" PRIu64 " ", width - 1,
-		pp_shown_count(pp_compared_event(table->comparison, side), amount));
+		pp_shown_count(&selection->events.at[class->events[side]], amount));
+}
+
+static size_t nr_classes(const struct pp_comparison *comparison)
+{
+	return comparison->classes.count ?: 1;
+}
+
+/* A comparison without classes is shown as one. */
+static struct pp_compared_class class_at(const struct pp_comparison *comparison, size_t i)
+{
+	const struct pp_tally *totals = comparison->total.tallies;
+
+	if (comparison->classes.count)
+		return comparison->classes.at[i];
+	return (struct pp_compared_class){
+		{ comparison->sides[PP_OLD].event, comparison->sides[PP_NEW].event },
+		OPDB_ALL,
+		{ totals[PP_OLD].amount, totals[PP_NEW].amount },
+	};
+}
+
+/* It has no marks, since classes are not judged. */
+static struct pp_difference part_in(const struct pp_comparison *comparison,
+				    const struct pp_difference *row, uint32_t class)
+{
+	const struct pp_compared_cell key = { op_table_id(&comparison->differences, row),
+					      .class = class };
+	const struct pp_compared_cell *cell = op_table_find(&comparison->cells, &key);
+	struct pp_difference part = { .parent = row->parent };
+
+	for (size_t side = 0; cell && side < PP_NR_SIDES; side++)
+		part.tallies[side].amount = cell->amounts[side];
+	return part;
 }
 
 /* Only a change that exceeds noise is coloured. */
@@ -84,27 +120,32 @@ static void put_change(const struct table *table, const struct pp_difference *ro
 	pp_mark(table->out, table->options, PP_MARK_PLAIN);
 }
 
-static void put_figures(struct table *table, const struct pp_difference *row)
+static void put_figures(struct table *table, const struct pp_difference *row, size_t index)
 {
 	const struct pp_comparison *comparison = table->comparison;
 	const bool is_gone = pp_is_on(row, PP_OLD) && !pp_is_on(row, PP_NEW);
 	const size_t side = is_gone ? PP_OLD : PP_NEW;
 	const struct pp_amount now = row->tallies[PP_NEW].amount;
-	const uint64_t whole = comparison->total.tallies[PP_NEW].amount.weight;
+	const struct pp_compared_class class = class_at(comparison, index);
+	const uint64_t whole = class.totals[PP_NEW].weight;
+	const double old_share =
+		pp_percent(row->tallies[PP_OLD].amount.weight, class.totals[PP_OLD].weight);
+	struct pp_amount *running = &table->running[index];
 	char text[CHANGE_SIZE];
 	FILE *out = table->out;
 
 	if (row->parent == PP_NONE)
-		pp_amount_add(&table->running, now.samples, now.weight);
-	put_count(table, side, row->tallies[side].amount, SAMPLES_WIDTH);
+		pp_amount_add(running, now.samples, now.weight);
+	put_count(table, &class, side, row->tallies[side].amount, SAMPLES_WIDTH);
 	if (table->options->accumulated)
-		put_count(table, PP_NEW, table->running, CUM_SAMPLES_WIDTH);
+		put_count(table, &class, PP_NEW, *running, CUM_SAMPLES_WIDTH);
 	pp_put_cell(out, is_gone ? "---" : pp_format_percent(text, now.weight, whole),
 		    PERCENT_WIDTH);
 	if (table->options->accumulated)
-		pp_put_cell(out, pp_format_percent(text, table->running.weight, whole),
+		pp_put_cell(out, pp_format_percent(text, running->weight, whole),
 			    CUM_PERCENT_WIDTH);
-	put_change(table, row, pp_share_change(comparison, row), row->share_differs);
+	put_change(table, row, pp_change(old_share, pp_percent(now.weight, whole)),
+		   row->share_differs);
 	if (table->is_plain)
 		return;
 	put_change(table, row, pp_weight_change(comparison, row), row->weight_differs);
@@ -119,7 +160,13 @@ static void put_place_and_figures(struct table *table, const struct pp_differenc
 	if (table->options->show_address)
 		fprintf(table->out, "%0*" PRIx64 " ", table->vma_digits,
 			symbol ? symbol->address : 0);
-	put_figures(table, row);
+	if (!table->comparison->classes.count)
+		put_figures(table, row, 0);
+	for (uint32_t i = 0; i < table->comparison->classes.count; i++) {
+		const struct pp_difference part = part_in(table->comparison, row, i);
+
+		put_figures(table, &part, i);
+	}
 	if (table->options->debug_info)
 		pp_put_name_cell(
 			table->out, table->options,
@@ -261,37 +308,45 @@ static const char *last_title(const struct pp_comparison *comparison)
 	return comparison->shape == PP_COMPARE_IMAGES ? "image name" : "symbol name";
 }
 
-static void put_titles(const struct table *table)
+static void put_class_titles(const struct table *table, size_t index)
 {
-	const struct pp_options *options = table->options;
+	const struct pp_selection *new = table->comparison->sides[PP_NEW].selection;
+	const uint32_t event = class_at(table->comparison, index).events[PP_NEW];
 	const struct {
 		bool is_shown;
 		const char *title;
 		size_t width;
 	} columns[] = {
-		{ options->show_address, "vma", (size_t)table->vma_digits + 1 },
-		{ true, pp_count_title(pp_compared_event(table->comparison, PP_NEW)),
-		  SAMPLES_WIDTH },
-		{ options->accumulated, "cum. samples", CUM_SAMPLES_WIDTH },
+		{ true, pp_count_title(&new->events.at[event]), SAMPLES_WIDTH },
+		{ table->options->accumulated, "cum. samples", CUM_SAMPLES_WIDTH },
 		{ true, "%", PERCENT_WIDTH },
-		{ options->accumulated, "cum. %", CUM_PERCENT_WIDTH },
+		{ table->options->accumulated, "cum. %", CUM_PERCENT_WIDTH },
 		{ true, "diff %", CHANGE_WIDTH },
 		{ !table->is_plain, "weight %", CHANGE_WIDTH },
 		{ !table->is_plain, "real", MARK_WIDTH },
-		{ options->debug_info, "linenr info", SOURCE_WIDTH },
-		{ table->with_image, "image name", NAME_WIDTH },
-		{ table->with_app, pp_is_grouped(options) ? "group" : "app name", NAME_WIDTH },
 	};
 
-	pp_mark(table->out, options, PP_MARK_TITLE);
-	for (size_t i = 0; i < OP_COUNT_OF(columns); i++) {
-		if (!columns[i].is_shown)
-			continue;
-		if (columns[i].width >= NAME_WIDTH)
-			pp_put_name_cell(table->out, options, columns[i].title, columns[i].width);
-		else
+	for (size_t i = 0; i < OP_COUNT_OF(columns); i++)
+		if (columns[i].is_shown)
 			pp_put_cell(table->out, columns[i].title, columns[i].width);
-	}
+}
+
+static void put_titles(const struct table *table)
+{
+	const struct pp_options *options = table->options;
+
+	pp_mark(table->out, options, PP_MARK_TITLE);
+	if (options->show_address)
+		pp_put_cell(table->out, "vma", (size_t)table->vma_digits + 1);
+	for (size_t i = 0; i < nr_classes(table->comparison); i++)
+		put_class_titles(table, i);
+	if (options->debug_info)
+		pp_put_name_cell(table->out, options, "linenr info", SOURCE_WIDTH);
+	if (table->with_image)
+		pp_put_name_cell(table->out, options, "image name", NAME_WIDTH);
+	if (table->with_app)
+		pp_put_name_cell(table->out, options, pp_is_grouped(options) ? "group" : "app name",
+				 NAME_WIDTH);
 	fprintf(table->out, "%s\n", last_title(table->comparison));
 }
 
@@ -306,6 +361,21 @@ static const char *summarize(char text[SUMMARY_SIZE], const struct pp_comparison
 	return text;
 }
 
+/* Every event has the same CPUs, so those are listed once. */
+static void put_classes(FILE *out, const struct pp_comparison *comparison)
+{
+	const struct pp_compared_side *new = &comparison->sides[PP_NEW];
+
+	op_vec_each(class, &comparison->classes)
+		if (class > comparison->classes.at &&
+		    class->events[PP_NEW] != class[-1].events[PP_NEW])
+			pp_put_event(out, new->selection,
+				     &new->selection->events.at[class->events[PP_NEW]]);
+	op_vec_each(class, &comparison->classes)
+		if (class->events[PP_NEW] == new->event &&class->cpu != OPDB_ALL)
+			fprintf(out, "Samples on CPU %" PRIu32 "\n", class->cpu);
+}
+
 static void put_preamble(const struct table *table)
 {
 	const struct pp_comparison *comparison = table->comparison;
@@ -313,6 +383,7 @@ static void put_preamble(const struct table *table)
 	char text[SUMMARY_SIZE], span[PP_WINDOW_TEXT];
 
 	pp_put_counted(table->out, sides[PP_NEW].selection, sides[PP_NEW].event);
+	put_classes(table->out, comparison);
 	if (table->is_plain)
 		return;
 	for (size_t side = 0; side < PP_NR_SIDES; side++) {
@@ -334,9 +405,13 @@ static void put_preamble(const struct table *table)
 
 int pp_text_comparison(const struct pp_writer *writers, const struct pp_comparison *comparison)
 {
-	struct table table = { writers->out, comparison, comparison->options,
-			       pp_is_plain_diff(comparison), .vma_digits = 8 };
+	OP_AUTO_FREE struct pp_amount *running = calloc(nr_classes(comparison), sizeof(*running));
+	struct table table = { writers->out,	    comparison,
+			       comparison->options, pp_is_plain_diff(comparison),
+			       .vma_digits = 8,	    .running = running };
 
+	if (!running)
+		return op_nomem(writers->err);
 	op_table_each(struct pp_difference, row, &comparison->differences) {
 		const struct pp_symbol *symbol = pp_code_symbol(comparison, row->code);
 
@@ -361,8 +436,11 @@ static void tell_of_events(const struct pp_comparison *comparison, const struct 
 	const struct pp_event *old = pp_compared_event(comparison, PP_OLD);
 	const struct pp_event *new = pp_compared_event(comparison, PP_NEW);
 
-	if (comparison->sides[PP_OLD].selection->events.count > 1 ||
-	    comparison->sides[PP_NEW].selection->events.count > 1)
+	if (class_at(comparison, nr_classes(comparison) - 1).events[PP_NEW] !=
+	    comparison->sides[PP_NEW].event)
+		op_notice(log, "rows are sorted and judged by %s", new->name);
+	else if (comparison->sides[PP_OLD].selection->events.count > 1 ||
+		 comparison->sides[PP_NEW].selection->events.count > 1)
 		op_notice(log, "this compares %s; choose another event with event:NAME", new->name);
 	if (old->flags != new->flags)
 		op_notice(log, "the sides differ in whether they count kernel and user code; "

@@ -53,6 +53,52 @@ START_TEST(symbols_have_oprofiles_layout)
 	assert_has(notices, "total weight +50.0%, beyond sampling noise; 2 of 4 rows");
 }
 
+START_TEST(oprofiles_columns_repeat_for_each_event)
+{
+	const uint32_t flags = OPDB_EVENT_KERNEL | OPDB_EVENT_USER;
+
+	function("/a", "/a", 0x100, "f", 30);
+	function("/a", "/a", 0x200, "g", 10);
+	record((struct samples){ 8, "/a", .offset = 0x100, .event = event("miss", 10, "", flags) });
+	end_old_side();
+	function("/a", "/a", 0x100, "f", 20);
+	function("/a", "/a", 0x200, "g", 20);
+	name("/a", 0x300, OPDB_NAME_SYMBOL, "h");
+	record((struct samples){ 1, "/a", .offset = 0x100, .event = event("miss", 10, "", flags) });
+	record((struct samples){ 3, "/a", .offset = 0x300, .event = event("miss", 10, "", flags) });
+	commit();
+	options.by_symbol = true;
+	assert_ok(report(SIDES));
+	assert_has(output, "\nCounted miss events");
+	assert_has(output, "samples  %        diff %    samples  %        diff %    symbol name\n"
+			   "20       50.0000  -33.3333  1        25.0000  -75.0000  f\n"
+			   "20       50.0000  +100.000  0              0        0   g\n"
+			   "0              0        0   3        75.0000  +++       h\n");
+	show_symbols(false);
+	options.threshold = 80;
+	assert_report(SIDES, "20       50.0000  -33.3333  1        25.0000  -75.0000  f\n");
+}
+
+START_TEST(oprofiles_columns_repeat_for_each_cpu)
+{
+	for (uint32_t side = 0; side < 2; side++) {
+		name("/a", 0x100, OPDB_NAME_SYMBOL, "f");
+		record((struct samples){ 4, "/a", .offset = 0x100, .tgid = 7 + side, .cpu = 2 });
+		record((struct samples){ 6, "/a", .offset = 0x100, .tgid = 7 + side, .cpu = side });
+		(side ? commit : end_old_side)();
+	}
+	options.by_symbol = true;
+	assert_ok(report(SIDES));
+	assert_has(output, "Samples on CPU 0\nSamples on CPU 1\nSamples on CPU 2\nsamples ");
+	assert_has(output, "\n6        ---      ---       6        100.000  +++       "
+			   "4        100.000        0   f\n");
+	show_symbols(false);
+	options.merge = PP_MERGE_CPU;
+	assert_report(SIDES, "10       100.000        0   f\n");
+	show_symbols(false);
+	assert_report("{ cpu:1 } { cpu:2 }", "4        100.000        0   f\n");
+}
+
 START_TEST(changes_are_marked_and_come_first)
 {
 	two_builds();
@@ -275,6 +321,8 @@ void add_tests(TCase *tests)
 {
 	add_session_fixture(tests);
 	tcase_add_test(tests, symbols_have_oprofiles_layout);
+	tcase_add_test(tests, oprofiles_columns_repeat_for_each_event);
+	tcase_add_test(tests, oprofiles_columns_repeat_for_each_cpu);
 	tcase_add_test(tests, changes_are_marked_and_come_first);
 	tcase_add_test(tests, a_uniform_slowdown_differs_from_a_longer_window);
 	tcase_add_test(tests, namesakes_stay_apart_and_builds_of_a_side_add_up);

@@ -120,6 +120,8 @@ START_TEST(only_events_that_saw_the_same_work_are_paired)
 	assert_has(output, "%|IPC:cpu_core|\n");
 	assert_has(output, " 3.00 game\n");
 	assert_has(output, "\nColumn 3: cpu_core/cycles:ppp/:10\n");
+	assert_ok(report(""));
+	assert_lacks(output, "Column");
 
 	ask("cycles/instructions");
 	ask("cpu_atom/instructions/u/cpu_atom/cycles/");
