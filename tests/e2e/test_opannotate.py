@@ -104,6 +104,9 @@ class Source(AnnotateCase):
             with self.subTest(options):
                 self.assertEqual(re.findall(r'file : ".*/(.*)"', self.quietly("-s", *options)), files)
         self.refused("opannotate", "-s", "-t", "100", saying="no source file is left")
+        for option in "--include-file=prog.c", "--exclude-file=other.c":
+            self.assertIn("<own>:", self.quietly("-a", option))
+        self.refused("opannotate", "-ax", "--include-file=other.c", saying="no sampled function")
 
     def test_each_class_has_its_columns(self):
         self.compile("-g")
@@ -132,6 +135,8 @@ class Source(AnnotateCase):
         self.refused("opannotate", "-o", "out", "-x", saying="nothing was written")
         for options in ["-d", "moved"], ["-d", "nowhere,moved", "-b", f"{self.dir}/src/"]:
             self.assertEqual(counted(self.quietly("-s", *options)), expected)
+        shutil.copytree(self.dir / "moved", self.dir, dirs_exist_ok=True)
+        self.assertEqual(counted(self.quietly("-s", "-b", self.dir / "src")), expected)
 
     def test_changed_sources(self):
         self.profile()
