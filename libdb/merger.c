@@ -68,6 +68,8 @@ static int copy_place(struct opdb_merger *merger, uint32_t image, uint64_t offse
 	const struct opdb_name *found = opdb_reader_name(merger->reader, image, offset);
 	const int ours = copy_entry(merger, OPDB_IMAGES, image);
 
+	if (merger->sieve && merger->sieve->sees_code(merger->sieve->arg, image, offset) < 0)
+		return -ENOMEM;
 	if (ours < 0 || !found)
 		return ours;
 
@@ -113,6 +115,12 @@ static int copy_stack(struct opdb_merger *merger, uint32_t stack)
 	return (int)ours[stack];
 }
 
+static bool keeps_event(const struct opdb_merger *merger, uint32_t event)
+{
+	return !merger->sieve || event == OPDB_ALL ||
+	       merger->sieve->keeps_event(merger->sieve->arg, event);
+}
+
 static int note_counted(struct opdb_merger *merger, uint32_t event)
 {
 	op_vec_each(counted, &merger->counted)
@@ -131,6 +139,9 @@ static int add_counts(struct opdb_merger *merger, const struct opdb_extent *exte
 	if (nr_counts < 0 || event < 0 || note_counted(merger, (uint32_t)event) < 0)
 		return -ENOMEM;
 	for (ssize_t i = 0; i < nr_counts; i++) {
+		if (merger->sieve && !merger->sieve->keeps_count(merger->sieve->arg, &counts[i]))
+			continue;
+
 		struct opdb_count count = counts[i];
 		const int image = copy_place(merger, count.image, count.offset);
 		const int context = copy_entry(merger, OPDB_CONTEXTS, count.context);
@@ -192,7 +203,7 @@ static int add_rows(struct opdb_merger *merger, const struct opdb_extent *extent
 			if (copy_cell(merger, fields.at[i].type, &row[i]) < 0)
 				return -ENOMEM;
 		}
-		if ((theirs->kind == OPD_GAUGES
+		if ((theirs->kind == OPD_GAUGES && !merger->sieve
 			     ? opdb_gauge_add(&merger->gauges.at[table], &fields, row)
 			     : opdb_batch_row(&merger->batch, (uint32_t)table, row, fields.count)) <
 		    0)
@@ -205,6 +216,10 @@ static int add_losses(struct opdb_merger *merger, const struct opdb_commit *comm
 {
 	for (size_t i = 0; i < commit->nr_losses; i++) {
 		const struct opdb_loss *loss = &merger->reader->losses.at[commit->first_loss + i];
+
+		if (!keeps_event(merger, loss->event))
+			continue;
+
 		const int event =
 			loss->event == OPDB_ALL ? 0 : copy_entry(merger, OPDB_EVENTS, loss->event);
 
@@ -225,7 +240,9 @@ static int add_descriptions(struct opdb_merger *merger)
 
 	for (size_t i = 0; i < OP_COUNT_OF(parts); i++)
 		op_vec_each(id, &used->parts[parts[i]])
-			if (*id != OPDB_MISSING && copy_entry(merger, parts[i], *id) < 0)
+			if (*id != OPDB_MISSING &&
+			    (parts[i] != OPDB_EVENTS || keeps_event(merger, *id)) &&
+			    copy_entry(merger, parts[i], *id) < 0)
 				return -ENOMEM;
 	return 0;
 }
@@ -261,7 +278,8 @@ int opdb_merger_add(struct opdb_merger *merger, const struct opdb_merge_input *i
 		const struct opdb_extent *extent = &input->extents[i];
 
 		if (opdb_has_counts(extent->type))
-			rc = add_counts(merger, extent, err);
+			rc = keeps_event(merger, extent->event) ? add_counts(merger, extent, err)
+								: 0;
 		else if (drop_spans &&
 			 opdb_table(&merger->reader->catalog, extent->table)->kind == OPD_SPANS)
 			merger->origin.dropped_spans += extent->items;

@@ -8,7 +8,16 @@
 #include "libdb/gauges.h"
 #include "libdb/reader.h"
 
+/* For a copy rather than a merge. Ids are the reader's. */
+struct opdb_sieve {
+	bool (*keeps_event)(void *arg, uint32_t event);
+	bool (*keeps_count)(void *arg, const struct opdb_count *count);
+	int (*sees_code)(void *arg, uint32_t image, uint64_t offset); /* gives 0 or -ENOMEM */
+	void *arg;
+};
+
 struct opdb_merger {
+	const struct opdb_sieve *sieve; /* optional; with it, every row of a gauge is kept */
 	struct opdb_batch batch;
 	struct opdb_origin origin;
 	bool has_commits, has_spans;

@@ -45,4 +45,12 @@ int opimg_inlines_at(struct opimg_lines *lines, uint64_t address,
 /* The name of a .dwo file that was needed and not found, or NULL. */
 const char *opimg_lines_missing_part(const struct opimg_lines *lines);
 
+/* The files that are read besides the binary: its debug file, and dwz's. NULL if there is none. */
+const struct opimg *opimg_lines_debug_file(const struct opimg_lines *lines);
+const struct opimg *opimg_lines_shared_file(const struct opimg_lines *lines);
+
+/* Visits each .dwo file by its recorded name; @fd is -1 if it is missing. Stops at non-zero. */
+int opimg_lines_each_dwo(const struct opimg_lines *lines,
+			 int (*visit)(void *arg, const char *name, int fd), void *arg);
+
 #endif

@@ -58,13 +58,15 @@ struct hunt {
 void pp_sources_init(struct pp_sources *sources, const struct pp_annotate_options *options,
 		     struct pp_lines *lines)
 {
-	*sources = (struct pp_sources){ options, lines, OP_MAP(struct pp_source_file, offset), 0 };
+	*sources = (struct pp_sources){ options, lines,
+					.table = OP_MAP(struct pp_source_file, offset) };
 }
 
 void pp_sources_free(struct pp_sources *sources)
 {
 	op_table_each(struct pp_source_file, source, &sources->table) {
 		free(source->text);
+		free(source->bytes);
 		op_vec_free(&source->lines);
 	}
 	op_table_free(&sources->table);
@@ -268,10 +270,14 @@ int pp_source_load(struct pp_sources *sources, struct pp_source_file *source)
 		       pp_binary_address(binary, source->offset, &address) &&
 		       opimg_line_md5(binary->lines, address, hunt.md5);
 	search(&hunt);
-	if (hunt.verdict >= CHANGED)
+	source->stat.st_size = (off_t)hunt.size;
+	if (hunt.verdict >= CHANGED && sources->keeps_bytes)
+		source->bytes = op_take(&hunt.bytes);
+	else if (hunt.verdict >= CHANGED)
 		rc = split_lines(source, hunt.bytes, hunt.size);
 	free(hunt.bytes);
-	if (hunt.verdict >= NEWER && !hunt.has_md5 && source->lines.count < source->last_line)
+	if (hunt.verdict >= NEWER && !hunt.has_md5 && source->text &&
+	    source->lines.count < source->last_line)
 		hunt.verdict = SHORTER;
 	report(sources, source, hunt.verdict);
 	return rc;

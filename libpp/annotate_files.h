@@ -21,6 +21,7 @@ struct pp_source_file {
 	char *text;	     /* NULL if it is missing */
 	OP_VEC(const char *) lines;
 	struct stat stat;
+	char *bytes; /* as it was read, if the sources keep that */
 };
 
 struct pp_sources {
@@ -28,6 +29,7 @@ struct pp_sources {
 	struct pp_lines *lines;
 	struct op_table table;
 	unsigned int nr_problems;
+	bool keeps_bytes; /* in place of text and lines */
 };
 
 void pp_sources_init(struct pp_sources *sources, const struct pp_annotate_options *options,

@@ -5,8 +5,10 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libimage/debug.h"
 #include "libimage/debuginfod.h"
 #include "libimage/elf.h"
+#include "libpp/archive_open.h"
 
 #define SYSTEM_DEBUG_ROOT "/usr/lib/debug"
 #define MAX_CANDIDATES 32
@@ -129,6 +131,18 @@ static bool try_everywhere(struct hunt *hunt, const char *path)
 	return try_path(hunt, "", path);
 }
 
+/* An archive keeps a build aside if its path is another's, or no path. */
+static bool try_set_aside(struct hunt *hunt)
+{
+	const char *archive = pp_spec_archive(hunt->spec);
+	char folder[PATH_MAX];
+
+	return archive &&
+	       op_path(folder, "%s" PP_ARCHIVE_BUILDS "/%s", archive,
+		       *hunt->digest ? hunt->digest : hunt->build_id) == 0 &&
+	       try_path(hunt, folder, hunt->binary->name);
+}
+
 static bool try_build_id(struct hunt *hunt)
 {
 	OP_AUTO_FREE char *roots = debug_roots(hunt->spec);
@@ -242,6 +256,9 @@ static void find_file(const struct pp_binaries *binaries, uint32_t id)
 				  binary->name);
 		return;
 	}
+
+	if (try_set_aside(&hunt))
+		return;
 	switch (image->kind) {
 	case OPDB_IMAGE_FILE:
 		found = try_everywhere(&hunt, binary->name);
@@ -315,6 +332,18 @@ static void end_search(struct debug_search *debug)
 	for (size_t i = 0; i < debug->search.nr_fds; i++)
 		op_close(&debug->fds[i]);
 	free(debug->roots);
+}
+
+int pp_binary_symbol_file(const struct pp_binaries *binaries, const struct pp_binary *binary)
+{
+	OP_AUTO(end_search) struct debug_search debug = { 0 };
+
+	start_search(&debug, &binaries->selection->options->spec, binary);
+
+	OP_AUTO(opimg_drop) struct opimg *file = opimg_find_debug_file(binary->file, &debug.search);
+
+	/* The search may come upon the binary itself. */
+	return file && file->size != binary->file->size ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0) : -1;
 }
 
 static void open_lines(const struct pp_binaries *binaries, struct pp_binary *binary)

@@ -44,6 +44,9 @@ struct opimg_lines *pp_binary_lines(struct pp_binaries *binaries, uint32_t image
 int pp_binary_origin(struct pp_binaries *binaries, uint32_t image, uint64_t offset,
 		     const char **file);
 
+/* Opens its debug file, even if that has only symbols. -1 if there is none. */
+int pp_binary_symbol_file(const struct pp_binaries *binaries, const struct pp_binary *binary);
+
 /* From an offset in the session to the address as linked. False if there is none. */
 bool pp_binary_address(const struct pp_binary *binary, uint64_t offset, uint64_t *address);
 

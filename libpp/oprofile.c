@@ -11,6 +11,7 @@
 
 #define MAX_FILES (1U << 20)
 #define MAX_COUNTS (1U << 23)
+#define CODE_FACT "oprofile-code:%s"
 #define STATS "stats/"
 #define THROTTLED STATS "throttled/"
 
@@ -166,6 +167,29 @@ static int describe_cpu(struct opdb_batch *batch, const struct odb_header *heade
 	return opdb_batch_fact(batch, "cpu", name) ?: opdb_batch_fact(batch, "mhz", mhz);
 }
 
+/* Only oparchive needs these, to write them back. Version 0x12 numbers CPUs differently. */
+static int keep_code(struct opdb_batch *batch, const char *event, const struct odb_header *header)
+{
+	char key[PATH_MAX], value[32];
+
+	snprintf(value, sizeof(value), "%" PRIu32 " %" PRIu32, header->cpu_type, header->event);
+	if (header->version != ODB_VERSION || op_path(key, CODE_FACT, event) < 0)
+		return 0;
+	return opdb_batch_fact(batch, key, value);
+}
+
+void pp_oprofile_code(const struct opdb_catalog *catalog, const char *event, uint32_t *cpu_type,
+		      uint32_t *code)
+{
+	char key[PATH_MAX], *rest;
+	const char *value = op_path(key, CODE_FACT, event) < 0 ? NULL : opdb_fact(catalog, key);
+
+	if (!value)
+		return;
+	*cpu_type = (uint32_t)strtoul(value, &rest, 10);
+	*code = (uint32_t)strtoul(rest, NULL, 10);
+}
+
 /* Gives its id, or -ENOMEM. */
 static int add_event(struct opdb_batch *batch, const struct odb_path *path)
 {
@@ -216,7 +240,8 @@ static int add_samples(struct reading *reading, const struct odb_path *path, con
 	const int event = add_event(batch, path), context = add_context(reading, path);
 	struct pp_old_image image, callee = { 0 };
 
-	if (event < 0 || context < 0 || pp_old_image_get(&reading->images, &of_image, &image) < 0 ||
+	if (event < 0 || context < 0 || keep_code(batch, path->event, header) < 0 ||
+	    pp_old_image_get(&reading->images, &of_image, &image) < 0 ||
 	    (path->callee.kind && pp_old_image_get(&reading->images, &of_callee, &callee) < 0))
 		return -ENOMEM;
 	op_vec_each(sample, &reading->file.samples) {

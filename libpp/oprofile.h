@@ -19,4 +19,8 @@ bool pp_is_oprofile_session(const char *dir);
 int pp_oprofile_read(struct opdb_batch *batch, const char *dir, const struct pp_spec *spec,
 		     struct op_error *err);
 
+/* Sets what the headers of version 0x13 said of an event, if it was read from such files. */
+void pp_oprofile_code(const struct opdb_catalog *catalog, const char *event, uint32_t *cpu_type,
+		      uint32_t *code);
+
 #endif

@@ -66,6 +66,7 @@ int pp_side_options(struct pp_options *own, const struct pp_options *options, en
 	*own = *options;
 	memset(spec->values, 0, sizeof(spec->values));
 	spec->image_path = (struct pp_list){ 0 };
+	spec->unpacked = NULL;
 	if (copy_list(&spec->image_path, &options->spec.image_path, err) < 0)
 		return op_failure(err->code);
 	for (size_t tag = 0; tag < PP_NR_TAGS; tag++)

@@ -7,6 +7,7 @@
 #include <opscope/text.h>
 
 #include "libop/moment.h"
+#include "libpp/archive_open.h"
 #include "libpp/event_names.h"
 
 static const char *const tag_names[PP_NR_TAGS] = {
@@ -136,6 +137,14 @@ static int take_tag(const char **word, struct op_error *err)
 	return pp_choose("tag", name, tag_names, err);
 }
 
+static int add_archive(struct pp_spec *spec, const char *path, struct op_error *err)
+{
+	char folder[PATH_MAX];
+
+	return pp_archive_open(folder, &spec->unpacked, path, err)
+		       ?: add_value(spec, PP_TAG_ARCHIVE, folder, err);
+}
+
 int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err)
 {
 	OP_AUTO(pp_list_free) struct pp_list values = { 0 };
@@ -153,7 +162,7 @@ int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err)
 	if (tag == PP_TAG_ARCHIVE && pp_spec_has(spec, PP_TAG_ARCHIVE))
 		return op_fail(err, EINVAL, "%s: give one archive at a time", word);
 	if (tag == PP_TAG_ARCHIVE && *rest)
-		return add_value(spec, PP_TAG_ARCHIVE, rest, err);
+		return add_archive(spec, rest, err);
 	if ((tag == PP_TAG_EVENT ? pp_split_events : pp_list_split)(&values, rest, err) < 0)
 		return op_failure(err->code);
 	if (!values.count)
@@ -170,6 +179,7 @@ void pp_spec_free(struct pp_spec *spec)
 	for (size_t tag = 0; tag < PP_NR_TAGS; tag++)
 		pp_list_free(&spec->values[tag]);
 	pp_list_free(&spec->image_path);
+	pp_scratch_free(op_take(&spec->unpacked));
 }
 
 bool pp_glob_matches(const char *glob, const char *name)

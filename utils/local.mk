@@ -6,6 +6,7 @@ CLI_LIBS = utils/libcli.a ext/libext.a $(POPT_LIBS)
 include utils/collect.mk
 include utils/report.mk
 include utils/annotate.mk
+include utils/archive.mk
 include utils/count.mk
 include utils/push.mk
 include utils/top.mk
