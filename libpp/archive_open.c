@@ -28,8 +28,9 @@ static bool find_top(char folder[PATH_MAX])
 	       has_sessions(inner) && op_copy_text(folder, PATH_MAX, inner);
 }
 
-static int unpack(char folder[PATH_MAX], struct pp_scratch **unpacked, int fd, const char *name,
-		  struct op_error *err)
+/* Messages show by its name which archive a path is in. Lists of folders are split at colons. */
+static int choose_folder(char folder[PATH_MAX], struct pp_scratch **unpacked, const char *name,
+			 struct op_error *err)
 {
 	const char *temporary = getenv("TMPDIR");
 
@@ -37,17 +38,38 @@ static int unpack(char folder[PATH_MAX], struct pp_scratch **unpacked, int fd, c
 	if (!temporary || !*temporary)
 		temporary = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 	if (pp_scratch_new(unpacked, temporary, err) < 0)
-		return op_fail_within(err, "TMPDIR must name a folder to unpack it in");
+		return op_fail_within(err, "TMPDIR must name a folder that you can write in");
+	if (name[0] == ':' || name[0] == '.')
+		name = "archive";
+	if (op_path(folder, "%s/%.*s", (*unpacked)->path, (int)strcspn(name, ":/"), name) < 0)
+		return op_fail_errno(err, "cannot write in %s", temporary);
+	return 0;
+}
 
-	/* Messages then show which archive a path is in. Lists of folders are split at colons. */
-	if (op_path(folder, "%s/%.*s", (*unpacked)->path, (int)strcspn(name, ":"), name) < 0 ||
-	    op_make_dirs(folder, 0700, err) < 0)
-		return op_fail_errno(err, "cannot unpack it in %s", temporary);
+static int use_folder(char folder[PATH_MAX], struct pp_scratch **link, const char *path,
+		      struct op_error *err)
+{
+	char real[PATH_MAX];
+
+	if (!strchr(path, ':') && op_path(folder, "%s", path) == 0)
+		return 0;
+	if (choose_folder(folder, link, op_basename(path), err) < 0)
+		return op_fail_within(err, "cannot read archive %s", path);
+	if (!realpath(path, real) || symlink(real, folder) < 0)
+		return op_fail_errno(err, "cannot open archive %s", path);
+	return 0;
+}
+
+static int unpack(char folder[PATH_MAX], struct pp_scratch **unpacked, int fd, const char *name,
+		  struct op_error *err)
+{
+	if (choose_folder(folder, unpacked, name, err) < 0 || op_make_dirs(folder, 0700, err) < 0)
+		return op_failure(err->code);
 
 	OP_AUTO_FD int dir_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (dir_fd < 0)
-		return op_fail_errno(err, "cannot unpack it in %s", temporary);
+		return op_fail_errno(err, "cannot open %s", folder);
 	if (pp_tar_unpack(fd, dir_fd, err) < 0)
 		return op_failure(err->code);
 	if (!find_top(folder))
@@ -61,8 +83,8 @@ int pp_archive_open(char folder[PATH_MAX], struct pp_scratch **unpacked, const c
 {
 	OP_AUTO_FD int fd = op_open_regular(AT_FDCWD, path, 0);
 
-	if (fd == -EINVAL && op_path(folder, "%s", path) == 0)
-		return 0;
+	if (fd == -EINVAL)
+		return use_folder(folder, unpacked, path, err);
 	if (fd < 0)
 		return op_fail(err, -fd, "cannot open archive %s: %s; %s", path, strerror(-fd),
 			       fd == -EACCES ? "an archive is private to whoever made it"
