@@ -174,6 +174,36 @@ static int copy_module(struct pp_archiving *archiving, uint32_t id, const char *
 	return fd < 0 ? 0 : copy_split_file(&holder, file, fd);
 }
 
+/* The kernel's code is a new image after each boot, and the same file. */
+static const struct pp_archived_image *earlier_boot(const struct pp_archiving *archiving,
+						    const struct opdb_image *image)
+{
+	for (uint32_t id = 0; id < archiving->lines.binaries.count; id++) {
+		const struct opdb_image *other = opdb_image(archiving->selection.catalog, id);
+
+		if (archiving->images[id].place && other->kind == image->kind &&
+		    other->path == image->path && other->build_id == image->build_id)
+			return &archiving->images[id];
+	}
+	return NULL;
+}
+
+/* Its sources are looked for through its own image, so that is opened too. */
+static int share_place(struct pp_archiving *archiving, uint32_t id,
+		       const struct pp_archived_image *earlier)
+{
+	struct pp_binaries *binaries = &archiving->lines.binaries;
+	const struct op_log silent = { 0 };
+
+	archiving->images[id] = *earlier;
+	archiving->images[id].place = strdup(earlier->place);
+	binaries->log = &silent;
+	if (earlier->is_copied && archiving->options->with_sources)
+		pp_binary_lines(binaries, id);
+	binaries->log = archiving->log;
+	return archiving->images[id].place ? 0 : op_nomem(archiving->err);
+}
+
 int pp_archive_image(struct pp_archiving *archiving, uint32_t id)
 {
 	const struct pp_selection *selection = &archiving->selection;
@@ -183,6 +213,14 @@ int pp_archive_image(struct pp_archiving *archiving, uint32_t id)
 
 	if (image->kind > OPDB_IMAGE_VDSO || archiving->images[id].place)
 		return 0;
+
+	const bool is_in_kernel =
+		image->kind == OPDB_IMAGE_KERNEL || image->kind == OPDB_IMAGE_MODULE;
+	const struct pp_archived_image *earlier =
+		is_in_kernel && image->build_id ? earlier_boot(archiving, image) : NULL;
+
+	if (earlier && !op_starts_with(earlier->place, PP_ARCHIVE_BUILDS))
+		return share_place(archiving, id, earlier);
 	/* BPF programs are modules without a build-id, and never had a file. */
 	if (image->kind == OPDB_IMAGE_MODULE)
 		return image->build_id ? copy_module(archiving, id, path) : 0;

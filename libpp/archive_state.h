@@ -55,13 +55,13 @@ int pp_archive_put(struct pp_archiving *archiving, const char *place, const char
 int pp_archive_copy(struct pp_archiving *archiving, const char *place, int fd);
 
 /* Gives the image a place, and copies its binary and debug files, once. */
-int pp_archive_image(struct pp_archiving *archiving, uint32_t image);
+int pp_archive_image(struct pp_archiving *archiving, uint32_t id);
 /* Notes the place for pp_archive_sources() too. */
 int pp_archive_code(struct pp_archiving *archiving, uint32_t image, uint64_t offset);
 int pp_archive_sources(struct pp_archiving *archiving);
 
 /* The file of a kernel module with the image's build-id, or NULL. */
-struct opimg *pp_find_module(const struct pp_selection *selection, uint32_t image,
+struct opimg *pp_find_module(const struct pp_selection *selection, uint32_t id,
 			     char place[PATH_MAX]);
 
 int pp_archive_as_oprofile(struct pp_archiving *archiving);

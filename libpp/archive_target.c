@@ -25,8 +25,10 @@ static int walk(int top, const char *folder, visit_fn *visit, void *arg)
 	OP_AUTO_DIR DIR *dir = op_open_dir(top, *folder ? folder : ".");
 	OP_AUTO_FREE char *path = dir ? malloc(PATH_MAX) : NULL;
 	struct stat st;
-	int rc = path ? 0 : op_failure(errno);
+	int rc = 0;
 
+	if (!path)
+		return op_failure(errno);
 	for (const char *name; rc == 0 && (name = op_next_name(dir));) {
 		if (fstatat(dirfd(dir), name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
 		    op_path(path, "%s%s%s", folder, name, S_ISDIR(st.st_mode) ? "/" : "") < 0)
@@ -276,8 +278,10 @@ static int move_to_new(int from, const char *name, int to, const char *path)
 static int move_children(int from, int to)
 {
 	OP_AUTO_DIR DIR *dir = op_open_dir(from, ".");
-	int rc = dir ? 0 : op_failure(errno);
+	int rc = 0;
 
+	if (!dir)
+		return op_failure(errno);
 	for (const char *name; rc == 0 && (name = op_next_name(dir));)
 		rc = move_to_new(from, name, to, name);
 	return rc;

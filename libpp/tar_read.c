@@ -138,7 +138,8 @@ static int next_member(struct unpacking *tar, struct member *member)
 			return op_failure(tar->err->code);
 	}
 
-	const bool has_prefix = strncmp(header.magic, "ustar", 6) == 0 && header.prefix[0];
+	const bool has_prefix =
+		memcmp(header.magic, "ustar", sizeof("ustar")) == 0 && header.prefix[0];
 
 	if (!member->name[0])
 		op_path(member->name, "%.*s%s%.*s", has_prefix ? (int)sizeof(header.prefix) : 0,

@@ -25,6 +25,7 @@ class Commit:
     counts: collections.Counter
     lost: int = 0
     net_period: int = 0  # if set, counts are signed changes of the net event "live"
+    image: tuple = (0, b"/lib/code.so")  # kind and path, then build-id and digest if it has them
 
 
 def merged(commits):
@@ -72,7 +73,7 @@ _places = numbering(0)  # a name keeps its offset, as the binary is the same in 
 
 
 def append(files, session, commit):
-    """Each commit is an epoch, with all its code in /lib/code.so."""
+    """Each commit is an epoch, with all its code in one image."""
     strings, apps, frames = numbering(1), numbering(0), numbering(1)
     symbols = {name: _places[name] for _, stack in commit.counts for name in stack}
     names = sorted(symbols, key=symbols.get)
@@ -104,7 +105,8 @@ def append(files, session, commit):
                         files[name].tell(), len(data), items))
         files[name].write(data)
         files[name].flush()
-    parts = ([(0, strings[b"/lib/code.so"], 0, 0, 0), (6, strings[CUT], 0, 0, 0)],
+    image = (commit.image[0], *(strings[text] for text in commit.image[1:]), 0, 0, 0)[:5]
+    parts = ([image, (6, strings[CUT], 0, 0, 0)],
              [(strings[event[0]], 0, strings[event[1]], 0, 0, *event[2:])],
              [(strings[app], 0, strings[b"/made.slice"], ALL, ALL, ALL) for app in apps])
     losses = [(1, strings[b"buffer overflow"], commit.lost)] if commit.lost else []

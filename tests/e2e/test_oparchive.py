@@ -11,6 +11,7 @@ import subprocess
 import tarfile
 import unittest
 
+import made_session
 from collecting import CollectorCase, total
 from harness import PREFIX, SOURCE, needs, needs_root
 
@@ -100,7 +101,7 @@ class Portable(ArchiveCase):
         self.record("-g")
         commands = [*LINES, ["opreport", "-c"], *[["opannotate", "-as"]] * CAN_DISASSEMBLE]
         before = self.check_portable(commands, "at 03:10", "one.tar.zst")
-        self.assertRegex(before[0], rf"{self.src}/spin.h:4 ")
+        self.assertRegex(before[0], rf"{self.src}/spin.h:4\n")
         self.assertRegex(before[2], r"\d+ +[\d.]+ :.*hot in the header")
 
     def test_debug_files_by_build_id_and_dwo_files(self):
@@ -126,7 +127,7 @@ class Portable(ArchiveCase):
         self.build()
         self.record()
         self.shell("mkdir old; cp app old")
-        self.build("-O2")
+        self.build("-O0")
         said = self.call("oparchive", "-o", "first.tar", "lib-image:app").stderr
         self.assertRegex(said, "src/app has changed since it was profiled(.*\n)+.*1 binary is left")
         self.assertNotIn("src/app", self.call("tar", "tf", "first.tar").stdout)
@@ -137,7 +138,8 @@ class Portable(ArchiveCase):
         self.assertEqual(self.call("opreport", "-l", "{", "archive:first.tar", "}",
                                    "{", "archive:second.tgz", "}").stdout.count(" own\n"), 1)
         both = "-p", "src/old", "session:current,previous", "lib-image:app"
-        self.assertNotIn("no location", self.check_portable(LINES[:1], "both", own=both)[0])
+        self.check_portable(LINES[:1], "both", own=both)
+        self.assertNotIn("src/app", self.call(*LINES[0], *both, "archive:both").stderr)
         self.assertEqual(len(list((self.dir / "both").rglob("app"))), 2)
 
     def test_a_spec_narrows_samples_and_files(self):
@@ -154,6 +156,26 @@ class Portable(ArchiveCase):
                          ["libhot.so"])
         self.refused("oparchive", "-o", "none", "image:absent", saying="absent")
         self.assertEqual(sorted(os.listdir(self.dir)), ["oprofile_data", "part", "src"])
+
+    def test_the_kernel_and_a_module_are_known_by_build_id_and_copied_once(self):
+        self.build()
+        kernel, module = b"11" * 20, b"22" * 20
+        self.shell("mkdir -p boot/wrong boot/right; "
+                   "link='gcc -g -nostdlib -shared -fPIC lib.c -Wl,--build-id'; "
+                   f"$link=0x{kernel.decode()} -o boot/vmlinux-; $link -o boot/wrong/far-off.ko; "
+                   f"$link=0x{module.decode()} -o boot/right/far-off.ko")
+        images = [(kind, name, build_id, boot) for boot in (b"01", b"02")
+                  for kind, name, build_id in ((1, b"[kernel]", kernel), (2, b"[far_off]", module))]
+        made_session.write(self.dir / "oprofile_data", [
+            made_session.Commit(sync, sync, 100 + sync, 101 + sync, {(b"/app", (b"f",)): 3}, image=image)
+            for sync, image in enumerate(images)])
+        self.assertIn("[far_off]: no uncompressed file",
+                      self.call("oparchive", "-l", "-p", "src/boot/wrong").stderr)
+        right = (self.src / "boot/right/far-off.ko").read_bytes()
+        before = self.check_portable(LINES[:1], "kept", own=("-p", "src/boot"))
+        self.assertIn("src/lib.c:2", before[0])
+        self.assertEqual([path.read_bytes() for path in self.dir.rglob("*.ko")], [right])
+        self.assertFalse((self.dir / "kept/var/lib/oprofile/builds").exists())
 
     @needs_root
     def test_another_users_binary_cannot_name_a_private_source(self):
