@@ -456,6 +456,43 @@ row("opannotate", "--include-file", "*/split.c")(chooses_files("split.c", "other
 row("opannotate", "--exclude-file", "*/other.c")(chooses_files("other.c", "split.c"))
 
 
+reads_sessions("oparchive", "-l", "/split\n", "^/.*/split$")
+shows("oparchive", "--list-files -l", None, FLAT, "/split$")
+hides("oparchive", "--exclude-dependent -x", None, f"{FAULTS} -l", "ld-linux")
+
+
+@row("oparchive", "--output-directory -o", "packed")
+def _(test, words):
+    run(test, "oparchive", words, f"{FLAT} -x")
+    test.assertEqual((test.dir / f"packed{split()}").read_bytes(), split().read_bytes())
+    test.assertIn("leaf_sixty", test.symbols("archive:packed"))
+    shutil.rmtree(test.dir / "packed")
+
+
+def writes_gmon(flag, value, rest, name="gmon.out"):
+    """Without the flag there is no such file, or another."""
+    @row("opgprof", flag, value)
+    def _(test, words):
+        path = test.dir / name
+        if flag != "--session-dir":
+            run(test, "opgprof", [], rest, status=None)
+        before = path.exists() and path.read_bytes()
+        run(test, "opgprof", words, rest)
+        test.assertEqual(path.read_bytes()[:8], b"gmon" + struct.pack("=I", 1))
+        test.assertNotEqual(path.read_bytes(), before)
+        for written in {path, test.dir / "gmon.out"}:
+            written.unlink(missing_ok=True)
+
+
+writes_gmon("--output-filename -o", "other.out", f"{FLAT} {{split}}", "other.out")
+writes_gmon("--threshold -t", "25", f"{FLAT} {{split}}")
+writes_gmon("--session-dir", "{data}/flat", "{split}")
+writes_gmon("--image-path -p", "{data}/elsewhere", f"{MOVED} {{data}}/built/split")
+writes_gmon("--root -R", "{data}/root", f"{MOVED} {{data}}/built/split")
+shows("opgprof", "--verbose -V", "all", f"{FLAT} {{split}} -o verbose.out", "split is read from /")
+about("opgprof")
+
+
 # opimport, on a sample file made as the fact sheet lays it out
 
 HEADER = dict(magic=0, version=4, cpu_type=8, ctr_event=12, ctr_um=16, ctr_count=20, is_kernel=24,
@@ -536,7 +573,7 @@ class Flags(CollectorCase):
         shutil.rmtree(self.session, ignore_errors=True)
 
     def test_every_flag(self):
-        self.assertEqual(len(TABLE), 8)
+        self.assertEqual(len(TABLE), 10)
         for command, rows in TABLE.items():
             for flag, value, check in rows:
                 for words in spellings(flag, value and self.fill(value)):
