@@ -11,7 +11,7 @@
 #include "libpp/archive_open.h"
 #include "libpp/tar.h"
 
-#define FIRST_LINE "opscope archive 1\n"
+#define FIRST_LINE "opscope archive 1"
 #define MAX_LIST_SIZE ((size_t)256 << 20)
 #define DRAFT "draft"
 #define PACKED "tar"
@@ -67,34 +67,44 @@ static int audit_file(void *arg, const char *path, const struct stat *st)
 	return op_pool_find(&audit->listed, line) < 0;
 }
 
-static int read_list(struct audit *audit, int fd)
+static int read_list(struct audit *audit, int fd, struct op_error *err)
 {
 	OP_AUTO_FREE char *text = NULL;
-	struct op_error ignored;
 
 	if (faccessat(fd, PP_ARCHIVE_LIST, F_OK, 0) < 0)
 		return 0;
-	if (op_read_file(fd, PP_ARCHIVE_LIST, MAX_LIST_SIZE, &text, &ignored) < 0 ||
-	    !op_starts_with(text, FIRST_LINE))
-		return op_copy_text(audit->stranger, sizeof(audit->stranger), PP_ARCHIVE_LIST);
+	if (op_read_text_file(fd, PP_ARCHIVE_LIST, MAX_LIST_SIZE, &text, err) < 0)
+		return op_failure(err->code);
 
 	struct op_lines lines = { .rest = text };
 
 	for (const char *line; (line = op_next_line(&lines));)
 		if (op_pool_add(&audit->listed, line) < 0)
-			return -ENOMEM;
+			return op_nomem(err);
+	if (op_pool_find(&audit->listed, FIRST_LINE) < 0)
+		return op_fail(err, EINVAL, PP_ARCHIVE_LIST " lacks the line '" FIRST_LINE "'");
 	return 0;
+}
+
+static void free_audit(struct audit *audit)
+{
+	op_pool_free(&audit->listed);
 }
 
 static int check_folder(struct pp_target *target, struct op_error *err)
 {
 	OP_AUTO_FD int fd = open(target->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	struct audit audit = { 0 };
-	int rc = fd < 0 ? op_failure(errno) : read_list(&audit, fd);
+	OP_AUTO(free_audit) struct audit audit = { 0 };
 
-	rc = rc ?: walk(fd, "", audit_file, &audit);
+	if (fd < 0)
+		return op_fail_errno(err, "cannot read %s", target->name);
+	if (read_list(&audit, fd, err) < 0)
+		return op_fail_within(err, "%s cannot be replaced, so name a new folder",
+				      target->name);
+
+	const int rc = walk(fd, "", audit_file, &audit);
+
 	target->state = audit.listed.texts.count ? PP_TARGET_REPLACED : PP_TARGET_EMPTY_FOLDER;
-	op_pool_free(&audit.listed);
 	if (rc < 0)
 		return op_fail(err, -rc, "cannot read %s: %s", target->name, strerror(-rc));
 	if (rc > 0)
@@ -226,7 +236,7 @@ static int write_list(int draft, struct listing *listing)
 	if (!listing->out)
 		return fd < 0 ? fd : -ENOMEM;
 	op_take_fd(&fd);
-	fputs(FIRST_LINE, listing->out);
+	fputs(FIRST_LINE "\n", listing->out);
 
 	const int rc = walk(draft, "", list_file, listing);
 
@@ -264,6 +274,13 @@ static int write_tar(struct pp_target *target)
 		return rc ?: op_failure(errno);
 	target->bytes = (uint64_t)st.st_size;
 	return 0;
+}
+
+static int flush_file(void *draft, const char *path, const struct stat *st)
+{
+	OP_AUTO_FD int fd = openat(*(int *)draft, path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 || (S_ISREG(st->st_mode) && fdatasync(fd) < 0) ? op_failure(errno) : 0;
 }
 
 /* Some file systems take no flags. */
@@ -335,6 +352,9 @@ int pp_target_publish(struct pp_target *target, struct op_error *err)
 				"one file holds at most %d members and %d GiB; name a folder",
 				PP_TAR_MAX_MEMBERS, PP_TAR_MAX_GIB);
 		rc = write_tar(target);
+	} else if (rc == 0 && target->state == PP_TARGET_REPLACED) {
+		/* A power cut must not cost both the old and the new. */
+		rc = walk(target->fd, "", flush_file, &target->fd);
 	}
 
 	sigfillset(&all);

@@ -250,6 +250,9 @@ class Output(ArchiveCase):
         for target in ["a", "a.tgz", "empty"] * 2:
             self.call("oparchive", "-o", target)
             self.assertEqual(self.samples(f"archive:{target}"), self.samples())
+        listed = self.dir / "a/.oparchive"
+        listed.write_bytes(b"\xef\xbb\xbf\r\n" + listed.read_bytes().replace(b"\n", b"\r\n"))
+        self.call("oparchive", "-o", "a")
         (self.dir / "a/var/notes").write_text("mine")
         (self.dir / "notes").write_text("mine")
         self.call("tar", "czf", "backup.tgz", "notes")
