@@ -6,13 +6,13 @@
 _opscope() {
 	local words=() starts=() rest=${COMP_LINE:0:COMP_POINT} i piece offer cut kind
 
-	# Joins the words that readline split at = and :.
+	# Joins the words that readline split at = and :, without their quotes.
 	for ((i = 0; i <= COMP_CWORD; i++)); do
 		((i == 0)) || [[ $rest == [[:space:]]* ]] && words+=('') starts+=("$i")
 		rest=${rest#"${rest%%[![:space:]]*}"}
 		piece=${COMP_WORDS[i]}
 		((i < COMP_CWORD)) || piece=$rest
-		words[-1]+=$piece
+		words[-1]+=${piece//[\"\']/}
 		rest=${rest:${#piece}}
 	done
 	# Readline replaces only $2, the end of the word.
