@@ -224,7 +224,7 @@ static void finish_move(const struct opdb_session_dir *draft, const struct opdb_
 
 	for (const char *name; links && (name = op_next_name(links));)
 		if (op_ends_with(name, ".log"))
-			linkat(draft->samples_fd, name, dir->samples_fd, name, 0);
+			(void)!linkat(draft->samples_fd, name, dir->samples_fd, name, 0);
 	fsync(dir->samples_fd);
 }
 
