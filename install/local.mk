@@ -49,7 +49,8 @@ uninstall-hook:
 			find "$(DESTDIR)$$folder" -depth -type d -empty -delete; done
 
 EXTRA_DIST += $(addprefix debian/,changelog control copyright rules source/format \
-	opscope.install opscope.sysusers opscope.lintian-overrides libopscope-dev.install \
+	opscope.install opscope.sysusers opscope.triggers opscope.lintian-overrides \
+	libopscope-dev.install \
 	libopagent1-opscope.install libopagent1-opscope.lintian-overrides)
 
 # make check-installs [W="WAY..."]
