@@ -104,8 +104,16 @@ static int read_session(struct opdb_reader **reader, const char *dir, struct opd
 				   : op_failure(err->code);
 }
 
-static void tell_of_damage(const struct fleet_pusher *pusher, const struct opdb_reader *reader)
+static void tell_of_unsent(struct fleet_pusher *pusher, const struct opdb_reader *reader)
 {
+	op_vec_each(extent, &reader->extents) {
+		if (extent->type != OPDB_BLOCK_ARCS || pusher->has_met_arcs)
+			continue;
+		pusher->has_met_arcs = true;
+		op_notice(pusher->log,
+			  "OProfile's call-graph arcs are not sent, since the fleet holds only "
+			  "whole stacks; keep the session for 'opreport -c'");
+	}
 	op_vec_each(damage, &reader->damage)
 		op_notice(pusher->log, "%s %s; what cannot be read is not sent", damage->path,
 			  damage->problem);
@@ -215,7 +223,7 @@ static int put_runs(struct push *push, const struct fleet_run *runs, size_t coun
 		push->nr_windows += !runs[i].is_summary;
 		push->nr_samples += runs[i].is_summary ? 0 : window.samples;
 	}
-	tell_of_damage(push->pusher, reader);
+	tell_of_unsent(push->pusher, reader);
 	return 0;
 }
 

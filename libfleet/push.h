@@ -19,6 +19,7 @@ struct fleet_pusher {
 	uint64_t marked_at;
 
 	uint64_t nr_windows, nr_samples; /* that the server took, summaries aside */
+	bool has_met_arcs;
 };
 
 void fleet_pusher_init(struct fleet_pusher *pusher, const struct op_log *log);

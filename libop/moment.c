@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include <opscope/text.h>
 
@@ -524,5 +525,19 @@ const char *op_format_length(char text[OP_MOMENT_TEXT], uint64_t length)
 	else
 		snprintf(text, OP_MOMENT_TEXT, "%" PRIu64 "%s", length / unit->length,
 			 unit->symbol);
+	return text;
+}
+
+const char *op_format_duration(char text[OP_MOMENT_TEXT], double ns)
+{
+	static const char *const names[] = { "ns", "us", "ms", "s" };
+	size_t unit = 0;
+
+	for (; fabs(ns) >= 999.5 && unit + 1 < OP_COUNT_OF(names); unit++)
+		ns /= 1000;
+
+	const int decimals = (fabs(ns) < 99.95) + (fabs(ns) < 9.995);
+
+	snprintf(text, OP_MOMENT_TEXT, "%.*f %s", unit ? decimals : 0, ns, names[unit]);
 	return text;
 }

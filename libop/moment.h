@@ -31,6 +31,8 @@ const char *op_format_moment(char text[OP_MOMENT_TEXT], uint64_t moment);
 const char *op_format_iso_moment(char text[OP_MOMENT_TEXT], uint64_t moment);
 /* "250ms", "4.5s", "1h30m": the two largest units. */
 const char *op_format_length(char text[OP_MOMENT_TEXT], uint64_t length);
+/* "812 ns", "45.1 us", "3.20 s": a cost, to three digits. It may be negative. */
+const char *op_format_duration(char text[OP_MOMENT_TEXT], double ns);
 
 /* Seconds by which local time is ahead of UTC. */
 long op_zone_offset(time_t time);

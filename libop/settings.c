@@ -72,6 +72,7 @@ const struct op_setting op_setting_table[] = {
 	  .help = "run an extended feature; repeatable", .most = MAX_FEATURES, .none = "none" },
 	{ ROW(ext_path, TEXT, "EXT_PATH"), .option = "ext-path", .argument = "PATHS",
 	  .help = "look for plug-ins in these folders too", .label = "Plug-in path" },
+	{ ROW(vmlinux, TEXT, "VMLINUX") },
 	{ 0 },
 };
 
@@ -362,7 +363,7 @@ const struct op_setting *op_settings_differ(const struct op_settings *a,
 					    const struct op_settings *b)
 {
 	for (const struct op_setting *row = op_setting_table; row->key; row++)
-		if (!same(row, a, b))
+		if (row != OP_SETTING(vmlinux) && !same(row, a, b))
 			return row;
 	return NULL;
 }

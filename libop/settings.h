@@ -27,6 +27,7 @@ struct op_settings {
 	struct op_strings features; /* NAME[:ARGS] */
 	struct op_strings images;   /* real paths to keep; none means all */
 	char *ext_path;
+	char *vmlinux; /* only shown, for the scripts that check what they have set */
 
 	/* The target: a process, else a cgroup, else the whole system. */
 	pid_t pid;
@@ -119,7 +120,7 @@ void op_settings_merge(struct op_settings *settings, struct op_settings *changes
 int op_settings_overlay(struct op_settings *settings, const struct op_settings *changes,
 			struct op_error *err);
 
-/* The first row in which two settings differ, or NULL. */
+/* The first row in which two settings would collect differently, or NULL. */
 const struct op_setting *op_settings_differ(const struct op_settings *a,
 					    const struct op_settings *b);
 void op_settings_free(struct op_settings *settings);

@@ -31,9 +31,11 @@
 
 /* What OProfile kept here, and has no meaning now. */
 static const char *const obsolete_keys[] = {
-	"SESSION_DIR",	"SEPARATE_LIB", "SEPARATE_KERNEL",	   "VMLINUX",
-	"KERNEL_RANGE", "BUF_SIZE",	"BUF_WATERSHED",	   "NOTE_SIZE",
-	"XENIMAGE",	"XEN_RANGE",	"S390_HW_SAMPLER_BUFSIZE",
+	"SESSION_DIR",	   "SEPARATE_LIB",
+	"SEPARATE_KERNEL", "KERNEL_RANGE",
+	"BUF_SIZE",	   "BUF_WATERSHED",
+	"NOTE_SIZE",	   "XENIMAGE",
+	"XEN_RANGE",	   "S390_HW_SAMPLER_BUFSIZE",
 };
 
 struct line {

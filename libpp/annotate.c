@@ -16,14 +16,9 @@ static int settle(struct pp_annotate_options *options, struct op_error *err)
 {
 	if (!options->source && !options->assembly) {
 		options->source = true;
-		options->assembly = options->has_objdump_params ||
-				    (!is_about_files(options) && pp_disassembler_check(err) == 0);
+		options->assembly = !is_about_files(options) && pp_disassembler_check(err) == 0;
 	}
-	if (options->assembly && options->output_dir)
-		return op_fail(err, EINVAL,
-			       "--output-dir applies to whole source files; use --source alone");
-	if (!options->assembly && options->has_objdump_params)
-		return op_fail(err, EINVAL, "--objdump-params applies to assembly; add --assembly");
+	options->assembly |= options->has_objdump_params;
 	if (options->base_dirs.count && !options->search_dirs.count &&
 	    pp_list_add(&options->search_dirs, ".", err) < 0)
 		return op_failure(err->code);

@@ -15,6 +15,7 @@
 #define CONTEXT_LINES 5	 /* of source that has no code, before a line that has */
 #define CONTEXT_BYTES 48 /* after a sample in code of unknown bounds */
 #define RAW_WIDTH 7	 /* bytes */
+#define FILE_SUFFIX ".objdump"
 
 struct spot {
 	uint64_t image, offset;
@@ -407,13 +408,16 @@ static void put_image(struct listing *listing, const char *name)
 	fputs(":\n", listing->out);
 }
 
-static int write_out(struct listing *listing)
+/* @only is the path of one image, or NULL for all. */
+static int write_out(struct listing *listing, const char *only)
 {
 	const char *image = NULL;
 
 	if (pp_put_opening(listing->annotation, listing->out) < 0)
 		return -ENOMEM;
 	op_vec_each(row, &listing->functions) {
+		if (only && (*row)->image != only)
+			continue;
 		if ((*row)->image != image)
 			put_image(listing, (*row)->image);
 		image = (*row)->image;
@@ -421,6 +425,38 @@ static int write_out(struct listing *listing)
 			return -ENOMEM;
 	}
 	pp_put_unshown(listing->annotation, listing->out, "Samples in code that is not at hand");
+	return 0;
+}
+
+static int write_file(struct listing *listing, const char *image)
+{
+	const char *folder = listing->annotation->options->output_dir;
+	struct op_error *err = listing->annotation->err;
+	char path[PATH_MAX];
+
+	if (op_path(path, "%s" FILE_SUFFIX, image) < 0)
+		return op_fail_errno(err, "cannot write %s under %s", image, folder);
+
+	OP_AUTO_FILE FILE *out = pp_create_under(folder, path, NULL, err);
+
+	if (!out)
+		return op_failure(err->code);
+	listing->out = out;
+	return write_out(listing, image) < 0 ? op_nomem(err)
+					     : pp_flush_under(out, folder, path, err);
+}
+
+/* A file for each binary. */
+static int write_folder(struct listing *listing)
+{
+	OP_AUTO(pp_list_free) struct pp_list written = { 0 };
+
+	op_vec_each(row, &listing->functions)
+		if (!pp_list_has(&written, (*row)->image) &&
+		    (write_file(listing, (*row)->image) < 0 ||
+		     pp_list_add(&written, (*row)->image, listing->annotation->err) < 0))
+			return op_failure(listing->annotation->err->code);
+	pp_tell_of_folder(listing->annotation, written.count);
 	return 0;
 }
 
@@ -451,5 +487,7 @@ int pp_annotate_assembly(struct pp_annotation *annotation, FILE *out)
 	for (uint32_t image = 0; image < nr_images; image++)
 		if (listing.disassemblers[image] && name_targets(&listing, image) < 0)
 			return op_failure(annotation->err->code);
-	return write_out(&listing) < 0 ? op_nomem(annotation->err) : 0;
+	if (annotation->options->output_dir)
+		return write_folder(&listing);
+	return write_out(&listing, NULL) < 0 ? op_nomem(annotation->err) : 0;
 }

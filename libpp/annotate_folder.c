@@ -40,44 +40,46 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 }
 
 /* The file that was read, or the one at the recorded path if another was read in its place. */
-static bool is_source(int fd, const char *name, const struct pp_source_file *source)
+static bool is_source(int fd, const char *name, const char *path, const struct stat *read)
 {
 	struct stat there, original;
 
 	return fstatat(fd, name, &there, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       (is_same_file(&there, &source->stat) ||
-		(lstat(source->path, &original) == 0 && is_same_file(&there, &original)));
+	       ((read && is_same_file(&there, read)) ||
+		(lstat(path, &original) == 0 && is_same_file(&there, &original)));
 }
 
-static int create(const char *folder, const struct pp_source_file *source, struct op_error *err)
+static int create(const char *folder, const char *path, const struct stat *read,
+		  struct op_error *err)
 {
-	OP_AUTO_FREE char *path = strdup(source->path);
+	OP_AUTO_FREE char *names = strdup(path);
 
-	if (!path)
+	if (!names)
 		return op_nomem(err);
 	if (op_make_dirs(folder, ACCESSPERMS, err) < 0)
 		return op_failure(err->code);
 
 	OP_AUTO_FD int fd = open(folder, FOLDER_FLAGS);
-	const char *name = fd < 0 ? NULL : descend(&fd, path);
+	const char *name = fd < 0 ? NULL : descend(&fd, names);
 	int created = -1;
 
-	if (name && is_source(fd, name, source))
+	if (name && is_source(fd, name, path, read))
 		return op_fail(
 			err, EEXIST,
 			"--output-dir=%s would overwrite the source %s; name an empty folder",
-			folder, source->path);
+			folder, path);
 	if (name && (unlinkat(fd, name, 0) == 0 || errno == ENOENT))
 		created = openat(fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
 	if (created < 0)
 		return op_fail(err, errno, "cannot write %s under %s: %s; name an empty folder",
-			       source->path, folder, strerror(errno));
+			       path, folder, strerror(errno));
 	return created;
 }
 
-FILE *pp_create_under(const char *folder, const struct pp_source_file *source, struct op_error *err)
+FILE *pp_create_under(const char *folder, const char *path, const struct stat *read,
+		      struct op_error *err)
 {
-	int fd = create(folder, source, err);
+	int fd = create(folder, path, read, err);
 	FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
 
 	if (fd >= 0 && !out) {
@@ -85,4 +87,17 @@ FILE *pp_create_under(const char *folder, const struct pp_source_file *source, s
 		op_close(&fd);
 	}
 	return out;
+}
+
+int pp_flush_under(FILE *out, const char *folder, const char *path, struct op_error *err)
+{
+	if (fflush(out) != 0 || ferror(out))
+		return op_fail_errno(err, "cannot write %s under %s", path, folder);
+	return 0;
+}
+
+void pp_tell_of_folder(const struct pp_annotation *annotation, size_t nr_files)
+{
+	op_notice(annotation->log, "wrote %zu annotated file%s under %s", nr_files,
+		  nr_files == 1 ? "" : "s", annotation->options->output_dir);
 }

@@ -212,7 +212,8 @@ static int write_file(struct listing *listing, uint32_t id)
 	struct pp_annotation *annotation = listing->annotation;
 	const struct pp_source_file *source = pp_source_file(&annotation->sources, id);
 	const char *folder = annotation->options->output_dir;
-	OP_AUTO_FILE FILE *out = pp_create_under(folder, source, annotation->err);
+	OP_AUTO_FILE FILE *out =
+		pp_create_under(folder, source->path, &source->stat, annotation->err);
 
 	if (!out)
 		return op_failure(annotation->err->code);
@@ -221,10 +222,7 @@ static int write_file(struct listing *listing, uint32_t id)
 	put_file_total(listing, id, out);
 	if (pp_put_opening(annotation, out) < 0)
 		return op_nomem(annotation->err);
-	if (fflush(out) != 0 || ferror(out))
-		return op_fail_errno(annotation->err, "cannot write %s under %s", source->path,
-				     folder);
-	return 0;
+	return pp_flush_under(out, folder, source->path, annotation->err);
 }
 
 static int write_folder(struct listing *listing)
@@ -244,8 +242,7 @@ static int write_folder(struct listing *listing)
 			annotation->err, ENOENT,
 			"no source could be read, so nothing was written; name their folders "
 			"with --search-dirs");
-	op_notice(annotation->log, "wrote %zu annotated file%s under %s", written,
-		  written == 1 ? "" : "s", annotation->options->output_dir);
+	pp_tell_of_folder(annotation, written);
 	return 0;
 }
 

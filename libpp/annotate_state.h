@@ -29,8 +29,13 @@ void pp_put_unshown(struct pp_annotation *annotation, FILE *out, const char *tit
 int pp_annotate_source(struct pp_annotation *annotation, FILE *out);
 int pp_annotate_assembly(struct pp_annotation *annotation, FILE *out);
 
-/* Creates the file that stands for @source under @folder, and never anything outside that. */
-FILE *pp_create_under(const char *folder, const struct pp_source_file *source,
+/*
+ * Creates the file that stands for @path under @folder, and never anything outside that. @read, if
+ * not NULL, is the file that was read for @path, which must not be overwritten.
+ */
+FILE *pp_create_under(const char *folder, const char *path, const struct stat *read,
 		      struct op_error *err);
+int pp_flush_under(FILE *out, const char *folder, const char *path, struct op_error *err);
+void pp_tell_of_folder(const struct pp_annotation *annotation, size_t nr_files);
 
 #endif

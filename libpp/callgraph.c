@@ -4,6 +4,8 @@
  */
 #include "libpp/callgraph.h"
 
+#define MAX_PASSES 256 /* each rules out two more levels of calls */
+
 struct walker {
 	const struct pp_paths *paths;
 	struct op_table *arcs;
@@ -48,6 +50,29 @@ int pp_sum_arcs(struct op_table *arcs, const struct pp_paths *paths, const struc
 		walker.serial++;
 		if (walk(&walker) < 0)
 			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* A call is in no cycle if nothing calls its caller, or its callee calls nothing. */
+int pp_find_recursion(bool *may_recur, size_t nr_symbols, struct op_table *pairs)
+{
+	OP_AUTO_FREE bool *is_called = calloc(nr_symbols + 1, sizeof(bool));
+	bool *calls = may_recur, goes_on = true;
+
+	if (!is_called)
+		return -ENOMEM;
+	for (int pass = 0; goes_on && pass < MAX_PASSES; pass++) {
+		memset(calls, 0, nr_symbols);
+		memset(is_called, 0, nr_symbols);
+		op_table_each(struct pp_pair, pair, pairs)
+			if (!pair->is_ruled_out)
+				calls[pair->caller] = is_called[pair->callee] = true;
+		goes_on = false;
+		op_table_each(struct pp_pair, pair, pairs)
+			if (!pair->is_ruled_out &&
+			    !(is_called[pair->caller] && calls[pair->callee]))
+				goes_on = pair->is_ruled_out = true;
 	}
 	return 0;
 }

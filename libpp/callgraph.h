@@ -25,4 +25,17 @@ struct pp_arc {
 /* Fills @arcs from a table of struct pp_sampled_stack. Gives 0 or -ENOMEM; free it either way. */
 int pp_sum_arcs(struct op_table *arcs, const struct pp_paths *paths, const struct op_table *stacks);
 
+/* A call from one symbol to another, which is all that OProfile kept of a stack. */
+struct pp_pair {
+	uint32_t caller, callee;
+
+	bool is_ruled_out;
+};
+
+/*
+ * Sets @may_recur, which has @nr_symbols flags, for each symbol that may have called itself through
+ * another. @pairs is a table of struct pp_pair. Gives 0 or -ENOMEM.
+ */
+int pp_find_recursion(bool *may_recur, size_t nr_symbols, struct op_table *pairs);
+
 #endif

@@ -209,6 +209,13 @@ static int learn_file(struct pp_old_images *images, struct pp_old_image *image,
 	} else {
 		find_file(&hunt, images->spec, name);
 	}
+	if (!hunt.path[0] && mention->image->kind == ODB_ROOT && hunt.wanted &&
+	    access(name, F_OK) == 0)
+		return pp_old_notice(images,
+				     "%s was not found, and this machine's has another "
+				     "modification time, so its code has no names; " REMEDY
+				     "where the profiled build is",
+				     name);
 	if (!hunt.path[0])
 		return pp_old_notice(images,
 				     "%s was not found, so its code has no names; " REMEDY

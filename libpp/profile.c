@@ -16,7 +16,7 @@ static const struct pp_symbol gathered_symbol = { .label = "(no symbols)" };
 
 struct tally {
 	struct pp_profile *profile;
-	struct op_table classes, cells, parts, stacks;
+	struct op_table classes, cells, parts, stacks, pairs;
 	uint32_t *class_of; /* by event and context: its id + 1, or 0 until it is met */
 	struct op_error *err;
 };
@@ -158,12 +158,15 @@ static int file_arc(struct tally *tally, const struct pp_arc *arc)
 		       ?: add_relative(tally, arc, arc->caller, PP_CALLEE, arc->callee);
 }
 
-/* Pairs do not tell a function's total. Its own samples and its calls stand in, for --threshold. */
+/* A function's total is its own samples and its calls of others, unless those lead back to it. */
 static int add_pair(struct tally *tally, struct pp_arc arc)
 {
+	const struct pp_pair pair = { .caller = arc.caller, .callee = arc.callee };
+
 	if (file_arc(tally, &arc) < 0 ||
 	    (arc.caller != arc.callee &&
-	     add_relative(tally, &arc, arc.caller, PP_TOTAL, arc.caller) < 0))
+	     (!op_table_get(&tally->pairs, &pair) ||
+	      add_relative(tally, &arc, arc.caller, PP_TOTAL, arc.caller) < 0)))
 		return -ENOMEM;
 	arc.amount = (struct pp_amount){ 0 };
 	return add_relative(tally, &arc, arc.callee, PP_TOTAL, arc.callee);
@@ -214,7 +217,17 @@ static int add_stored_arcs(struct tally *tally)
 			"--focus and --ignore need whole stacks, and OProfile kept only pairs of "
 			"callers and callees; choose functions with --include-symbols");
 	tally->profile->paths.cuts.shows_arcs = true;
-	return pp_each_arc(selection, PP_NONE, add_stored_arc, tally, tally->err);
+	if (pp_each_arc(selection, PP_NONE, add_stored_arc, tally, tally->err) < 0)
+		return op_failure(tally->err->code);
+	if (!tally->pairs.count)
+		return 0;
+
+	const size_t nr_symbols = tally->profile->symbols.table.count;
+	bool *may_recur = tally->profile->may_recur = calloc(nr_symbols, sizeof(bool));
+
+	return !may_recur || pp_find_recursion(may_recur, nr_symbols, &tally->pairs) < 0
+		       ? op_nomem(tally->err)
+		       : 0;
 }
 
 static int add_arcs(struct tally *tally)
@@ -371,6 +384,7 @@ static void drop_tally(struct tally *tally)
 	op_table_free(&tally->cells);
 	op_table_free(&tally->parts);
 	op_table_free(&tally->stacks);
+	op_table_free(&tally->pairs);
 	free(tally->class_of);
 }
 
@@ -385,6 +399,7 @@ int pp_profile_build(struct pp_profile *profile, struct pp_selection *selection,
 		.cells = OP_MAP(struct pp_cell, amount),
 		.parts = OP_MAP(struct pp_cell, amount),
 		.stacks = OP_MAP(struct pp_sampled_stack, amount),
+		.pairs = OP_MAP(struct pp_pair, is_ruled_out),
 		.class_of = calloc(selection->events.count * nr_contexts + 1, sizeof(uint32_t)),
 		.err = err,
 	};
@@ -406,6 +421,12 @@ int pp_profile_build(struct pp_profile *profile, struct pp_selection *selection,
 	return tally.cells.count ? finish(&tally, err) : pp_nothing_matches(selection, err);
 }
 
+bool pp_row_has_total(const struct pp_profile *profile, const struct pp_row *row, size_t class)
+{
+	return !pp_class_event(profile, class)->has_arcs || !profile->may_recur ||
+	       !profile->may_recur[row->cells->symbol];
+}
+
 void pp_rows_free(struct pp_rows *rows)
 {
 	op_vec_free(rows);
@@ -415,6 +436,7 @@ void pp_rows_free(struct pp_rows *rows)
 void pp_profile_free(struct pp_profile *profile)
 {
 	pp_symbols_free(&profile->symbols);
+	free(op_take(&profile->may_recur));
 	op_vec_free(&profile->classes);
 	pp_rows_free(&profile->rows);
 	pp_rows_free(&profile->parts);

@@ -66,6 +66,7 @@ struct pp_profile {
 	struct pp_rows rows;		 /* sorted as asked, those under the threshold included */
 	struct pp_rows parts;		 /* by owner and relation, and then likewise */
 	struct pp_paths paths;		 /* if it is a call graph */
+	bool *may_recur;		 /* by symbol, if that is made of OProfile's arcs */
 };
 
 /* Fails if nothing is selected. Free it either way. */
@@ -95,6 +96,9 @@ struct pp_span {
 
 struct pp_span pp_row_parts(const struct pp_profile *profile, const struct pp_row *row,
 			    enum pp_relation relation);
+
+/* False where OProfile's arcs may count a sample more than once in the row's PP_TOTAL. */
+bool pp_row_has_total(const struct pp_profile *profile, const struct pp_row *row, size_t class);
 
 /* Zero if the row has no samples of that class. */
 struct pp_amount pp_row_amount(const struct pp_row *row, size_t class);

@@ -11,6 +11,7 @@
 
 #include <opscope/text.h>
 
+#include "libop/moment.h"
 #include "libpp/preamble.h"
 #include "libpp/terminal.h"
 #include "libpp/writers.h"
@@ -73,19 +74,6 @@ static enum style style_of(const struct pp_view *view, size_t index)
 	return strcmp(field->unit, "bytes/s") == 0 ? RATE : NUMBER;
 }
 
-static void format_duration(char *text, size_t size, double ns)
-{
-	static const char *const units[] = { "ns", "us", "ms", "s" };
-	size_t unit = 0;
-
-	for (; fabs(ns) >= 999.5 && unit + 1 < OP_COUNT_OF(units); unit++)
-		ns /= 1000;
-
-	const int decimals = (fabs(ns) < 99.95) + (fabs(ns) < 9.995);
-
-	snprintf(text, size, "%.*f %s", unit ? decimals : 0, ns, units[unit]);
-}
-
 static void format_real(char *text, size_t size, const struct column *column, double value)
 {
 	const int decimals = (column->peak < 1000) + (column->peak < 10) + (column->peak < 1);
@@ -110,7 +98,7 @@ static const char *number_text(char text[PP_NUMBER_TEXT], const struct column *c
 		snprintf(text, PP_NUMBER_TEXT, "%" PRIu64 ".%09" PRIu64,
 			 (uint64_t)(value.u / OP_SEC), (uint64_t)(value.u % OP_SEC));
 	else if (column->style == DURATION)
-		format_duration(text, PP_NUMBER_TEXT, real);
+		op_format_duration(text, real);
 	else if (column->style != NUMBER && fabs(real) < 1e19)
 		snprintf(text, PP_NUMBER_TEXT, "%s%s%s", real < 0 ? "-" : "",
 			 op_format_size(size, (uint64_t)(fabs(real) + 0.5)),

@@ -151,7 +151,7 @@ static int put_part(const struct pp_writer *writer, const struct pp_profile *pro
 
 	for (size_t i = 0; i < part->nr_cells; i++) {
 		if (part->cells->relation == PP_TOTAL &&
-		    pp_class_event(profile, part->cells[i].class)->has_arcs)
+		    !pp_row_has_total(profile, row, part->cells[i].class))
 			continue;
 		if (put_cell(out, profile, row, &part->cells[i]) < 0 ||
 		    put_code(out, options, row->symbol && row->symbol->inlined,

@@ -166,6 +166,8 @@ static void put_event(const struct pp_html *html, const struct pp_page_event *ev
 		event->total.samples, event->total.weight,
 		pp_lost_samples(html->writers[side].losses, event->selection, event->index),
 		event->truncated);
+	fprintf(out, ",\"lost_of_any\":%" PRIu64,
+		pp_lost_samples(html->writers[side].losses, event->selection, PP_NONE));
 	put_column(out, ",\n\"stacks\":{\"frame\"",
 		   TABLE_COLUMN(struct pp_page_stack, frame, stacks));
 	put_column(out, ",\"samples\"", TABLE_COLUMN(struct pp_page_stack, amount.samples, stacks));

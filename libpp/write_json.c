@@ -349,7 +349,7 @@ static void put_cell(const struct pp_writer *writer, const struct pp_profile *pr
 		put_parts(out, "details", profile, pp_row_parts(profile, row, PP_ADDRESS),
 			  cell->class);
 	if (profile->options->callgraph) {
-		if (!selection->events.at[class->event].has_arcs)
+		if (pp_row_has_total(profile, row, cell->class))
 			put_amount(out, "total_",
 				   pp_row_amount(pp_row_parts(profile, row, PP_TOTAL).at,
 						 cell->class));

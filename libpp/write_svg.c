@@ -6,6 +6,7 @@
 
 #include <opscope/text.h>
 
+#include "libop/moment.h"
 #include "libpp/details.h"
 #include "libpp/page.h"
 
@@ -187,14 +188,12 @@ static int lay_out(struct graph *graph)
 static void put_weight(const struct graph *graph, double weight)
 {
 	const char *unit = pp_page_counted(graph->event)->unit;
-	char size[OP_SIZE_TEXT];
+	char text[OP_MOMENT_TEXT];
 
-	if (strcmp(unit, "ns") == 0 && weight >= 1e9) {
-		fprintf(graph->out, "%.2f s", weight / 1e9);
-	} else if (strcmp(unit, "ns") == 0) {
-		fprintf(graph->out, "%.4g ms", weight / 1e6);
+	if (strcmp(unit, "ns") == 0) {
+		fputs(op_format_duration(text, weight), graph->out);
 	} else if (strcmp(unit, "bytes") == 0) {
-		fputs(op_format_size(size, (uint64_t)OP_MIN(weight, 0x1p63)), graph->out);
+		fputs(op_format_size(text, (uint64_t)OP_MIN(weight, 0x1p63)), graph->out);
 	} else {
 		fprintf(graph->out, "%.0f ", weight);
 		put_text(graph->out, unit, AMOUNT_SIZE);

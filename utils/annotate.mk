@@ -10,7 +10,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/lines.c libpp/lines.h
 
 bin_PROGRAMS += utils/opannotate
-utils_opannotate_SOURCES = utils/opannotate.c \
+utils_opannotate_SOURCES = utils/opannotate.c $(REPORT_CLI) \
 	libpp/annotate.c libpp/annotate.h \
 	libpp/annotate_assembly.c \
 	libpp/annotate_folder.c \

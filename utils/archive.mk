@@ -10,7 +10,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/tar.h libpp/tar_read.c libpp/tar_write.c
 
 bin_PROGRAMS += utils/oparchive
-utils_oparchive_SOURCES = utils/oparchive.c \
+utils_oparchive_SOURCES = utils/oparchive.c $(REPORT_CLI) \
 	libpp/archive.c libpp/archive.h \
 	libpp/archive_binaries.c \
 	libpp/archive_modules.c \

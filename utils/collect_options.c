@@ -213,7 +213,7 @@ static int take_verbose(struct collect_options *options, const char *topics)
 		       ?: keep(options, &options->verbose, topics);
 }
 
-static void note_obsolete(const struct collect_options *options, int val)
+static int take_obsolete(struct collect_options *options, int val, const char *argument)
 {
 	const struct poptOption *option = options->table.at;
 	unsigned int reason =
@@ -223,6 +223,11 @@ static void note_obsolete(const struct collect_options *options, int val)
 		option++;
 	op_notice(&options->cli.log, "ignoring --%s: %s", option->longName,
 		  obsolete_reasons[reason]);
+	options->has_obsolete = true;
+	if (!op_ends_with(option->longName, "vmlinux"))
+		return 0;
+	return op_settings_set(&options->settings, OP_SETTING(vmlinux), argument ?: "",
+			       &options->cli.err);
 }
 
 static bool is_obsolete(int val)
@@ -272,11 +277,8 @@ static int take_shared(struct collect_options *options, int val, const char *arg
 	case COLLECT_FEATURE_HELP:
 		return keep(options, &options->feature_help, argument);
 	default:
-		if (!is_obsolete(val))
-			return take_setting(options, setting_of(val), argument);
-		note_obsolete(options, val);
-		options->has_obsolete = true;
-		return 0;
+		return is_obsolete(val) ? take_obsolete(options, val, argument)
+					: take_setting(options, setting_of(val), argument);
 	}
 }
 

@@ -3,6 +3,8 @@ utils_libcli_a_SOURCES = utils/cli.c utils/cli.h
 
 CLI_LIBS = utils/libcli.a ext/libext.a $(POPT_LIBS)
 
+REPORT_CLI = utils/report_cli.c utils/report_cli.h
+
 include utils/collect.mk
 include utils/report.mk
 include utils/annotate.mk

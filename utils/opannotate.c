@@ -1,13 +1,10 @@
 /* opannotate: shows a session's samples beside the source lines and instructions they fell on. */
 #include "libpp/annotate.h"
 #include "libpp/terminal.h"
-#include "utils/cli.h"
+#include "utils/report_cli.h"
 
 enum {
-	OPT_SESSION_DIR = 256,
-	OPT_SINCE,
-	OPT_UNTIL,
-	OPT_INCLUDE_FILE,
+	OPT_INCLUDE_FILE = OPT_OWN,
 	OPT_EXCLUDE_FILE,
 	OPT_OBJDUMP_PARAMS,
 };
@@ -25,7 +22,8 @@ static const struct poptOption option_table[] = {
 	FLAG("exclude-dependent", 'x', "leave out applications' library and kernel samples"),
 	VALUE("merge", 'm', "LIST", "cpu, tid, tgid, unitmask, all"),
 	VALUE("demangle", 'D', "MODE", "none, normal or smart"),
-	VALUE("output-dir", 'o', "DIR", "write a file here for each source"),
+	VALUE("output-dir", 'o', "DIR",
+	      "write a file here for each source, or with -a each binary"),
 	VALUE("search-dirs", 'd', "LIST", "folders with the sources"),
 	VALUE("base-dirs", 'b', "LIST", "the folders that those stand for"),
 	LONG("objdump-params", OPT_OBJDUMP_PARAMS, "WORDS", "-M OPTIONS, -l, --show-raw-insn"),
@@ -47,10 +45,8 @@ static const struct cli_foreign foreign_options[] = {
 };
 
 struct request {
-	struct cli cli;
+	struct report_cli line;
 	struct pp_annotate_options options;
-	struct pp_list arguments; /* which the options borrow */
-	bool version;
 };
 
 static bool *flag_of(struct request *request, int option)
@@ -60,10 +56,8 @@ static bool *flag_of(struct request *request, int option)
 		return &request->options.source;
 	case 'a':
 		return &request->options.assembly;
-	case 'x':
-		return &request->options.report.spec.own_code_only;
 	default:
-		return &request->version;
+		return &request->options.report.spec.own_code_only;
 	}
 }
 
@@ -74,8 +68,6 @@ static struct pp_list *list_of(struct pp_annotate_options *options, int option)
 		return &options->report.include_symbols;
 	case 'e':
 		return &options->report.exclude_symbols;
-	case 'p':
-		return &options->report.spec.image_path;
 	case 'd':
 		return &options->search_dirs;
 	case 'b':
@@ -87,76 +79,41 @@ static struct pp_list *list_of(struct pp_annotate_options *options, int option)
 	}
 }
 
-static int keep(struct request *request, const char **text, const char *value)
-{
-	if (!*value)
-		return op_fail(&request->cli.err, EINVAL,
-			       "%s: the value is empty; see 'opannotate --help'",
-			       poptBadOption(request->cli.popt, 0));
-	if (pp_list_add(&request->arguments, value, &request->cli.err) < 0)
-		return op_failure(request->cli.err.code);
-	*text = request->arguments.at[request->arguments.count - 1];
-	return 0;
-}
-
 static int take_value(struct request *request, int option, const char *value)
 {
 	struct pp_annotate_options *options = &request->options;
-	struct op_error *err = &request->cli.err;
+	struct op_error *err = &request->line.cli.err;
 
 	switch (option) {
 	case 't':
 		return pp_options_threshold(&options->report, value, err);
-	case OPT_SINCE:
-		return pp_spec_add_time(&options->report.spec, PP_TAG_SINCE, value, err);
-	case OPT_UNTIL:
-		return pp_spec_add_time(&options->report.spec, PP_TAG_UNTIL, value, err);
 	case 'm':
 		return pp_options_merge(&options->report, value, err);
 	case 'D':
 		return pp_options_demangle(&options->report, value, err);
-	case 'V':
-		return op_parse_topics(value, &request->cli.log.topics, err);
 	case OPT_OBJDUMP_PARAMS:
 		return pp_annotate_objdump_params(options, value, err);
 	case 'o':
-		return keep(request, &options->output_dir, value);
-	case 'R':
-		return keep(request, &options->report.spec.root, value);
-	case OPT_SESSION_DIR:
-		return keep(request, &options->report.spec.session_dir, value);
+		return report_cli_keep(&request->line, &options->output_dir, value);
 	default:
 		return pp_list_split(list_of(options, option), value, err);
 	}
 }
 
-static int parse(struct request *request)
+static int take(struct report_cli *line, int option, const char *value)
 {
-	struct cli *cli = &request->cli;
+	struct request *request = op_container_of(line, struct request, line);
 
-	for (;;) {
-		OP_AUTO_FREE char *value = NULL;
-		int option = cli_next_option(cli, option_table, &value);
-
-		if (option < 0)
-			return option;
-		if (option == 0)
-			break;
-		if (!value)
-			*flag_of(request, option) = true;
-		else if (take_value(request, option, value) < 0)
-			return op_failure(cli->err.code);
-	}
-	for (const char *word; (word = poptGetArg(cli->popt));)
-		if (pp_spec_add(&request->options.report.spec, word, &cli->err) < 0)
-			return op_failure(cli->err.code);
+	if (value)
+		return take_value(request, option, value);
+	*flag_of(request, option) = true;
 	return 0;
 }
 
 static int annotate(struct request *request)
 {
 	struct pp_annotate_options *options = &request->options;
-	struct cli *cli = &request->cli;
+	struct cli *cli = &request->line.cli;
 
 	if (!options->output_dir)
 		pp_find_screen(&options->report, stdout);
@@ -172,18 +129,19 @@ static int annotate(struct request *request)
 int main(int argc, const char **argv)
 {
 	struct request request = { .options.command = argv };
-	struct cli *cli = &request.cli;
+	struct cli *cli = &request.line.cli;
 
 	cli_open(cli, "opannotate", argc, argv, option_table, "[OPTION...] [PROFILE-SPEC...]", 0);
 	cli->foreign = foreign_options;
 
-	int rc = parse(&request);
+	struct pp_spec *spec = &request.options.report.spec;
+	int rc = report_cli_options(&request.line, option_table, spec, take)
+			 ?: report_cli_spec(&request.line, spec);
 
-	if (rc == 0 && request.version)
+	if (rc == 0 && request.line.version)
 		cli_print_version(cli);
 	else if (rc == 0)
 		rc = annotate(&request);
 	pp_annotate_options_free(&request.options);
-	pp_list_free(&request.arguments);
-	return cli_close(cli, rc);
+	return report_cli_close(&request.line, rc);
 }

@@ -2,13 +2,10 @@
 #include <signal.h>
 
 #include "libpp/archive.h"
-#include "utils/cli.h"
+#include "utils/report_cli.h"
 
 enum {
-	OPT_SESSION_DIR = 256,
-	OPT_SINCE,
-	OPT_UNTIL,
-	OPT_FORMAT,
+	OPT_FORMAT = OPT_OWN,
 };
 
 static const struct poptOption option_table[] = {
@@ -36,10 +33,8 @@ static const struct cli_foreign foreign_options[] = {
 };
 
 struct request {
-	struct cli cli;
+	struct report_cli line;
 	struct pp_archive_options options;
-	struct pp_list arguments; /* which the options borrow */
-	bool version;
 };
 
 static bool *flag_of(struct request *request, int option)
@@ -49,29 +44,15 @@ static bool *flag_of(struct request *request, int option)
 		return &request->options.lists;
 	case 's':
 		return &request->options.with_sources;
-	case 'x':
-		return &request->options.search.report.spec.own_code_only;
 	default:
-		return &request->version;
+		return &request->options.search.report.spec.own_code_only;
 	}
-}
-
-static int keep(struct request *request, const char **text, const char *value)
-{
-	if (!*value)
-		return op_fail(&request->cli.err, EINVAL,
-			       "%s: the value is empty; see 'oparchive --help'",
-			       poptBadOption(request->cli.popt, 0));
-	if (pp_list_add(&request->arguments, value, &request->cli.err) < 0)
-		return op_failure(request->cli.err.code);
-	*text = request->arguments.at[request->arguments.count - 1];
-	return 0;
 }
 
 static int take_format(struct request *request, const char *value)
 {
 	static const char *const formats[] = { "opscope", "oprofile", NULL };
-	const int choice = pp_choose("--format", value, formats, &request->cli.err);
+	const int choice = pp_choose("--format", value, formats, &request->line.cli.err);
 
 	request->options.as_oprofile = choice > 0;
 	return OP_MIN(choice, 0);
@@ -80,26 +61,13 @@ static int take_format(struct request *request, const char *value)
 static int take_value(struct request *request, int option, const char *value)
 {
 	struct pp_annotate_options *search = &request->options.search;
-	struct pp_spec *spec = &search->report.spec;
-	struct op_error *err = &request->cli.err;
+	struct op_error *err = &request->line.cli.err;
 
 	switch (option) {
 	case 'o':
-		return keep(request, &request->options.output, value);
+		return report_cli_keep(&request->line, &request->options.output, value);
 	case OPT_FORMAT:
 		return take_format(request, value);
-	case OPT_SINCE:
-		return pp_spec_add_time(spec, PP_TAG_SINCE, value, err);
-	case OPT_UNTIL:
-		return pp_spec_add_time(spec, PP_TAG_UNTIL, value, err);
-	case 'V':
-		return op_parse_topics(value, &request->cli.log.topics, err);
-	case 'R':
-		return keep(request, &spec->root, value);
-	case OPT_SESSION_DIR:
-		return keep(request, &spec->session_dir, value);
-	case 'p':
-		return pp_list_split(&spec->image_path, value, err);
 	default:
 		request->options.with_sources = true;
 		return pp_list_split(option == 'd' ? &search->search_dirs : &search->base_dirs,
@@ -107,38 +75,35 @@ static int take_value(struct request *request, int option, const char *value)
 	}
 }
 
+static int take(struct report_cli *line, int option, const char *value)
+{
+	struct request *request = op_container_of(line, struct request, line);
+
+	if (value)
+		return take_value(request, option, value);
+	*flag_of(request, option) = true;
+	return 0;
+}
+
 static int parse(struct request *request)
 {
-	struct cli *cli = &request->cli;
+	struct pp_spec *spec = &request->options.search.report.spec;
+	struct cli *cli = &request->line.cli;
 
-	for (;;) {
-		OP_AUTO_FREE char *value = NULL;
-		int option = cli_next_option(cli, option_table, &value);
-
-		if (option < 0)
-			return option;
-		if (option == 0)
-			break;
-		if (!value)
-			*flag_of(request, option) = true;
-		else if (take_value(request, option, value) < 0)
-			return op_failure(cli->err.code);
-	}
-	if (!request->version && !request->options.lists && !request->options.output)
+	if (report_cli_options(&request->line, option_table, spec, take) < 0)
+		return op_failure(cli->err.code);
+	if (!request->line.version && !request->options.lists && !request->options.output)
 		return op_fail(&cli->err, EINVAL,
 			       "say where the archive goes, as -o FOLDER or -o FILE.tar.zst; or "
 			       "give --list-files");
-	for (const char *word; (word = poptGetArg(cli->popt));)
-		if (pp_spec_add(&request->options.search.report.spec, word, &cli->err) < 0)
-			return op_failure(cli->err.code);
-	return 0;
+	return report_cli_spec(&request->line, spec);
 }
 
 int main(int argc, const char **argv)
 {
 	struct request request = { 0 };
 	struct pp_annotate_options *search = &request.options.search;
-	struct cli *cli = &request.cli;
+	struct cli *cli = &request.line.cli;
 
 	cli_open(cli, "oparchive", argc, argv, option_table,
 		 "-o PATH [OPTION...] [PROFILE-SPEC...]", 0);
@@ -147,13 +112,12 @@ int main(int argc, const char **argv)
 
 	int rc = parse(&request);
 
-	if (rc == 0 && request.version)
+	if (rc == 0 && request.line.version)
 		cli_print_version(cli);
 	else if (rc == 0)
 		rc = pp_archive(&request.options, stdout, &cli->log, &cli->err);
 	pp_options_free(&search->report);
 	pp_list_free(&search->search_dirs);
 	pp_list_free(&search->base_dirs);
-	pp_list_free(&request.arguments);
-	return cli_close(cli, rc);
+	return report_cli_close(&request.line, rc);
 }

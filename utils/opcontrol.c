@@ -136,7 +136,7 @@ static const struct op_setting *needless_setting(const struct opcontrol *control
 	if (control->action <= OPT_START_DAEMON)
 		return NULL;
 	for (const struct op_setting *row = op_setting_table; row->key; row++)
-		if (row != OP_SETTING(ext_path) &&
+		if (row->option && row != OP_SETTING(ext_path) &&
 		    op_settings_given(&control->options.settings, row))
 			return row;
 	return NULL;
@@ -195,7 +195,8 @@ static int run(struct opcontrol *control, char *default_dir)
 			       : 0;
 
 	if (rc == 0 && remembers &&
-	    home_remember(&control->home, control->dir, saves && !options->session_dir, err) < 0 &&
+	    home_remember(&control->home, control->dir, saves && !options->session_dir, log, err) <
+		    0 &&
 	    options->session_dir)
 		op_notice(log, "cannot remember --session-dir: %s; give it with each call",
 			  err->text);

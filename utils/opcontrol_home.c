@@ -10,6 +10,7 @@
 
 #define SESSION_LINK "session-dir"
 #define SETTINGS_LINK "settings-dir"
+#define WAY_BACK "; 'opcontrol --session-dir=%s' goes back to the default"
 
 static bool is_own(const char *path)
 {
@@ -78,12 +79,15 @@ int home_choose_dir(const struct home *home, char *dir, const struct op_log *log
 		return op_failure(err->code);
 	if (!*dir)
 		return opdb_daemon_dir(dir, err);
-	if (opdb_daemon_dir(usual, err) == 0 && is_same_dir(dir, usual))
+	if (opdb_daemon_dir(usual, err) < 0)
+		op_notice(log, "using --session-dir=%s", dir);
+	else if (is_same_dir(dir, usual))
 		return 0;
-	if (*home->session_dir)
-		op_notice(log, "using the remembered --session-dir=%s", dir);
+	else if (*home->session_dir)
+		op_notice(log, "using the remembered --session-dir=%s" WAY_BACK, dir, usual);
 	else
-		op_notice(log, "using --session-dir=%s, which %s names", dir, home->old_settings);
+		op_notice(log, "using --session-dir=%s, which %s names" WAY_BACK, dir,
+			  home->old_settings, usual);
 	return 0;
 }
 
@@ -120,8 +124,19 @@ static int write_link(const char *folder, const char *name, const char *target)
 	return symlink(target, draft) ?: rename(draft, path);
 }
 
+/* Nobody should learn only from a later call that this one has moved it. */
+static void tell_of_move(const struct home *home, const char *dir, const struct op_log *log)
+{
+	char before[PATH_MAX];
+	struct op_error err;
+
+	if (home_choose_dir(home, before, &(struct op_log){ 0 }, &err) < 0 ||
+	    !is_same_dir(before, dir))
+		op_notice(log, "from now on, calls that name no --session-dir use %s", dir);
+}
+
 int home_remember(const struct home *home, const char *dir, bool lends_settings,
-		  struct op_error *err)
+		  const struct op_log *log, struct op_error *err)
 {
 	char real[PATH_MAX];
 
@@ -138,5 +153,6 @@ int home_remember(const struct home *home, const char *dir, bool lends_settings,
 	if (write_link(home->state, SESSION_LINK, target) < 0 ||
 	    (lends_settings && write_link(home->state, SETTINGS_LINK, target) < 0))
 		return op_fail_errno(err, "cannot write in %s", home->state);
+	tell_of_move(home, target, log);
 	return 0;
 }

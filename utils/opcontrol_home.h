@@ -39,6 +39,6 @@ int home_load_settings(const struct home *home, struct op_settings *settings, co
 
 /* With @lends_settings, directories without settings will inherit those of @dir. */
 int home_remember(const struct home *home, const char *dir, bool lends_settings,
-		  struct op_error *err);
+		  const struct op_log *log, struct op_error *err);
 
 #endif

@@ -6,13 +6,10 @@
 #include "libpp/report.h"
 #include "libpp/sides.h"
 #include "libpp/terminal.h"
-#include "utils/cli.h"
+#include "utils/report_cli.h"
 
 enum {
-	OPT_SESSION_DIR = 256,
-	OPT_SINCE,
-	OPT_UNTIL,
-	OPT_GROUP_BY,
+	OPT_GROUP_BY = OPT_OWN,
 	OPT_FLEET,
 	OPT_DATABASE,
 	OPT_CREDENTIALS,
@@ -92,11 +89,10 @@ static const struct cli_foreign foreign_options[] = {
 };
 
 struct request {
-	struct cli cli;
+	struct report_cli line;
 	struct pp_options options;
 	struct pp_fleet fleet;
-	struct pp_list arguments; /* which the options borrow */
-	bool xml, version;
+	bool xml;
 };
 
 static bool *flag_of(struct request *request, int option)
@@ -134,10 +130,8 @@ static bool *flag_of(struct request *request, int option)
 		return &options->long_names;
 	case 'n':
 		return &options->no_header;
-	case '%':
-		return &options->global_percent;
 	default:
-		return &request->version;
+		return &options->global_percent;
 	}
 }
 
@@ -150,8 +144,6 @@ static const char **text_of(struct request *request, int option)
 		return &request->options.per;
 	case OPT_FORMAT:
 		return &request->options.format;
-	case OPT_SESSION_DIR:
-		return &request->options.spec.session_dir;
 	case OPT_FLEET:
 		return &request->fleet.address.url;
 	case OPT_DATABASE:
@@ -161,9 +153,7 @@ static const char **text_of(struct request *request, int option)
 	case OPT_CA_FILE:
 		return &request->fleet.address.ca_file;
 	case OPT_EXT_PATH:
-		return &request->cli.features.path;
-	case 'R':
-		return &request->options.spec.root;
+		return &request->line.cli.features.path;
 	default:
 		return &request->options.output;
 	}
@@ -186,7 +176,7 @@ static int take_patterns(struct pp_list *list, const char *option, const char *v
 static int take_value(struct request *request, int option, const char *value)
 {
 	struct pp_options *options = &request->options;
-	struct op_error *err = &request->cli.err;
+	struct op_error *err = &request->line.cli.err;
 
 	switch (option) {
 	case 't':
@@ -195,10 +185,6 @@ static int take_value(struct request *request, int option, const char *value)
 		return pp_list_split(&options->sort_columns, value, err);
 	case OPT_LIMIT:
 		return pp_options_limit(options, value, err);
-	case OPT_SINCE:
-		return pp_spec_add_time(&options->spec, PP_TAG_SINCE, value, err);
-	case OPT_UNTIL:
-		return pp_spec_add_time(&options->spec, PP_TAG_UNTIL, value, err);
 	case OPT_GROUP_BY:
 		return pp_options_group_by(options, value, err);
 	case 'm':
@@ -217,18 +203,8 @@ static int take_value(struct request *request, int option, const char *value)
 		return take_patterns(&options->focus, "--focus", value, err);
 	case OPT_IGNORE:
 		return take_patterns(&options->ignore, "--ignore", value, err);
-	case 'p':
-		return pp_list_split(&options->spec.image_path, value, err);
-	case 'V':
-		return op_parse_topics(value, &request->cli.log.topics, err);
 	default:
-		if (!*value)
-			return op_fail(err, EINVAL, "%s: the value is empty; see 'opreport --help'",
-				       poptBadOption(request->cli.popt, 0));
-		if (pp_list_add(&request->arguments, value, err) < 0)
-			return op_failure(err->code);
-		*text_of(request, option) = request->arguments.at[request->arguments.count - 1];
-		return 0;
+		return report_cli_keep(&request->line, text_of(request, option), value);
 	}
 }
 
@@ -250,30 +226,28 @@ static int settle_format(struct request *request)
 	if (!options->format)
 		options->format = request->xml ? "xml" : pp_format_of_path(options->output);
 	else if (request->xml && strcasecmp(options->format, "xml") != 0)
-		return op_fail(&request->cli.err, EINVAL,
+		return op_fail(&request->line.cli.err, EINVAL,
 			       "--xml and --format=%s are different formats; choose one",
 			       options->format);
 	return 0;
 }
 
+static int take(struct report_cli *line, int option, const char *value)
+{
+	struct request *request = op_container_of(line, struct request, line);
+
+	if (value)
+		return take_value(request, option, value);
+	*flag_of(request, option) = true;
+	return 0;
+}
+
 static int parse(struct request *request)
 {
-	struct cli *cli = &request->cli;
+	struct cli *cli = &request->line.cli;
 
-	for (;;) {
-		OP_AUTO_FREE char *value = NULL;
-		int option = cli_next_option(cli, option_table, &value);
-
-		if (option < 0)
-			return option;
-		if (option == 0)
-			break;
-		if (!value)
-			*flag_of(request, option) = true;
-		else if (take_value(request, option, value) < 0)
-			return op_failure(cli->err.code);
-	}
-	if (settle_format(request) < 0)
+	if (report_cli_options(&request->line, option_table, &request->options.spec, take) < 0 ||
+	    settle_format(request) < 0)
 		return op_failure(cli->err.code);
 	request->options.by_symbol |= request->options.callgraph || request->options.details;
 	request->options.show_address |= request->options.details;
@@ -286,7 +260,7 @@ static int parse(struct request *request)
 
 static int report(struct request *request)
 {
-	struct cli *cli = &request->cli;
+	struct cli *cli = &request->line.cli;
 
 	pp_find_screen(&request->options, stdout);
 
@@ -303,19 +277,18 @@ static int report(struct request *request)
 int main(int argc, const char **argv)
 {
 	struct request request = { .options.command = argv };
-	struct cli *cli = &request.cli;
+	struct cli *cli = &request.line.cli;
 
 	cli_open(cli, "opreport", argc, argv, option_table, "[OPTION...] [PROFILE-SPEC...]", 0);
 	cli->foreign = foreign_options;
 
 	int rc = fleet_refuse_secrets(argv, &cli->err) ?: parse(&request);
 
-	if (rc == 0 && request.version)
+	if (rc == 0 && request.line.version)
 		cli_print_version(cli);
 	else if (rc == 0)
 		rc = report(&request);
 	pp_fleet_free(&request.fleet);
 	pp_options_free(&request.options);
-	pp_list_free(&request.arguments);
-	return cli_close(cli, rc);
+	return report_cli_close(&request.line, rc);
 }

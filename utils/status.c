@@ -76,8 +76,9 @@ static void print_settings(FILE *out, const struct op_settings *settings)
 {
 	fprintf(out, "Separate options: library kernel%s%s\n",
 		settings->separate_thread ? " thread" : "", settings->separate_cpu ? " cpu" : "");
-	fputs("vmlinux file: none\n", out);
-	fprintf(out, "Image filter: %s", settings->images.count ? "" : "none");
+	fputs("vmlinux file: ", out);
+	op_put_printable(out, settings->vmlinux ?: "none");
+	fprintf(out, "\nImage filter: %s", settings->images.count ? "" : "none");
 	op_settings_put_value(out, settings, OP_SETTING(images));
 	fprintf(out, "\nCall-graph depth: %u\n", settings->callgraph);
 	for (const struct op_setting *row = op_setting_table; row->key; row++) {

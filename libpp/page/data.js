@@ -66,6 +66,7 @@
  * @property {number} samples The sum over its stacks.
  * @property {number} weight Likewise.
  * @property {number} lost Samples that were taken and never stored.
+ * @property {number} lost_of_any Likewise, where it is not known of which event.
  * @property {number} truncated The weight of the stacks that stop short of their root.
  * @property {boolean} callers Whether any stack has more than a program and a function.
  * @property {Stacks} stacks

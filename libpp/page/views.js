@@ -141,7 +141,7 @@ const eventColumns = /** @type {[string, boolean, (event: ProfileEvent) => Conte
 	["Event", false, ({ name }) => stateLink({ tabindex: "-1" }, { ...goTo("flame"), event: name, zoom: [] }, name)],
 	["Total", true, ({ weight, unit }) => formatValue(weight, unit)],
 	["Samples", true, ({ samples, net }) => !net && formatNumber(samples)],
-	["Lost", true, ({ lost }) => formatNumber(lost)],
+	["Lost", true, ({ lost, lost_of_any: more }) => formatNumber(lost) + (more ? ` to ${formatNumber(lost + more)}` : "")],
 	["Truncated", true, ({ truncated, weight }) => formatShare(truncated, weight)],
 	["Description", false, ({ description }) => clipped(description)],
 ]).map(([label, numeric, cell]) => ({ key: label, label, numeric, cell, value: () => null }));

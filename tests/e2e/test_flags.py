@@ -84,6 +84,7 @@ setting("--event -e", "TIMER:200000", "\nEvent 0: TIMER:200000:0:1:1\n")
 setting("--separate -p", "lib,kernel,thread", "\nSeparate options: library kernel thread\n")
 setting("--callgraph -c", "12", "\nCall-graph depth: 12\n")
 setting("--image -i", "/dev/null", "\nImage filter: /dev/null\n")
+setting("--vmlinux", "/boot/vmlinux", "\nvmlinux file: /boot/vmlinux\n")
 setting("--cpu-buffer-size", "9000", "\nCPU buffer size: 9000\n")
 shows("opcontrol", "--separate -p", "none", "--session-dir=s -c 1", "always kept apart")
 shows("opcontrol", "--status", None, "--session-dir=s", r"\ADaemon not running\nSession-dir: ")
@@ -380,6 +381,10 @@ def recordings():
         subprocess.run(["operf", "-d", name, "-e", FAST, *words], cwd=folder, env=ENV, check=True,
                        capture_output=True)
     shutil.copytree(folder / "built", f"{folder}/root{folder}/built")
+    for name, remark in ("built/split.c", "the one under built"), (f".{folder}/built/split.c", ""):
+        (folder / "two" / name).parent.mkdir(parents=True)
+        (folder / "two" / name).write_text((WORKLOADS / "split.c").read_text() + f"// {remark}\n")
+        shutil.copystat(folder / "built/split.c", folder / "two" / name)
     (folder / "built").rename(folder / "elsewhere")
     return folder
 
@@ -437,11 +442,9 @@ shows("opannotate", "--merge -m", "tid", f"{THREADS} -s", SOURCE_LINE)
 hides("opannotate", "--threshold -t", "25", f"{FLAT} -a", "<leaf_ten>:")
 
 
-@row("opannotate", "--base-dirs -b", "{data}/built")
-def _(test, words):
-    rest = f"{MOVED} -s -p {{data}}/elsewhere"
-    test.assertIn("split.c is missing; name the folder", run(test, "opannotate", words, rest))
-    test.assertIn("BURN(6", run(test, "opannotate", words, f"{rest} -d {{data}}/elsewhere"))
+# Only the prefix tells which of two files of one name is meant.
+shows("opannotate", "--base-dirs -b", "{data}", f"{MOVED} -s -p {{data}}/elsewhere -d {{data}}/two",
+      "the one under built")
 
 
 def chooses_files(keeps, drops):
@@ -467,6 +470,20 @@ def _(test, words):
     test.assertEqual((test.dir / f"packed{split()}").read_bytes(), split().read_bytes())
     test.assertIn("leaf_sixty", test.symbols("archive:packed"))
     shutil.rmtree(test.dir / "packed")
+
+
+def archives_source(flag, value, rest, text):
+    @row("oparchive", flag, value)
+    def _(test, words):
+        kept = test.dir / test.fill("packed{data}/built/split.c")
+        for given in [], words:
+            run(test, "oparchive", given, f"{MOVED} -xs -p {{data}}/elsewhere -o packed {rest}")
+            test.assertEqual(kept.exists() and text in kept.read_text(), bool(given))
+            shutil.rmtree(test.dir / "packed")
+
+
+archives_source("--search-dirs -d", "{data}/elsewhere", "", "BURN(6")
+archives_source("--base-dirs -b", "{data}", "-d {data}/two", "the one under built")
 
 
 def writes_gmon(flag, value, rest, name="gmon.out"):

@@ -268,6 +268,11 @@ class Assembly(AnnotateCase):
 
     def test_the_text_is_that_of_objdump(self):
         self.profile()
+        self.annotate("-s", "--objdump-params=-l", "-o", "out", "-i", "own")
+        written, = (self.dir / "out").rglob("*.objdump")
+        self.assertEqual(written, self.dir / f"out{self.dir}/prog.objdump")
+        self.assertEqual(instructions(text for _, text in counted(written.read_text())),
+                         self.objdump("--disassemble=own"))
         for syntax in "att", "intel":
             ours = self.listed("-i", "own,outer", f"--objdump-params=-M {syntax}")
             self.assertEqual(ours, self.objdump("-M", syntax, "--disassemble=own")
@@ -314,9 +319,7 @@ class Assembly(AnnotateCase):
 
 class Options(Case):
     def test_mistakes(self):
-        for options, saying in [(["-a", "-o", "out"], "--source alone"),
-                                (["-s", "--objdump-params=-l"], "add --assembly"),
-                                (["--objdump-params=--reloc"], "--reloc has no meaning"),
+        for options, saying in [(["--objdump-params=--reloc"], "--reloc has no meaning"),
                                 (["--objdump-params=-M"], "needs a value"),
                                 (["-M", "intel"], "--objdump-params"),
                                 (["--asembly"], "did you mean --assembly")]:

@@ -259,7 +259,8 @@ class Output(ArchiveCase):
         before = files_in(self.dir)
         for target, saying in {"a": "holds var/notes", "oprofile_data": "holds samples/",
                                "backup.tgz": "did not make it", "notes": "not a folder",
-                               "a.tar.xz": "end the name in", "-": "standard output"}.items():
+                               "a.tar.xz": "end the name in", "-": "standard output",
+                               "/": "cannot be /", "/tmp/..": "cannot be /"}.items():
             self.refused("oparchive", "-o", target, saying=saying)
         self.refused("oparchive", saying="-o FOLDER")
         self.assertEqual(files_in(self.dir), before)

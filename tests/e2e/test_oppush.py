@@ -13,6 +13,7 @@ import unittest
 
 import clickhouse
 import made_session
+import oprofile_files
 from harness import PREFIX, Case, build, needs
 from made_session import CUT, Commit, merged
 
@@ -132,6 +133,14 @@ class Push(Case):
     def ranges(self):
         return [tuple(map(int, row)) for row in self.rows(
             "SELECT first_sync, last_sync, summary FROM windows ORDER BY last_sync, summary")]
+
+    def test_arcs_are_said_to_stay_behind(self):
+        old, app = oprofile_files.Directory(self.dir / "old"), "{root}/absent"
+        old.add(app, app, [(1, 3)])
+        old.add(app, app, [(oprofile_files.arc(9, 1), 3)], callee=app)
+        self.call("opimport", "-d", "data", "old")
+        self.assertEqual(self.push().count("arcs are not sent"), 1)
+        self.assertEqual(sum(self.held().values()), 3)
 
     def test_two_hosts_add_up_though_the_server_is_killed_and_one_is_pushed_twice(self):
         for host, work in (("a", [build("split.c"), "0.2"]), ("b", [build("odd_names.c")])):

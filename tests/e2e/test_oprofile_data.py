@@ -61,7 +61,9 @@ class Corpus(Case):
         super().setUp()
         self.call("tar", "xzf", DEMO)
         self.demo = self.dir / "opt/demo"
-        # The corpus lacks the libc that called the threads. This one has that function's symbol.
+
+    def supply_libc(self):
+        """The corpus lacks the libc that called the threads. This one has that function's symbol."""
         install(assemble((*(f"f{i}" for i in range(0x881)), "start_thread"),
                          unit="pthread_create.c"),
                 self.dir / "usr/lib/x86_64-linux-gnu/libc.so.6", 1777320873)
@@ -82,11 +84,19 @@ class Corpus(Case):
                 self.assertNotRegex(result.stderr, "warning|not found|without call")
 
     def test_direct_reports_equal_oprofiles(self):
+        self.supply_libc()
         before = listing(self.dir)
         self.check(self.demo)
         self.assertEqual(listing(self.dir), before)
 
+    def test_without_that_libc_only_its_function_differs(self):
+        result = self.call("opreport", "-cgf", f"--session-dir={self.demo}/graph", "-R", self.dir)
+        theirs = (self.demo / "expected/graph-cgf.txt").read_text()
+        self.assertEqual(*(re.sub(r"(?m)^(.{18}).*libc\.so\.6 .*", r"\1", text).splitlines()[2:]
+                           for text in (result.stdout, theirs)))
+
     def test_imported_reports_equal_oprofiles(self):
+        self.supply_libc()
         for name in ("flat", "graph", "threads"):
             self.call("opimport", "--root", self.dir, "-d", name, self.demo / name)
         self.check(self.dir)
@@ -236,7 +246,8 @@ class Places(Made):
     def test_this_machines_binary_does_not_stand_in_for_anothers(self):
         program = f"{{root}}{assemble()}"
         Directory(self.dir / "old").add(program, program, [(LEAF, 1)], mtime=MTIME)
-        self.assertRegex(self.opreport("-lg").stderr, r"\A.* was not found, .*\n\Z")
+        self.assertRegex(self.opreport("-lg").stderr,
+                         r"\A.* was not found, and this machine's has another .*\n\Z")
         self.assertEqual(self.counts(), {"a+0x1200": 1})
         self.assertEqual(self.counts(where=["--session-dir=old"]), {"leaf": 1})
 
@@ -273,9 +284,20 @@ class Arcs(Made):
             self.assertEqual({(row["label"], callee["label"], callee["samples"])
                               for row in rows for callee in row["callees"]},
                              {("main", "work", 10), ("work", "leaf", 7)})
-            self.assertFalse([row for row in rows if "total_samples" in row])
+            self.assertEqual({row["label"]: row["total_samples"] for row in rows},
+                             {"main": 10, "work": 10, "leaf": 7})
         self.assertEqual(self.opreport("-c").stderr, "")
-        self.assertNotIn(",total,", self.opreport("-c", "--format=csv").stdout)
+
+    def test_totals_are_left_out_where_recursion_would_inflate_them(self):
+        """Three samples are main > work > leaf > work, and seven are main > main > work > leaf."""
+        self.directory().add(APP, APP, [(arc(MAIN, MAIN), 7), (arc(MAIN, WORK), 10),
+                                        (arc(WORK, LEAF), 10), (arc(LEAF, WORK), 3)],
+                             callee=APP, mtime=MTIME)
+        rows = self.report("-c", "--session-dir=old", "-R", "root")["rows"]
+        self.assertEqual({row["label"]: row.get("total_samples") for row in rows},
+                         {"main": 10, "work": None, "leaf": None})
+        self.assertEqual(re.findall(r"(\w+),(\d+),\d+,cycles,.*,total,",
+                                    self.opreport("-c", "--format=csv").stdout), [("main", "10")])
 
     def test_they_are_never_stacks(self):
         self.graph()

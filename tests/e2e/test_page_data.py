@@ -130,7 +130,7 @@ class Made(Case):
              (1, "main", 50, 950), (2, "draw", 50, 250), (3, "fill", 50, 250),
              (2, "parse", 300, 600), (3, "lex", 300, 500), (2, "walk", 900, 100),
              (3, "visit", 900, 100), (4, "walk", 900, 100)])
-        self.assertIn("lex\n/lib/code.so\n50.00%: 0.5 ms in 500 samples",
+        self.assertIn("lex\n/lib/code.so\n50.00%: 500 us in 500 samples",
                       [title for _, _, title in boxes])
 
     def test_comparisons(self):
@@ -158,7 +158,7 @@ class Made(Case):
                  for name, box, title in self.boxes(*sides)}
         self.assertEqual(len(set(boxes["same"][0])), 1, "grey")
         self.assertGreater(boxes["grows"][0][0], boxes["grows"][0][2], "red")
-        self.assertIn("was 1 ms (+100.0%)", boxes["grows"][1])
+        self.assertIn("was 1.00 ms (+100.0%)", boxes["grows"][1])
 
 
 class Recorded(Case):

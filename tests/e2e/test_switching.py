@@ -39,14 +39,24 @@ class Scripts(CollectorCase):
 
     def test_a_directory_is_named_once(self):
         target = self.spinner()
-        self.opcontrol(f"--session-dir=d --setup --event={CLOCK} --pid={target.pid}")
+        first = self.opcontrol(f"--session-dir=d --setup --event={CLOCK} --pid={target.pid}")
+        self.assertIn(f"calls that name no --session-dir use {self.dir}/d\n", first.stderr)
         self.assertEqual(self.status()["Session-dir"], str(self.dir / "d"))
         self.addCleanup(self.opcontrol, "--session-dir=d --shutdown")
-        self.assertIn(f"remembered --session-dir={self.dir}/d\n", self.opcontrol("--start").stderr)
+        self.assertRegex(self.opcontrol("--start").stderr,
+                         rf"\A.*remembered --session-dir={self.dir}/d; .* back to the default\n\Z")
         self.spin(target)
         self.opcontrol("--session-dir=other --status")
         self.opcontrol("--shutdown")
         self.assertIn("leaf_sixty", self.symbols("--session-dir=d"))
+
+    def test_a_vmlinux_is_shown_and_never_restarts_the_daemon(self):
+        self.addCleanup(self.opcontrol, "--session-dir=d --shutdown")
+        self.opcontrol(f"--session-dir=d --start --vmlinux=/boot/a --pid={self.spinner().pid}")
+        self.assertEqual(self.status()["vmlinux file"], "/boot/a")
+        self.assertIn("already sampling", self.opcontrol("--start --no-vmlinux").stderr)
+        self.opcontrol("--shutdown --no-vmlinux")
+        self.assertEqual(self.status()["vmlinux file"], "none")
 
     def test_who_always_names_it_leaves_no_trace(self):
         self.addCleanup(self.opcontrol, "--session-dir=d --shutdown")
@@ -110,12 +120,15 @@ class Tables(Case):
     def on(self, pmu):
         return {"OPROFILE_EVENTS_DIR": str(self.dir), "LIBPFM_FORCE_PMU": pmu}
 
+    def on_a_fake_haswell(self):
+        return {**self.on("hsw_ep"), "FAKE_LOG": str(self.dir / "opened"),
+                "LD_PRELOAD": str(build("fake_pmu.c", "-shared", "-fPIC", "-ldl", name="pmu.so")),
+                "ASAN_OPTIONS": f"{ENV.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"}
+
     def test_this_cpus_table_serves_every_command(self):
         self.table("i386/shared", self.EVENT)
         self.table("i386/haswell", "include:i386/shared\n", "include:i386/shared\n")
-        env = {**self.on("hsw_ep"), "FAKE_LOG": str(self.dir / "opened"),
-               "LD_PRELOAD": str(build("fake_pmu.c", "-shared", "-fPIC", "-ldl", name="pmu.so")),
-               "ASAN_OPTIONS": f"{ENV.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"}
+        env = self.on_a_fake_haswell()
         for command, config in (("operf -e MINE:100000 true", 0x32a), ("ocount -e MINE:2 true", 0x22a),
                                 ("ophelp -e MINE:100000:1", 0x12a)):
             self.call(*command.split(), env=env)
@@ -123,6 +136,17 @@ class Tables(Case):
         self.assertIn("i386/shared\n", self.call("ophelp", "-c", "list", env=env).stdout)
         self.refused("ophelp", "MINE", env=self.on("skl"), saying="no event 'MINE'")
         self.refused("ophelp", "-c", "arm/armv8-pmuv3", "MINE", env=env, saying="no event 'MINE'")
+
+    def test_the_daemons_seven_fields_take_a_named_mask(self):
+        self.table("i386/haswell", self.EVENT, "name:m type:exclusive default:0x1\n\t0x1 A\n"
+                                               "\t0x2 extra:edge begun B\n")
+        env = self.on_a_fake_haswell()
+        self.addCleanup(self.call, "opcontrol", "--session-dir=d", "--shutdown")
+        self.call("oprofiled", "--session-dir=d", f"--pid={os.getpid()}",
+                  "--events=MINE:42:0:1000000:begun:0:1,", env=env)
+        self.assertIn(f"4 {1 << 18 | 0x22a} ", (self.dir / "opened").read_text())
+        self.assertIn("\nEvent 0: MINE:1000000:begun:0:1\n",
+                      self.call("opcontrol", "--session-dir=d", "--status").stdout)
 
     def test_a_cpu_without_a_table_takes_the_generic_one(self):
         for name in "x86-64/generic", "i386/arch_perfmon":

@@ -10,6 +10,7 @@ import unittest
 from xml.etree import ElementTree
 
 import made_session
+import oprofile_files
 from collecting import CLOCK, CPUS
 from harness import SOURCE, Case, build, needs
 
@@ -23,7 +24,8 @@ OUTLINE = {
                 "schemaversion cputype processor mhz title", "separatedcpus"),
     "options": ("", "", "session debuginfo details excludedependent excludesymbols includesymbols "
                 "imagepath merge"),
-    "setup": ("(eventsetup )+", "", ""),
+    "setup": ("(timersetup |(eventsetup )+)", "", ""),
+    "timersetup": ("", "rtcinterrupts", ""),
     "eventsetup": ("", "id eventname unitmask setupcount", ""),
     "classes": ("(class )+", "", ""),
     "class": ("", "name", "cpu event mask"),
@@ -104,6 +106,13 @@ class Made(Xml):
         self.assertCountEqual(names(root).values(), shown.values())
         self.assertCountEqual([each.get("name") for each in root.iter("binary")],
                               [f"/bin/{name}" for name in shown.values()])
+
+    def test_timer_mode_has_no_event(self):
+        oprofile_files.Directory(self.dir / "oprofile_data").add(
+            "{root}/absent", "{root}/absent", [(1, 3)], event="TIMER.0.0", cpu_type=4)
+        root = self.xml()
+        self.assertEqual([each.tag for each in root.find("setup")], ["timersetup"])
+        self.assertEqual(counts(root.find("binary")), {"c0": 3})
 
     def test_three_ways_to_ask(self):
         self.make({(b"/bin/a", (b"main",)): 1})

@@ -124,6 +124,59 @@ START_TEST(gaps_steps_and_reboots_are_never_merged_over)
 }
 END_TEST
 
+/* Five calls from the offset 9 to the offset 7, as opimport stores OProfile's. */
+static void store_arcs(void)
+{
+	OP_AUTO(opdb_batch_free) struct opdb_batch batch;
+
+	chronicle_fill(&past, &batch, OP_SEC);
+
+	struct opdb_event event = *opdb_event(&batch.catalog, 0);
+
+	event.flags |= OPDB_EVENT_ARCS;
+
+	const struct opdb_count arc = {
+		.event = (uint32_t)opdb_catalog_add(&batch.catalog, OPDB_EVENTS, &event),
+		.callers = (uint32_t)opdb_stack_push(&batch.frames,
+						     &(struct opdb_frame){ .offset = 9 }),
+		.offset = 7,
+		.samples = 5,
+		.weight = 5,
+	};
+
+	ck_assert_int_ge(opdb_batch_count(&batch, &arc), 0);
+	assert_ok(opdb_writer_commit(past.writer, &batch, NULL, &err));
+	past.next_sync++;
+}
+
+START_TEST(arcs_are_merged_and_stay_arcs)
+{
+	const struct opdb_count *arcs;
+	size_t nr_blocks = 0;
+
+	store_arcs();
+	store_arcs();
+	run(3, OPDB_HOUR);
+	run(9, OPDB_DAY);
+	ck_assert_uint_eq(count_files("*.0-*.journal", NULL), 0);
+
+	struct opdb_reader *reader = chronicle_read((struct opdb_choice){ 0 });
+
+	assert_ok(opdb_reader_load_stacks(reader, &err));
+	op_vec_each(extent, &reader->extents) {
+		if (extent->type != OPDB_BLOCK_ARCS)
+			continue;
+		nr_blocks++;
+		ck_assert_int_eq(opdb_read_counts(reader, extent, &arcs, &err), 1);
+		ck_assert_uint_eq(arcs->samples, 10);
+		ck_assert_uint_eq(arcs->offset, 7);
+		ck_assert_uint_eq(opdb_frame(reader, arcs->callers)->offset, 9);
+	}
+	ck_assert_uint_eq(nr_blocks, 1);
+	opdb_reader_free(reader);
+}
+END_TEST
+
 static void pass_quietly(bool is_paused)
 {
 	OP_AUTO(opdb_batch_free) struct opdb_batch batch;
@@ -357,6 +410,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, windows_grow_with_age_and_totals_stay);
 	tcase_add_test(tests, an_early_reader_reads_whole_and_its_files_go_afterwards);
 	tcase_add_test(tests, gaps_steps_and_reboots_are_never_merged_over);
+	tcase_add_test(tests, arcs_are_merged_and_stay_arcs);
 	tcase_add_test(tests, idle_time_costs_nothing_and_is_no_gap);
 	tcase_add_test(tests, a_flood_of_spans_costs_spans_alone);
 	tcase_add_test(tests, the_oldest_goes_when_there_is_no_room_and_saved_sessions_stay);

@@ -232,6 +232,14 @@ START_TEST(details_wait_to_be_asked_for)
 	assert_report("", "a;f 900\n");
 }
 
+START_TEST(the_page_has_the_losses_of_no_one_event)
+{
+	derived_events();
+	options.format = "html";
+	assert_ok(report(""));
+	assert_has(output, "\"lost_of_any\":10,");
+}
+
 START_TEST(details_alone_are_shown)
 {
 	record((struct samples){ 5, "/a", .event = derived("HIT", OPDB_EVENT_DETAIL) });
@@ -301,6 +309,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, any_column_sorts);
 	tcase_add_test(tests, views_get_arguments_and_places);
 	tcase_add_test(tests, details_wait_to_be_asked_for);
+	tcase_add_test(tests, the_page_has_the_losses_of_no_one_event);
 	tcase_add_test(tests, details_alone_are_shown);
 	tcase_add_test(tests, a_latency_has_a_mean);
 	tcase_add_test(tests, a_margin_with_a_mean_has_titles);

@@ -28,10 +28,8 @@ struct line {
 
 static void format_weight(char text[OP_MOMENT_TEXT], const struct top_event *event, uint64_t weight)
 {
-	if (strcmp(event->unit, "ns") == 0 && weight < OP_SEC)
-		snprintf(text, OP_MOMENT_TEXT, "%.1f ms", (double)weight / OP_MSEC);
-	else if (strcmp(event->unit, "ns") == 0)
-		snprintf(text, OP_MOMENT_TEXT, "%.2f s", (double)weight / OP_SEC);
+	if (strcmp(event->unit, "ns") == 0)
+		op_format_duration(text, (double)weight);
 	else if (strcmp(event->unit, "bytes") == 0)
 		op_format_size(text, weight);
 	else
