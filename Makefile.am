@@ -6,7 +6,8 @@ AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/libop/include \
 	$(POPT_CFLAGS) $(ELF_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(XXHASH_CFLAGS) \
 	$(CHECK_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
+	-Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral \
+	$(PROBE_CFLAGS) $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
 AM_LDFLAGS = -Wl,--as-needed
 AM_MAKEFLAGS = --no-print-directory
 

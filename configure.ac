@@ -154,6 +154,12 @@ AS_IF([test "$PYTHON" = no], [can_test=no], [can_test=$have_check])
 AM_CONDITIONAL([CAN_TEST], [test $can_test = yes])
 AC_PATH_PROG([PERF], [perf], [no])
 
+dnl Besides hardening, this keeps our own stacks whole: the kernel's copy ends at an untouched page.
+saved_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS -Werror -fstack-clash-protection"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[int probed;]])], [AC_SUBST([PROBE_CFLAGS], [-fstack-clash-protection])])
+CFLAGS=$saved_CFLAGS
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])

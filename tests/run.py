@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Runs the unit and end-to-end tests, one file per processor, and adds up their test cases.
+"""Runs the unit and end-to-end tests side by side, and adds up their test cases.
 
 `make check` calls this. A selection is a file's name, test_table or just table, and for an
-end-to-end file may go on with :PATTERN to pick the tests whose names contain it.
+end-to-end file may go on with :PATTERN to pick the tests whose names contain it. With !NAME,
+all files but that one run.
 """
 import argparse
 import concurrent.futures
@@ -152,24 +153,27 @@ def find_jobs(programs):
 
 
 def select(jobs, selections):
-    chosen = {}
+    chosen, unwanted = {}, set()
     for selection in selections:
-        file, _, pattern = selection.partition(":")
+        file, _, pattern = selection.removeprefix("!").partition(":")
         name = "test_" + pathlib.Path(file).stem.removeprefix("test_")
         found = [job for job in jobs
                  if job.source.stem == name and (isinstance(job, EndToEnd) or not pattern)]
         if not found:
             sys.exit(f"'{selection}' selects no test; name a file of tests/unit or tests/e2e")
+        if selection.startswith("!"):
+            unwanted.update(found)
+            continue
         for job in found:
             job.pattern = pattern
             chosen[job.source] = job
-    return list(chosen.values())
+    return [job for job in chosen.values() or jobs if job not in unwanted]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", required=True, help="the installation to test")
-    parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 8))
+    parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)) + 1, 8))
     parser.add_argument("--programs", nargs="*", default=[], help="the unit test programs")
     parser.add_argument("--only", nargs="*", metavar="SELECTION")
     options = parser.parse_args()

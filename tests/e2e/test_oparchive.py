@@ -209,7 +209,8 @@ class History(ArchiveCase):
             has_dropped = list(current.glob("*.dropped"))
             said = self.call("oparchive", "-x", "-o", "live", status=None)
             if said.returncode:
-                self.assertRegex(said.stderr, "no samples")  # A starved spinner's have all aged.
+                # A starved spinner's samples have all aged, or those that -x keeps.
+                self.assertRegex(said.stderr, "no samples|no sample matches")
                 return False
             self.assertNotIn("could be read", said.stderr)
             self.assertIn(f"samples: {self.samples('archive:live')},", said.stderr)

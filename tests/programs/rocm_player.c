@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -82,8 +83,9 @@ static void listen_to(uint64_t kinds)
 
 static void fork_and_exit(void)
 {
-	fflush(stdout);
 	if (fork() == 0) {
+		/* The listener's thread may have printed at any moment before. */
+		__fpurge(stdout);
 		close(STDIN_FILENO);
 		exit(0);
 	}
