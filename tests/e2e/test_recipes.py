@@ -137,7 +137,8 @@ class Readme(Reader):
         self.through("opimport")
         self.assertIn("count_own", self.symbols())
         self.assertRegex(self.through("ocount"), r"(task-clock|cycles) +[1-9]")
-        self.assertIn("\ncpu-clock: ", self.through("ophelp"))
+        # Closing each tracepoint that it tries takes the kernel a while, so the rest goes on.
+        events = self.piped(*shlex.split(self.lines.popleft()))
 
         self.end_daemon_later("system")
         self.type_in("sh -c 'while ./server; do :; done' &")
@@ -147,6 +148,8 @@ class Readme(Reader):
         self.assertIn(" checksum\n", self.through("--since", self.scoped))
         self.assertIn("View timeline", self.through("--view=timeline", self.scoped))
         self.through("--shutdown", self.scoped)
+        self.assertIn("\ncpu-clock: ", events.communicate(timeout=120)[0])
+        self.assertEqual(events.returncode, 0)
 
 
 class FirstSteps(Reader):
@@ -249,7 +252,7 @@ class FromPerf(Reader):
         for _ in "previous", "current":
             self.type_in("operf -g -e page-faults:10 make")
         for line in lines:
-            if not line.endswith(" make"):
+            if not line.endswith(" make") and line not in commands(README, "Everyday use"):
                 self.assertTrue(self.type_in(line) or "oparchive" in line, line)
 
 
