@@ -2,7 +2,7 @@
  * A pretend server, with one fault for each of the manual's recipes to find.
  *
  *	cc -O2 -g -pthread server.c -o server
- *	./server		60% of the time goes to checksum(), 30% to render(), 10% to log_request()
+ *	./server		checksum(), render() and log_request() take 60%, 30% and 10%
  *	./server stall		a worker waits for a lock whose holder sleeps
  *	./server leak		sessions are never freed, beside a larger cache that does not grow
  *	./server sharing	two threads count in one cache line
@@ -118,7 +118,7 @@ static STAGE void accept_clients(void)
 
 static STAGE void *count_hits(void *slot)
 {
-	for (long i = 0; i < 50000000; i++)
+	for (long i = 0; i < 20000000; i++)
 		++*(volatile long *)slot;
 	return NULL;
 }

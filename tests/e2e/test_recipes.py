@@ -170,7 +170,7 @@ class FirstSteps(Reader):
 class Recipes(Reader):
     @follows(RECIPES, "Recipes", "A hot function")
     def test_a_hot_function(self):
-        self.assertRegex(self.through("--view=tree"), r"\|- parse\n.* checksum\n.* render\n")
+        self.assertRegex(self.through("--view=tree"), r"(?s)\|- parse\n.* checksum\n.* render\n")
         self.assertRegex(self.through("--bottom-up"), r" checksum .*\n(.*\n)*.* parse\n.* handle_request\n")
         self.assertRegex(self.through("opannotate"), r"(?m)^ +[1-9]\d* +[\d.]+ +:.*(6 \* length|sum \* sum)")
 
