@@ -5,7 +5,6 @@
 #include "libop/event_kernel.h"
 #include "libop/event_pfm.h"
 #include "libop/event_table.h"
-#include "libop/event_trial.h"
 
 #define TITLE_SIZE 400
 
@@ -16,6 +15,7 @@ void op_event_list_free(struct op_event_list *list)
 		op_pool_free(&group->obstacles);
 	}
 	op_vec_free(&list->groups);
+	op_vec_free(&list->tried.attrs);
 	op_entries_free(&list->entries);
 }
 
@@ -32,7 +32,7 @@ static struct op_event_group *find_group(struct op_event_list *list, const char 
 }
 
 static int try_entry(const struct op_event_entry *entry, struct op_features *features,
-		     struct op_error *err)
+		     struct op_tried *tried, struct op_error *err)
 {
 	struct op_event event = { .spec = { .kernel = true, .user = true } };
 
@@ -42,7 +42,7 @@ static int try_entry(const struct op_event_entry *entry, struct op_features *fea
 	if (op_entry_encode(&event, entry, err) < 0 ||
 	    (entry->ext && op_event_bind(&event, features, err) < 0))
 		return op_failure(err->code);
-	return op_event_try(&event, features, err);
+	return op_event_try(&event, features, tried, err);
 }
 
 /* So that events refused for one cause share one line. */
@@ -63,7 +63,7 @@ static int add_event(struct op_event_list *list, const char *title, struct op_li
 	struct op_error obstacle;
 
 	listed.available = list->cpu_type || list->untried ||
-			   try_entry(&listed.entry, features, &obstacle) == 0;
+			   try_entry(&listed.entry, features, &list->tried, &obstacle) == 0;
 	if (!listed.available && listed.entry.ext)
 		leave_out_name(&obstacle, listed.entry.name);
 	if (!group || (!listed.available && op_pool_add(&group->obstacles, obstacle.text) < 0))
@@ -161,7 +161,8 @@ static void check_kernel_access(struct op_event_list *list)
 	struct op_error obstacle;
 
 	op_kernel_encode(&event, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
-	if (op_event_try(&event, NULL, &obstacle) == 0 && op_event_probe(&event, &obstacle) < 0)
+	if (op_event_try(&event, NULL, NULL, &obstacle) == 0 &&
+	    op_event_probe(&event, &obstacle) < 0)
 		list->kernel_obstacle = obstacle;
 }
 

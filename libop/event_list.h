@@ -3,6 +3,7 @@
 #define LIBOP_EVENT_LIST_H
 
 #include "libop/event_cpu.h"
+#include "libop/event_trial.h"
 
 struct op_listed_event {
 	struct op_event_entry entry;
@@ -23,6 +24,7 @@ struct op_event_list {
 	OP_VEC(struct op_event_group) groups;
 	struct op_error kernel_obstacle; /* why only user space can be sampled; code 0 if not so */
 	struct op_event_entries entries; /* what the groups' masks and text belong to */
+	struct op_tried tried;
 };
 
 /* Loads every feature, with a notice for each that does not load. */

@@ -12,6 +12,7 @@ struct trial {
 	size_t nr_requests;
 	struct op_facts facts; /* read when they are first wanted */
 	struct op_trace_formats formats;
+	struct op_tried *tried; /* may be NULL */
 	int nr_tables, nr_sources;
 };
 
@@ -45,14 +46,28 @@ static int try_encodings(struct op_event event, struct op_error *err)
 	return retried;
 }
 
+static int try_tracepoint(struct op_tried *tried, const struct op_event *event,
+			  struct op_error *err)
+{
+	const struct perf_event_attr *attr = &event->encodings[0].attr;
+
+	op_vec_each(known, &tried->attrs)
+		if (memcmp((const char *)known, (const char *)attr, sizeof(*attr)) == 0)
+			return 0;
+
+	int rc = try_encodings(*event, err);
+
+	return rc == 0 && op_vec_push(&tried->attrs, *attr) < 0 ? op_nomem(err) : rc;
+}
+
 static int try_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
 {
 	struct op_event event = { .nr_encodings = 1 };
 	struct op_encoding *encoding = &event.encodings[0];
 	size_t size = sizeof(encoding->attr);
+	struct op_tried *tried = op_container_of(host, struct trial, host)->tried;
 	struct opd_source source;
 
-	(void)host;
 	if (op_adopt(&source, sizeof(source), theirs, "source", err) < 0)
 		return op_failure(err->code);
 	if (!source.attr)
@@ -64,6 +79,8 @@ static int try_source(struct opd_host *host, const struct opd_source *theirs, st
 			return op_failure(err->code);
 	}
 	event.kernel_only = source.flags & OPD_SOURCE_EXACT;
+	if (tried && encoding->attr.type == PERF_TYPE_TRACEPOINT)
+		return try_tracepoint(tried, &event, err);
 	return try_encodings(event, err);
 }
 
@@ -303,11 +320,13 @@ int op_feature_check(const struct op_feature *feature, const char *args,
 }
 
 static int try_feature(const struct op_event *event, const struct op_feature *feature,
-		       struct op_error *err)
+		       struct op_tried *tried, struct op_error *err)
 {
 	const struct opd_ext_request only = op_event_request(event);
 	OP_AUTO(end_trial)
-	struct trial trial = { .host = idle_host, .requests = &only, .nr_requests = 1 };
+	struct trial trial = {
+		.host = idle_host, .requests = &only, .nr_requests = 1, .tried = tried
+	};
 	void *state = NULL;
 
 	op_set_error(err, EINVAL, "the feature %s does not start", feature->name);
@@ -319,12 +338,13 @@ static int try_feature(const struct op_event *event, const struct op_feature *fe
 	return OP_MIN(rc, 0);
 }
 
-int op_event_try(const struct op_event *event, struct op_features *features, struct op_error *err)
+int op_event_try(const struct op_event *event, struct op_features *features, struct op_tried *tried,
+		 struct op_error *err)
 {
 	const struct op_feature *feature;
 
 	if (!event->feature[0])
 		return try_encodings(*event, err);
 	return op_features_find(features, event->feature, &feature, err)
-		       ?: try_feature(event, feature, err);
+		       ?: try_feature(event, feature, tried, err);
 }

@@ -2,13 +2,22 @@
 #ifndef LIBOP_EVENT_TRIAL_H
 #define LIBOP_EVENT_TRIAL_H
 
+#include <opscope/vec.h>
+
 #include "libop/event.h"
+
+/* The features' tracepoints that have opened. Closing one can take the kernel 80 ms. */
+struct op_tried {
+	OP_VEC(struct perf_event_attr) attrs;
+};
 
 /*
  * Whether this user could profile a program of their own with @event, in user space at least.
  * Fails with the bare cause. For a feature's event, the feature is started and ended again.
+ * @tried may be NULL.
  */
-int op_event_try(const struct op_event *event, struct op_features *features, struct op_error *err);
+int op_event_try(const struct op_event *event, struct op_features *features, struct op_tried *tried,
+		 struct op_error *err);
 
 /* A feature's @event as the feature sees it. It points into @event. */
 struct opd_ext_request op_event_request(const struct op_event *event);

@@ -211,7 +211,8 @@ static int check_events(struct cli *cli, const struct request *request, const ch
 					       OP_MAX_EVENTS);
 			if (resolve(cli, request, text, &event) < 0)
 				return -1;
-			if (!request->cpu && op_event_try(&event, &cli->features, &cli->err) < 0)
+			if (!request->cpu &&
+			    op_event_try(&event, &cli->features, NULL, &cli->err) < 0)
 				return op_fail_within(&cli->err, "cannot open event %s",
 						      event.spec.name);
 			memcpy(exts[count], event.ext, sizeof(event.ext));

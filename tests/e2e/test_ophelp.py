@@ -5,7 +5,7 @@ import re
 import unittest
 import xml.etree.ElementTree
 
-from harness import PREFIX, Case, build, needs
+from harness import PREFIX, Case, build, needs, needs_root
 
 PARANOID = int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
@@ -63,6 +63,16 @@ class Ophelp(Case):
         self.assertEqual(self.events()["cycles"].get("available"), "false")
         for name in "cycles", "CPU_CLK_UNHALTED:100000:0:1:1":
             self.refused("ophelp", "-e", name, saying="no hardware counters .*use cpu-clock")
+
+    @needs("strace")
+    @needs_root
+    def test_a_tracepoint_is_not_tried_again_for_each_event_of_its_feature(self):
+        log = self.call("strace", "-v", "-e", "trace=perf_event_open", "ophelp",
+                        env={"ASAN_OPTIONS": "detect_leaks=0"}).stderr
+        opened = re.findall(r"\((\{type=PERF_TYPE_TRACEPOINT.*\) = )\d", log)
+        if not opened:
+            self.skipTest("needs tracefs")
+        self.assertEqual(len(opened), len(set(opened)))
 
     @unittest.skipUnless(PARANOID == 2, "needs kernel.perf_event_paranoid 2")
     def test_an_ordinary_user_is_told_what_is_out_of_reach(self):
