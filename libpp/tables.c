@@ -26,7 +26,7 @@ struct walk {
 	size_t nr_wanted;
 	int (*visit)(void *arg, const union opd_value *values);
 	void *arg;
-	bool wants_earlier;
+	bool wants_earlier, takes_any_id;
 
 	/* A table that is listed whole has its fields of symbols demangled. */
 	bool is_symbol[OPDB_MAX_FIELDS];
@@ -124,7 +124,7 @@ static int is_selected(const struct walk *walk, const uint64_t *row)
 										.cpu = OPDB_ALL };
 	const uint32_t ids[OP_COUNT_OF(id_fields)] = { context->tgid, context->tid, context->cpu };
 
-	for (size_t i = 0; i < OP_COUNT_OF(id_fields); i++)
+	for (size_t i = 0; !walk->takes_any_id && i < OP_COUNT_OF(id_fields); i++)
 		if (!pp_spec_allows_id(&walk->selection->options->spec, id_fields[i].tag,
 				       walk->id_places[i] < 0 ? ids[i] : row[walk->id_places[i]]))
 			return false;
@@ -278,6 +278,17 @@ int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fi
 	OP_AUTO(drop_walk)
 	struct walk walk = { sites->selection, sites, err, .visit = visit, .arg = arg };
 
+	return walk_rows(&walk, table, fields, err);
+}
+
+int pp_each_row_of_all(struct pp_sites *sites, const char *table, const char *const *fields,
+		       int (*visit)(void *arg, const union opd_value *values), void *arg,
+		       struct op_error *err)
+{
+	OP_AUTO(drop_walk)
+	struct walk walk = { sites->selection, sites, err, .visit = visit, .arg = arg };
+
+	walk.takes_any_id = true;
 	return walk_rows(&walk, table, fields, err);
 }
 

@@ -23,7 +23,12 @@ int pp_each_row(struct pp_sites *sites, const char *table, const char *const *fi
 		int (*visit)(void *arg, const union opd_value *values), void *arg,
 		struct op_error *err);
 
-/* Likewise for the rows of a gauge that were stored before the window. */
+/* Likewise, but tgid:, tid: and cpu: have no effect. */
+int pp_each_row_of_all(struct pp_sites *sites, const char *table, const char *const *fields,
+		       int (*visit)(void *arg, const union opd_value *values), void *arg,
+		       struct op_error *err);
+
+/* As pp_each_row, for the rows of a gauge that were stored before the window. */
 int pp_each_earlier_row(struct pp_sites *sites, const char *table, const char *const *fields,
 			int (*visit)(void *arg, const union opd_value *values), void *arg,
 			struct op_error *err);

@@ -93,9 +93,10 @@ static int each_count(struct opd_report *report, const char *event,
 	return rc;
 }
 
-static int each_row(struct opd_report *report, const char *table, const char *const *fields,
-		    int (*visit)(void *arg, const union opd_value *values), void *arg,
-		    struct op_error *err)
+static int read_table(struct opd_report *report, __typeof__(pp_each_row) *walk, const char *table,
+		      const char *const *fields,
+		      int (*visit)(void *arg, const union opd_value *values), void *arg,
+		      struct op_error *err)
 {
 	struct pp_view_host *host = host_of(report);
 
@@ -112,10 +113,24 @@ static int each_row(struct opd_report *report, const char *table, const char *co
 		host->met_plain_rows = true;
 	host->reading = true;
 
-	int rc = pp_each_row(&host->view->sites, table, fields, visit, arg, err);
+	int rc = walk(&host->view->sites, table, fields, visit, arg, err);
 
 	host->reading = false;
 	return rc;
+}
+
+static int each_row(struct opd_report *report, const char *table, const char *const *fields,
+		    int (*visit)(void *arg, const union opd_value *values), void *arg,
+		    struct op_error *err)
+{
+	return read_table(report, pp_each_row, table, fields, visit, arg, err);
+}
+
+static int each_row_of_all(struct opd_report *report, const char *table, const char *const *fields,
+			   int (*visit)(void *arg, const union opd_value *values), void *arg,
+			   struct op_error *err)
+{
+	return read_table(report, pp_each_row_of_all, table, fields, visit, arg, err);
 }
 
 static int each_level(struct opd_report *report, const char *table, const char *const *fields,
@@ -419,7 +434,8 @@ static int open_host(struct pp_view *view, struct pp_selection *selection, struc
 			    .demangle = demangle,
 			    .stream_rows = stream_rows,
 			    .wall_time = wall_time,
-			    .each_level = each_level },
+			    .each_level = each_level,
+			    .each_row_of_all = each_row_of_all },
 		.view = view,
 		.selection = selection,
 	};

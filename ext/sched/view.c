@@ -18,7 +18,8 @@ struct status {
 	uint64_t dropped;
 };
 
-int sched_each_gauge(struct opd_report *report, const struct opd_table *table, size_t count,
+int sched_each_gauge(struct opd_report *report, const struct opd_table *table,
+		     enum sched_scope scope, size_t count,
 		     int (*visit)(void *arg, const union opd_value *values), void *arg,
 		     struct op_error *err)
 {
@@ -27,6 +28,8 @@ int sched_each_gauge(struct opd_report *report, const struct opd_table *table, s
 	for (size_t i = 0; i < count; i++)
 		names[i] = table->fields[i].name;
 	names[count] = "time";
+	if (scope == SCHED_ALL)
+		return report->each_row_of_all(report, table->name, names, visit, arg, err);
 	return report->each_row(report, table->name, names, visit, arg, err);
 }
 
@@ -63,7 +66,7 @@ int sched_view_begin(struct opd_report *report, struct sched_detail *detail, str
 			"the profile has no scheduling data; record some with 'operf -x sched "
 			"COMMAND' or 'opcontrol --attach=sched', or run opimport on the file of "
 			"'perf sched record'");
-	if (sched_each_gauge(report, &sched_tables[SCHED_STATUS], SCHED_NR_STATUS_FIELDS,
+	if (sched_each_gauge(report, &sched_tables[SCHED_STATUS], SCHED_ALL, SCHED_NR_STATUS_FIELDS,
 			     take_status, &status, err) < 0)
 		return op_failure(err->code);
 	detail->only_switches =

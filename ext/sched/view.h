@@ -19,8 +19,15 @@ int sched_view_begin(struct opd_report *report, struct sched_detail *detail, str
 /* Tells the reader that no @things were found. */
 void sched_view_note_none(struct opd_report *report, const char *things);
 
+/* Whether tgid:, tid: and cpu: choose among a table's rows. */
+enum sched_scope {
+	SCHED_SELECTED,
+	SCHED_ALL
+};
+
 /* Visits a gauge's first @count fields, in their places, and then its time. */
-int sched_each_gauge(struct opd_report *report, const struct opd_table *table, size_t count,
+int sched_each_gauge(struct opd_report *report, const struct opd_table *table,
+		     enum sched_scope scope, size_t count,
 		     int (*visit)(void *arg, const union opd_value *values), void *arg,
 		     struct op_error *err);
 

@@ -366,11 +366,11 @@ static int run(struct opd_report *report, struct op_error *err)
 			       "'%.40s' is not an argument of it; give 'queues' or 'wakers'",
 			       report->args);
 	if (sched_view_begin(report, &detail, err) < 0 ||
-	    sched_roster_read(&blocking.roster, report, err) < 0 ||
-	    sched_each_gauge(report, &sched_tables[SCHED_WAITS], SCHED_NR_WAIT_FIELDS, take_wait,
-			     &blocking, err) < 0 ||
-	    sched_each_gauge(report, &sched_tables[SCHED_WAKERS], SCHED_NR_WAKER_FIELDS, take_waker,
-			     &blocking, err) < 0 ||
+	    sched_roster_read(&blocking.roster, report, SCHED_SELECTED, err) < 0 ||
+	    sched_each_gauge(report, &sched_tables[SCHED_WAITS], SCHED_SELECTED,
+			     SCHED_NR_WAIT_FIELDS, take_wait, &blocking, err) < 0 ||
+	    sched_each_gauge(report, &sched_tables[SCHED_WAKERS], SCHED_SELECTED,
+			     SCHED_NR_WAKER_FIELDS, take_waker, &blocking, err) < 0 ||
 	    list_rows(&blocking) < 0 || set_columns(&blocking) < 0)
 		return op_failure(err->code);
 	count_open(&blocking);

@@ -1,7 +1,5 @@
 #include "view_roster.h"
 
-#include "view.h"
-
 static int take_thread(void *arg, const union opd_value *values)
 {
 	const struct sched_member key = { values[SCHED_THREAD_PID].u, values[SCHED_THREAD_TID].u,
@@ -37,13 +35,14 @@ static int by_key(const void *left, const void *right)
 	return compare_with(left, other->pid, other->tid, other->born);
 }
 
-int sched_roster_read(struct sched_roster *roster, struct opd_report *report, struct op_error *err)
+int sched_roster_read(struct sched_roster *roster, struct opd_report *report,
+		      enum sched_scope scope, struct op_error *err)
 {
 	struct op_table *members = &roster->members;
 
 	*members = OP_MAP(struct sched_member, name);
 
-	const int rc = sched_each_gauge(report, &sched_tables[SCHED_THREADS],
+	const int rc = sched_each_gauge(report, &sched_tables[SCHED_THREADS], scope,
 					SCHED_NR_THREAD_FIELDS, take_thread, members, err);
 
 	if (rc)

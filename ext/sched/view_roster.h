@@ -5,6 +5,7 @@
 #include <opscope/table.h>
 
 #include "tables.h"
+#include "view.h"
 
 struct sched_member {
 	uint64_t pid, tid, born;
@@ -19,7 +20,8 @@ struct sched_roster {
 	struct op_table members;
 };
 
-int sched_roster_read(struct sched_roster *roster, struct opd_report *report, struct op_error *err);
+int sched_roster_read(struct sched_roster *roster, struct opd_report *report,
+		      enum sched_scope scope, struct op_error *err);
 void sched_roster_free(struct sched_roster *roster);
 
 /* The thread that had these ids at @time. If there is none, a member that is all 0 and "". */

@@ -146,12 +146,12 @@ static int run(struct opd_report *report, struct op_error *err)
 	struct sched_detail detail;
 
 	if (sched_view_begin(report, &detail, err) < 0 ||
-	    sched_roster_read(&runqueue.roster, report, err) < 0 ||
+	    sched_roster_read(&runqueue.roster, report, SCHED_SELECTED, err) < 0 ||
 	    report->set_columns(report, columns, OP_COUNT_OF(columns), err) < 0)
 		return op_failure(err->code);
 
-	const int rc = sched_each_gauge(report, &sched_tables[SCHED_DELAYS], SCHED_NR_DELAY_FIELDS,
-					take_delays, &runqueue, err);
+	const int rc = sched_each_gauge(report, &sched_tables[SCHED_DELAYS], SCHED_SELECTED,
+					SCHED_NR_DELAY_FIELDS, take_delays, &runqueue, err);
 
 	if (rc)
 		return rc < 0 ? rc : op_nomem(err);

@@ -251,7 +251,7 @@ static int survey(struct swaps *swaps, struct op_error *err)
 	struct sched_detail detail;
 
 	if (parse_arguments(swaps, err) < 0 || sched_view_begin(report, &detail, err) < 0 ||
-	    sched_roster_read(&swaps->roster, report, err) < 0 ||
+	    sched_roster_read(&swaps->roster, report, SCHED_ALL, err) < 0 ||
 	    report->each_row(report, SCHED_SWAP_TABLE, fields, survey_swap, swaps, err) < 0)
 		return op_failure(err->code);
 	if (!swaps->count)

@@ -53,7 +53,7 @@ static int run(struct opd_report *report, struct op_error *err)
 	struct sched_detail detail;
 
 	if (sched_view_begin(report, &detail, err) < 0 ||
-	    sched_roster_read(&roster, report, err) < 0 ||
+	    sched_roster_read(&roster, report, SCHED_SELECTED, err) < 0 ||
 	    report->set_columns(report, columns, OP_COUNT_OF(columns), err) < 0)
 		return op_failure(err->code);
 	if (threads->count)

@@ -117,6 +117,13 @@ class Views(harness.Case):
         self.assertRegex(self.call("opreport", "--view=swaps").stdout,
                          r"new +- +boss +7 +2.00 us +5 ns +blocked +big_lock\n$")
 
+    def test_choosing_a_thread_or_cpu_keeps_the_names_and_the_warnings(self):
+        self.load("status 100 tracepoints 3", thread(100, 2, "busy"), "swaps 30 40 1 2 1 preempted")
+        for term in "cpu:1", "tid:2", "tgid:1":
+            report = self.report("--view=swaps", term)
+            self.assertEqual([(row["process"], row["thread"]) for row in report["rows"]], [("app", "busy")])
+            self.assertRegex(" ".join(report["notes"]), "Level tracepoints.* 3 waits and runs are left out")
+
     def test_many_swaps_are_put_in_order(self):
         self.load(FULL, "many 32768")
         lines = self.call("opreport", "--view=swaps", "--format=csv").stdout.splitlines()[1:]

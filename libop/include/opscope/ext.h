@@ -600,6 +600,11 @@ struct opd_report {
 	int (*each_level)(struct opd_report *report, const char *table, const char *const *fields,
 			  int (*visit)(void *arg, const union opd_value *values), void *arg,
 			  struct op_error *err);
+	/* As each_row, whatever tgid:, tid: and cpu: say: for a table that explains other rows. */
+	int (*each_row_of_all)(struct opd_report *report, const char *table,
+			       const char *const *fields,
+			       int (*visit)(void *arg, const union opd_value *values), void *arg,
+			       struct op_error *err);
 };
 
 /* In a column of numbers, a cell that has none: "-" in text, null in JSON, empty in CSV. */
