@@ -17,8 +17,8 @@ static const struct pp_cut_reason reasons[] = {
 			    "build with frame pointers and use 'perf record -g', or copy more with "
 			    "'perf record --call-graph dwarf,65528'" },
 	[OPDB_CUT_SIGNAL_STACK] = { "signal-stack", "ended at a signal handler's own stack",
-				    "there is no remedy: the kernel copies only the stack in use, "
-				    "not the one that was interrupted",
+				    "build with frame pointers, since the kernel does not copy the "
+				    "stack that was interrupted",
 				    NULL },
 	[OPDB_CUT_NO_RULES] = { "no-rules", "met code without unwind rules",
 				"build it with unwind tables or frame pointers (for Java, "

@@ -257,7 +257,7 @@ START_TEST(each_reason_has_its_remedy)
 	static const char *const remedies[] = {
 		[OPDB_CUT_UNKNOWN] = "damaged",
 		[OPDB_CUT_COPY] = "--stack-size",
-		[OPDB_CUT_SIGNAL_STACK] = "no remedy",
+		[OPDB_CUT_SIGNAL_STACK] = "does not copy the stack that was interrupted",
 		[OPDB_CUT_NO_RULES] = "-XX:+PreserveFramePointer",
 		[OPDB_CUT_CHAIN] = "--unwind=dwarf",
 		[OPDB_CUT_DEPTH] = "kernel.perf_event_max_stack",
