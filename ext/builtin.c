@@ -7,10 +7,5 @@
 #include "ext/spproto/spproto.h"
 
 const struct opd_ext_options *const ext_opt_table[] = {
-	&ibs_feature,
-	&gpu_feature,
-	&sched_feature,
-	&mem_feature,
-	&spproto_feature,
-	NULL,
+	&ibs_feature, &gpu_feature, &sched_feature, &mem_feature, &spproto_feature, NULL,
 };
