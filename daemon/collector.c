@@ -7,7 +7,7 @@
 #include "libop/perf_open.h"
 
 #define FIRST_WINDOW (250 * OP_MSEC)
-#define EARLY_WINDOW_FRACTION 4
+#define EARLY_WINDOW_FRACTION 2
 /* How often to look for threads whose exit was never reported. */
 #define POLL_PERIOD (200 * OP_MSEC)
 /* How often to look for threads whose exit was never reported. */
@@ -128,16 +128,20 @@ static void on_stored(struct opd_syncer *syncer)
 
 /*
  * Counts have no times of their own, so a short run would have no shape in time. Unless an interval
- * is given, each of operf's first windows is a fraction of the time so far.
+ * is given, each of operf's first windows is a fraction of the time so far. A plain profile does
+ * without: the extra windows would double its size.
  */
 static void plan_tick(struct opd_collector *collector)
 {
-	const unsigned int given_ms = collector->config.settings->sync_interval_ms;
+	const struct op_settings *settings = collector->config.settings;
+	const bool is_plain = !settings->callgraph && !settings->features.count;
+	const unsigned int given_ms = settings->sync_interval_ms;
 	const uint64_t usual = (given_ms ?: OP_DEFAULT_SYNC_MS) * OP_MSEC;
 	const uint64_t early =
 		OP_MAX(FIRST_WINDOW, (op_now() - collector->started) / EARLY_WINDOW_FRACTION);
 
-	collector->has_early_windows = !given_ms && !collector->config.is_daemon && early < usual;
+	collector->has_early_windows =
+		!given_ms && !collector->config.is_daemon && !is_plain && early < usual;
 	opd_timer_set(&collector->tick, collector->has_early_windows ? early : usual, usual);
 }
 

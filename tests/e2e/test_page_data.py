@@ -234,7 +234,7 @@ class Recorded(Case):
 
     def test_the_first_windows_of_operf_are_short(self):
         """The command ends when the third is stored. With 5 s for each, that would be 15 s."""
-        operf = self.spawn("operf", "sh", "-c", "until [ -e done ]; do :; done",
+        operf = self.spawn("operf", "-g", "sh", "-c", "until [ -e done ]; do :; done",
                            stderr=subprocess.DEVNULL)
 
         def windows():
