@@ -146,8 +146,8 @@ int main(void)
 	setenv("DEBUGINFOD_MAXTIME", MAX_SECONDS, 0);
 	if ((geteuid() == 0 && enter_private_cache(&err) < 0) || opd_jail_enter_online(&err) < 0)
 		desk.unfit = &err;
-	while (count < NR_THREADS && pthread_create(&thread, NULL, serve, &desk) == 0)
-		count++;
+	for (; count < NR_THREADS && pthread_create(&thread, NULL, serve, &desk) == 0; count++)
+		pthread_detach(thread);
 	if (count)
 		TEMP_FAILURE_RETRY(poll(&socket, 1, -1));
 	remove_partial_files();

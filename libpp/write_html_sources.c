@@ -145,7 +145,7 @@ static int list_lines(struct annotator *annotator, const struct pp_source_file *
 static void put_line(FILE *out, const char *text)
 {
 	char cut[MAX_LINE_SIZE + sizeof("...")];
-	size_t size = strnlen(text, MAX_LINE_SIZE);
+	size_t size = OP_MIN(strlen(text), MAX_LINE_SIZE);
 
 	while (size && ((unsigned char)text[size] & 0xc0) == 0x80)
 		size--;

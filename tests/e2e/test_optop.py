@@ -216,9 +216,10 @@ class Frames(TopCase):
 
     def test_old_samples_leave_and_a_kill_leaves_nothing(self):
         top = self.spawn("optop", "-bl", "-i", "100ms", "-w", "200ms", "sh", "-c",
-                         f"echo $$ >pid; {self.split} 0.1; exec sleep 600",
+                         f"echo $$ >pid; until [ -e seen ]; do {self.split} 0.1; done; exec sleep 600",
                          stdout=subprocess.PIPE, env=self.env)
         self.wait_for(lambda: "leaf_sixty" in top.stdout.readline(), "samples")
+        (self.dir / "seen").touch()
         self.wait_for(lambda: "No recent samples" in top.stdout.readline(), "them to leave")
         top.kill()
         self.wait_for(lambda: not any(self.tmp.iterdir()), "the session to go")
