@@ -63,8 +63,8 @@ int op_amount_parse(unsigned int *amount, const struct op_measure *measure, cons
 	const double number = strtod(text, &end);
 	const double value = number * size_of_unit(measure, end + strspn(end, " "));
 
-	if (end != text + strspn(text, "0123456789.") || value < measure->least ||
-	    value >= OP_NO_LIMIT)
+	if (end != text + strspn(text, "0123456789.") ||
+	    !(value >= measure->least && value < OP_NO_LIMIT))
 		return op_fail(err, EINVAL, "'%s' is neither %s, nor 'none'", text, measure->what);
 	*amount = (unsigned int)value;
 	return 0;

@@ -345,6 +345,12 @@ static int rewrite_row(FILE *out, const struct op_settings *settings, const stru
 	return 0;
 }
 
+/* At the start of the file, a line's own first bytes could be taken for a byte-order mark. */
+static void copy_line(FILE *out, const char *text)
+{
+	fprintf(out, "%s%s\n", ftell(out) == 0 && !isascii(*text) ? "\xef\xbb\xbf" : "", text);
+}
+
 static int rewrite(FILE *out, const struct op_settings *settings, char *old, struct op_error *err)
 {
 	struct op_lines lines = { .rest = old };
@@ -355,7 +361,7 @@ static int rewrite(FILE *out, const struct op_settings *settings, char *old, str
 		struct line line = { 0 };
 
 		if (!split_line(&line, next) || !line.row) {
-			fprintf(out, "%s\n", next);
+			copy_line(out, next);
 		} else if (!(written >> (line.row - op_setting_table) & 1)) {
 			written |= UINT64_C(1) << (line.row - op_setting_table);
 			rc = rewrite_row(out, settings, line.row, line.value, err);

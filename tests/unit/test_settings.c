@@ -63,6 +63,9 @@ START_TEST(files_as_people_save_them)
 }
 END_TEST
 
+#define TIMES_7(text) text text text text text text text
+#define BEYOND_A_DOUBLE TIMES_7(TIMES_7("9999999"))
+
 static const char *const damaged[][2] = {
 	{ "\nCALLGRAPH=deep\n", "daemonrc:2: CALLGRAPH: 'deep' is not a whole number" },
 	{ "CALLGRAPH", "no value; write CALLGRAPH=VALUE" },
@@ -74,6 +77,7 @@ static const char *const damaged[][2] = {
 	{ "SYNC_INTERVAL=1,5", "not a time" },
 	{ "SYNC_INTERVAL=1ms", "from 10ms to 24h" },
 	{ "SYNC_INTERVAL=nan", "not a time" },
+	{ "MAX_SIZE=" BEYOND_A_DOUBLE "x", "is neither a size" },
 	{ "NR_CHOSEN=two", "daemonrc:1: NR_CHOSEN: 'two'" },
 	{ "CGROUP=\"/a\\\"", "closing \" is missing" },
 	{ "CGROUP='/a'b", "text after the closing '" },
@@ -89,6 +93,19 @@ START_TEST(bad_values_are_named)
 	AUTO_SETTINGS settings = { 0 };
 
 	assert_fails(load(&settings, damaged[_i][0]), damaged[_i][1]);
+}
+END_TEST
+
+START_TEST(an_ignored_line_stays_so_when_it_is_saved_first)
+{
+	static const char *const texts[] = { "\xef\xbb\xbf\xef\xbb\xbfPID=1\n",
+					     "NR_CHOSEN=0\n\xff\xfe\n" };
+	AUTO_SETTINGS settings = { 0 };
+
+	assert_ok(load(&settings, texts[_i]));
+	assert_ok(op_settings_save(&settings, ".", &err));
+	assert_ok(load(&settings, NULL));
+	ck_assert_int_eq(settings.pid, 0);
 }
 END_TEST
 
@@ -192,6 +209,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, files_as_people_save_them, 0, OP_COUNT_OF(spellings));
 	tcase_add_loop_test(tests, bad_values_are_named, 0, OP_COUNT_OF(damaged));
 	tcase_add_test(tests, what_is_ignored_gets_a_notice);
+	tcase_add_loop_test(tests, an_ignored_line_stays_so_when_it_is_saved_first, 0, 2);
 	tcase_add_test(tests, saving_keeps_the_rest_of_the_file);
 	tcase_add_loop_test(tests, every_setting_comes_back_as_it_was_saved, 0,
 			    OP_COUNT_OF(awkward));
