@@ -36,3 +36,4 @@ include service/local.mk
 include doc/local.mk
 include install/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk

@@ -165,8 +165,16 @@ AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
 	[build with ASan and UBSan, or with TSan])])
 AS_IF([test "$enable_sanitizers" = thread], [SANITIZER_CFLAGS=-fsanitize=thread])
-AS_IF([test "$enable_sanitizers" = yes], [AC_SUBST([SANITIZER_CFLAGS],
+AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build for make fuzz; needs CC=clang])])
+AS_IF([test "$enable_sanitizers" = yes || test "$enable_fuzzers" = yes], [AC_SUBST([SANITIZER_CFLAGS],
 	["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+AS_IF([test "$enable_fuzzers" = yes], [
+	CFLAGS="$CFLAGS $SANITIZER_CFLAGS -fsanitize=fuzzer"
+	AC_LINK_IFELSE([AC_LANG_SOURCE([[int LLVMFuzzerTestOneInput(void) { return 0; }]])], [],
+		[AC_MSG_ERROR([--enable-fuzzers needs CC=clang and libFuzzer (package libclang-rt-dev)])])
+	CFLAGS=$saved_CFLAGS
+	SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fsanitize=fuzzer-no-link"])
+AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 
 AC_CONFIG_FILES([Makefile opscope.pc opagent.pc:libopagent/opagent.pc.in
 	opscope-trace.pc:libopagent/opscope-trace.pc.in opscope-agent.pc:libopagent/opscope-agent.pc.in])

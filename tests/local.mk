@@ -36,7 +36,7 @@ clean-local:
 # Every folder of tests/ goes whole into the tarball, but for those that objects are built in.
 EXTRA_DIST += tests/run.py $(wildcard $(srcdir)/tests/unit/*.[ch]) \
 	$(wildcard $(srcdir)/tests/bench/*.[ch] $(srcdir)/tests/bench/*.py) \
-	$(filter-out %/unit %/bench %/__pycache__,$(patsubst %/.,%,$(wildcard $(srcdir)/tests/*/.)))
+	$(filter-out %/unit %/bench %/fuzz %/__pycache__,$(patsubst %/.,%,$(wildcard $(srcdir)/tests/*/.)))
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

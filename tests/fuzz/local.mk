@@ -1,0 +1,42 @@
+# Each target is tests/fuzz/NAME.c, with its inputs in tests/fuzz/seeds/NAME/.
+
+# Files.
+FUZZ_TARGETS = tests/fuzz/oprofile.c tests/fuzz/recording.c tests/fuzz/rocprof.c \
+	tests/fuzz/session.c tests/fuzz/tar.c
+
+# Specs, and what other processes send.
+
+FUZZ_LIBS = $(PP_LIBS) $(FLEET_LIBS) $(COLLECT_LIBS) $(IMAGE_LIBS) $(OP_LIBS)
+
+check_PROGRAMS += tests/unit/test_fuzz
+tests_unit_test_fuzz_SOURCES = tests/unit/test_fuzz.c tests/fuzz/fuzz.c tests/fuzz/fuzz.h \
+	tests/fuzz/commands.c tests/fuzz/commands.h $(FUZZ_TARGETS)
+tests_unit_test_fuzz_LDADD = $(UNIT_LIBS) $(FUZZ_LIBS)
+FUZZ_CPPFLAGS = -DFUZZ_SEEDS='"$(abs_srcdir)/tests/fuzz/seeds"'
+tests/unit/test_fuzz.$(OBJEXT) tests/unit/test_fuzz.c.tidy: AM_CPPFLAGS += $(FUZZ_CPPFLAGS)
+
+EXTRA_DIST += tests/fuzz/seeds
+
+# make fuzz [T="NAME..."] [SECONDS=N] [FUZZ_FLAGS="libFuzzer's options"]
+SECONDS = 600
+FUZZ_NAMES = $(or $(T),$(basename $(notdir $(FUZZ_TARGETS))))
+.PHONY: fuzz
+if FUZZERS
+fuzz: $(FUZZ_NAMES:%=fuzz-%)
+
+FUZZ_SHARED = tests/fuzz/fuzz.$(OBJEXT) tests/fuzz/commands.$(OBJEXT)
+.PRECIOUS: fuzzers/%/fuzzer
+fuzzers/%/fuzzer: tests/fuzz/%.c $(FUZZ_SHARED) $(filter %.a,$(FUZZ_LIBS))
+	@$(MKDIR_P) $(@D)/corpus
+	$(AM_V_CCLD)$(COMPILE) -DFUZZ_ALONE -fsanitize=fuzzer $(AM_LDFLAGS) $(LDFLAGS) -o $@ $< \
+		$(FUZZ_SHARED) $(FUZZ_LIBS) $(LIBS)
+
+fuzz-%: fuzzers/%/fuzzer
+	@UBSAN_OPTIONS=$${UBSAN_OPTIONS-print_stacktrace=1} $< -max_total_time=$(SECONDS) -timeout=10 \
+		-artifact_prefix=$(<D)/ $(FUZZ_FLAGS) $(<D)/corpus $(srcdir)/tests/fuzz/seeds/$* \
+		>$(<D)/log 2>&1 || { tail -n 80 $(<D)/log; exit 1; }
+	@echo "$*: $$(grep -a DONE $(<D)/log | tail -n 1)"
+else
+fuzz:
+	@echo "Fuzzing needs a build configured with --enable-fuzzers CC=clang." >&2; exit 1
+endif

@@ -1,0 +1,12 @@
+/* OProfile's session directory with its abi file, in the form that fuzz_write_files() takes. */
+#include "tests/fuzz/commands.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const char *folder = fuzz_empty_folder();
+
+	fuzz_write_files(".", data, size, NULL);
+	fuzz_report(folder, size);
+	return 0;
+}
