@@ -5,8 +5,15 @@ FUZZ_TARGETS = tests/fuzz/oprofile.c tests/fuzz/recording.c tests/fuzz/rocprof.c
 	tests/fuzz/session.c tests/fuzz/tar.c
 
 # Specs, and what other processes send.
+FUZZ_TARGETS += tests/fuzz/agent_cfi.c tests/fuzz/agents.c tests/fuzz/binary.c \
+	tests/fuzz/control.c tests/fuzz/event_table.c tests/fuzz/jit.c tests/fuzz/settings.c \
+	tests/fuzz/specs.c tests/fuzz/unwind.c
 
-FUZZ_LIBS = $(PP_LIBS) $(FLEET_LIBS) $(COLLECT_LIBS) $(IMAGE_LIBS) $(OP_LIBS)
+# Agents are built without sanitizers, so their reader of .eh_frame is built again.
+check_LIBRARIES += tests/fuzz/libwalk.a
+tests_fuzz_libwalk_a_SOURCES = libopagent/walk_cfi.c
+
+FUZZ_LIBS = tests/fuzz/libwalk.a $(PP_LIBS) $(FLEET_LIBS) $(COLLECT_LIBS) $(IMAGE_LIBS) $(OP_LIBS)
 
 check_PROGRAMS += tests/unit/test_fuzz
 tests_unit_test_fuzz_SOURCES = tests/unit/test_fuzz.c tests/fuzz/fuzz.c tests/fuzz/fuzz.h \
