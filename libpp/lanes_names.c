@@ -88,8 +88,9 @@ static int fill_anew(struct pp_lanes *lanes, const struct pp_lane_source *source
 	while (!put_choice(lanes, source, pattern, row, &out)) {
 		out.size = 0;
 		pattern = strchr(pattern, '|');
-		if (!pattern++)
+		if (!pattern)
 			break;
+		pattern++;
 	}
 	op_put_bytes(&out, "", 1);
 	return out.failed ? -ENOMEM : op_pool_add(&lanes->names, (const char *)out.bytes);

@@ -47,7 +47,7 @@ static size_t measure_run(const char *path)
 	};
 	const char *name = op_basename(path), *end = name + strcspn(name, ".");
 
-	for (const char *word = name; word; word = strchr(word, '_'), word += !!word)
+	for (const char *word = name; *word; word += strcspn(word, "_"), word += *word == '_')
 		for (size_t i = 0; i < OP_COUNT_OF(endings); i++)
 			if (op_starts_with(word, endings[i]))
 				return (size_t)(word - path) - (word > name);
