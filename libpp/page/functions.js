@@ -71,8 +71,10 @@ function comparisonColumns(event) {
 		weightColumn("New", "In the function itself", (fn) => after.self[fn]),
 		weightColumn("Change", "Coloured if it is beyond noise", (fn) => after.self[fn] - before.self[fn], (change, fn) =>
 			el("span", { class: !(mark(fn) & WEIGHT_DIFFERS) ? "muted" : change > 0 ? "worse" : "better" }, formatChange(change, event.unit))),
-		{ key: "verdict", label: "Verdict", numeric: false, value: (/** @type {number} */ fn) => -mark(fn), cell: (/** @type {number} */ fn) => VERDICTS[mark(fn)] },
-		weightColumn("Total change", "With all that it calls", (fn) => after.sum[fn] - before.sum[fn], (change) => formatChange(change, event.unit)),
+		{ key: "verdict", label: "Verdict", numeric: false, value: (/** @type {number} */ fn) => -mark(fn),
+			cell: (/** @type {number} */ fn) => VERDICTS[mark(fn)] },
+		weightColumn("Total change", "With all that it calls", (fn) => after.sum[fn] - before.sum[fn],
+			(change) => formatChange(change, event.unit)),
 	];
 }
 

@@ -118,7 +118,8 @@ function drawLanes(changed) {
 
 		if (lanesSearch.value !== state.filter)
 			lanesSearch.value = state.filter;
-		byId("lanes-matched").textContent = !found ? "" : found.length ? `${formatCount(found.length, "span")}; Enter picks the longest` : "No match";
+		byId("lanes-matched").textContent = !found ? "" :
+			found.length ? `${formatCount(found.length, "span")}; Enter picks the longest` : "No match";
 	}
 	byId("lanes-reset").toggleAttribute("disabled", !state.span);
 	drawLanesHint();
@@ -265,7 +266,8 @@ function buildLanes() {
 
 	lanesSpace.style.height = `${lanesHeight}px`;
 	for (const { label, note, top, height, lane, counter } of bands) {
-		byId("lane-labels").append(el("li", { class: lane?.kind ?? (counter ? "counter" : "heading"), style: `top: ${top}px; height: ${height}px` },
+		byId("lane-labels").append(el("li",
+			{ class: lane?.kind ?? (counter ? "counter" : "heading"), style: `top: ${top}px; height: ${height}px` },
 			el("span", { title: `${label} ${note}`.trim() }, el("span", {}, label), el("span", { class: "muted" }, note))));
 	}
 	fill(byId("lanes-legend"),
@@ -280,7 +282,8 @@ function buildLanes() {
 }
 
 function startLanes() {
-	addPanel({ id: "timeline", group: "Profile", label: "Timeline", element: byId("lanes"), timed: true, draw: drawLanes, focus: lanesCanvas });
+	addPanel({ id: "timeline", group: "Profile", label: "Timeline", element: byId("lanes"),
+		timed: true, draw: drawLanes, focus: lanesCanvas });
 	buildLanes();
 	onRepaint(paintLanes);
 	addEventListener("scroll", paintLanes);

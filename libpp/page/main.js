@@ -180,7 +180,8 @@ const pageKeys = {
 	r: () => stripCanvas.focus(),
 	t: switchTheme,
 	i: () => currentPanel().id === "flame" && byId("invert").click(),
-	Escape: () => setState(currentPanel().id === "flame" ? { zoom: [] } : currentPanel().id === "timeline" ? { span: null, picked: null } : { fn: null }),
+	Escape: () => setState(currentPanel().id === "flame" ? { zoom: [] } :
+		currentPanel().id === "timeline" ? { span: null, picked: null } : { fn: null }),
 };
 
 /** @param {KeyboardEvent} event */

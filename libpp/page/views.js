@@ -119,7 +119,8 @@ function drawView(view) {
 	const notes = [...view.notes];
 
 	if (view.total > view.rows.length)
-		notes.push(`These are the first ${formatNumber(view.rows.length)} of ${formatCount(view.total, "row")}; opreport --view=${view.name} has all.`);
+		notes.push(`These are the first ${formatNumber(view.rows.length)} of ${formatCount(view.total, "row")}; ` +
+			`opreport --view=${view.name} has all.`);
 	if (state.range)
 		notes.push("This table covers the whole time, and not only the selected range.");
 	fill(viewHead, el("h2", {}, viewLabel(view)), el("p", { class: "muted" }, capitalised(view.description)),
