@@ -19,10 +19,19 @@ check_PROGRAMS += tests/unit/test_fuzz
 tests_unit_test_fuzz_SOURCES = tests/unit/test_fuzz.c tests/fuzz/fuzz.c tests/fuzz/fuzz.h \
 	tests/fuzz/commands.c tests/fuzz/commands.h $(FUZZ_TARGETS)
 tests_unit_test_fuzz_LDADD = $(UNIT_LIBS) $(FUZZ_LIBS)
-FUZZ_CPPFLAGS = -DFUZZ_SEEDS='"$(abs_srcdir)/tests/fuzz/seeds"'
+FUZZ_CPPFLAGS = -DFUZZ_SEEDS='"$(abs_srcdir)/tests/fuzz/seeds"' \
+	-DFUZZ_BUILT_SEEDS='"$(abs_builddir)/$(BUILT_SEEDS)"'
 tests/unit/test_fuzz.$(OBJEXT) tests/unit/test_fuzz.c.tidy: AM_CPPFLAGS += $(FUZZ_CPPFLAGS)
 
 EXTRA_DIST += tests/fuzz/seeds
+
+# A source tree holds no compiled code, so these seeds are built.
+BUILT_SEEDS = fuzzers/seeds
+check_DATA = $(BUILT_SEEDS)/binary/named $(BUILT_SEEDS)/binary/stripped
+MOSTLYCLEANFILES = $(check_DATA)
+$(BUILT_SEEDS)/binary/%: tests/workloads/split.c
+	@$(MKDIR_P) $(@D)
+	$(AM_V_CCLD)$(CC) -Os -fPIC -shared $(if $(filter stripped,$*),-s) -o $@ $<
 
 # make fuzz [T="NAME..."] [SECONDS=N] [FUZZ_FLAGS="libFuzzer's options"]
 SECONDS = 600
@@ -38,9 +47,10 @@ fuzzers/%/fuzzer: tests/fuzz/%.c $(FUZZ_SHARED) $(filter %.a,$(FUZZ_LIBS))
 	$(AM_V_CCLD)$(COMPILE) -DFUZZ_ALONE -fsanitize=fuzzer $(AM_LDFLAGS) $(LDFLAGS) -o $@ $< \
 		$(FUZZ_SHARED) $(FUZZ_LIBS) $(LIBS)
 
-fuzz-%: fuzzers/%/fuzzer
+fuzz-%: fuzzers/%/fuzzer $(check_DATA)
 	@UBSAN_OPTIONS=$${UBSAN_OPTIONS-print_stacktrace=1} $< -max_total_time=$(SECONDS) -timeout=10 \
-		-artifact_prefix=$(<D)/ $(FUZZ_FLAGS) $(<D)/corpus $(srcdir)/tests/fuzz/seeds/$* \
+		-artifact_prefix=$(<D)/ $(FUZZ_FLAGS) $(<D)/corpus \
+		$$(ls -d $(srcdir)/tests/fuzz/seeds/$* $(BUILT_SEEDS)/$* 2>/dev/null) \
 		>$(<D)/log 2>&1 || { tail -n 80 $(<D)/log; exit 1; }
 	@echo "$*: $$(grep -a DONE $(<D)/log | tail -n 1)"
 else

@@ -26,26 +26,32 @@ static void replay(const struct fuzz_target *target, int dir_fd, const char *nam
 	ck_assert_int_le(target->run(data, (size_t)size), 0);
 }
 
+static int replay_folder(const struct fuzz_target *target, const char *root)
+{
+	const char *file = op_basename(target->source);
+	char seeds[PATH_MAX];
+	int count = 0;
+
+	op_path(seeds, "%s/%.*s", root, (int)strcspn(file, "."), file);
+
+	OP_AUTO_DIR DIR *dir = op_open_dir(AT_FDCWD, seeds);
+
+	for (const char *name; dir && (name = op_next_name(dir)); count++)
+		replay(target, dirfd(dir), name);
+	return count;
+}
+
 START_TEST(seeds_and_former_failures_do_no_harm)
 {
 	const struct fuzz_target *target = fuzz_targets;
-	char seeds[PATH_MAX];
-	int count = 0;
 
 	for (int i = 0; i < _i; i++)
 		target = target->next;
 
-	const char *file = op_basename(target->source);
+	const int count =
+		replay_folder(target, FUZZ_SEEDS) + replay_folder(target, FUZZ_BUILT_SEEDS);
 
-	op_path(seeds, "%s/%.*s", FUZZ_SEEDS, (int)strcspn(file, "."), file);
-
-	DIR *dir = op_open_dir(AT_FDCWD, seeds);
-
-	ck_assert_msg(dir, "%s is missing", seeds);
-	for (const char *name; (name = op_next_name(dir)); count++)
-		replay(target, dirfd(dir), name);
-	closedir(dir);
-	ck_assert_msg(count, "%s is empty", seeds);
+	ck_assert_msg(count, "%s has no seed", target->source);
 }
 END_TEST
 
