@@ -8,7 +8,6 @@
 
 #define FIRST_WINDOW (250 * OP_MSEC)
 #define EARLY_WINDOW_FRACTION 2
-/* How often to look for threads whose exit was never reported. */
 #define POLL_PERIOD (200 * OP_MSEC)
 /* How often to look for threads whose exit was never reported. */
 #define TASK_CHECK_PERIOD (60 * OP_SEC)

@@ -1,7 +1,8 @@
 /*
  * The kernel takes 50 ms or more to print its symbols. So its own are read once, and only as far
- * as the highest address asked for. The rest are read again when modules have changed, or when an
- * address is in generated code, which is older than the collector or unannounced.
+ * as the highest address asked for, and are kept for later runs. The rest are read again when
+ * modules have changed, or when an address is in generated code, which is older than the collector
+ * or unannounced.
  */
 #include "daemon/namer_kernel.h"
 
@@ -65,6 +66,18 @@ static void read_build_id(const struct opd_kernel *kernel, const struct opd_bina
 	op_notes_build_id(&notes, identity->build_id, sizeof(identity->build_id));
 }
 
+/* Gives the number of digits, which is 0 if the kernel does not say. */
+static int read_boot_id(const struct opd_kernel *kernel, char digits[OPD_BOOT_ID_SIZE])
+{
+	OP_AUTO_FILE FILE *file = opd_kernel_open(kernel, "proc/sys/kernel/random/boot_id");
+	int size = 0;
+
+	for (int c; file && size < OPD_BOOT_ID_SIZE && (c = getc(file)) != EOF;)
+		if (isxdigit(c))
+			digits[size++] = (char)c;
+	return size;
+}
+
 /*
  * Generated code lies at other offsets after each boot, so the digest is the id of the boot. Two
  * more digits say whether offsets are from a base, or are addresses because the base was withheld.
@@ -72,14 +85,10 @@ static void read_build_id(const struct opd_kernel *kernel, const struct opd_bina
 void opd_kernel_identify(struct opd_kernel_namer *namer, const struct opd_binary *binary,
 			 struct opd_identity *identity)
 {
-	OP_AUTO_FILE FILE *boot = opd_kernel_open(&namer->layout, "proc/sys/kernel/random/boot_id");
 	char *digest = identity->digest;
-	int size = 0;
+	int size = read_boot_id(&namer->layout, digest);
 
 	read_build_id(&namer->layout, binary, identity);
-	for (int c; boot && size < 32 && (c = getc(boot)) != EOF;)
-		if (isxdigit(c))
-			digest[size++] = (char)c;
 	if (!size)
 		size = snprintf(digest, sizeof(identity->digest), "%016" PRIx64,
 				op_clock(CLOCK_REALTIME));
@@ -351,9 +360,31 @@ static int answer(struct opd_kernel_namer *namer, const struct opd_binary *binar
 			   opd_ksyms_name(table, &found));
 }
 
+/* Without a base the kernel hides its addresses from us, whatever it showed an earlier run. */
+static void recall_core(struct opd_kernel_namer *namer, const struct opd_binary *binary)
+{
+	if (namer->boot.stext || binary->kind != OPDB_IMAGE_KERNEL || !binary->base ||
+	    read_boot_id(&namer->layout, namer->boot.id) != OPD_BOOT_ID_SIZE)
+		return;
+	namer->boot.stext = binary->base;
+	if (namer->core.entries.count)
+		return;
+	opd_ksyms_recall(&namer->core, &namer->boot);
+	namer->nr_remembered = namer->core.entries.count;
+}
+
+static void remember_core(struct opd_kernel_namer *namer)
+{
+	if (!namer->boot.stext || namer->core.entries.count <= namer->nr_remembered)
+		return;
+	opd_ksyms_remember(&namer->core, &namer->boot);
+	namer->nr_remembered = namer->core.entries.count;
+}
+
 int opd_kernel_lookup(struct opd_kernel_namer *namer, const struct opd_binary *binary,
 		      struct opd_question *question, struct op_error *err)
 {
+	recall_core(namer, binary);
 	namer->is_fresh = false;
 
 	/* At once, because any module that has just come may go before it is asked about. */
@@ -361,6 +392,7 @@ int opd_kernel_lookup(struct opd_kernel_namer *namer, const struct opd_binary *b
 
 	while (!rc && question->count)
 		rc = answer(namer, binary, question, err);
+	remember_core(namer);
 	/* Without a base, whoever looked for one has said so already. */
 	if (!rc && binary->base && namer->is_fresh && !namer->core.entries.count)
 		opd_kernel_warn(&namer->layout, namer->log);

@@ -2,7 +2,7 @@
 #ifndef DAEMON_NAMER_KERNEL_H
 #define DAEMON_NAMER_KERNEL_H
 
-#include "daemon/kallsyms.h"
+#include "daemon/kallsyms_cache.h"
 #include "daemon/kernel.h"
 #include "daemon/namer.h"
 #include "daemon/namer_question.h"
@@ -21,6 +21,8 @@ struct opd_kernel_namer {
 	FILE *list; /* while it is partly read */
 	struct opd_ksyms core;
 	bool core_is_whole;
+	struct opd_boot boot; /* its stext is 0 until there is one to keep @core under */
+	size_t nr_remembered;
 
 	struct opd_ksyms loaded; /* modules, BPF programs and trampolines */
 	bool has_bpf;

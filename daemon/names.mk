@@ -5,6 +5,7 @@ daemon_libdaemon_a_SOURCES += \
 	daemon/downloads.c daemon/downloads.h \
 	daemon/inspect.h \
 	daemon/kallsyms.c daemon/kallsyms.h \
+	daemon/kallsyms_cache.c daemon/kallsyms_cache.h \
 	daemon/kernel.c daemon/kernel.h \
 	daemon/ksymbols.c daemon/ksymbols.h \
 	daemon/late_names.c daemon/late_names.h \

@@ -33,6 +33,7 @@ ENV.update(PATH=f"{PREFIX}/bin:{os.environ['PATH']}", LC_ALL="C.UTF-8")
 ENV.setdefault("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
 ENV.update(HOME=tempfile.mkdtemp(dir=SCRATCH))
 ENV.pop("XDG_STATE_HOME", None)
+ENV.pop("XDG_CACHE_HOME", None)
 
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
 

@@ -60,6 +60,8 @@ static void set_up(void)
 				   "disk 2097152 1 net, Live 0xffffffffc0100000\n");
 	write_text("proc/iomem", "00100000-7fffffff : System RAM\n"
 				 "  01000000-010002ff : Kernel code\n");
+	ck_assert(setenv("XDG_CACHE_HOME",
+			 output_of("mkdir -m 700 cache; printf %%s \"$PWD/cache\""), 1) == 0);
 	notices.terminal = fopen("notices", "we");
 	assert_ok(opd_namer_new(&namer, &notices, &err));
 	use_root(".");
@@ -368,6 +370,63 @@ START_TEST(each_boot_is_an_image_of_its_own)
 }
 END_TEST
 
+#define BOOT_ID "proc/sys/kernel/random/boot_id"
+#define KEPT "cache/opscope/kernel-symbols"
+
+static void run_anew(void)
+{
+	opd_namer_free(namer);
+	assert_ok(opd_namer_new(&namer, &notices, &err));
+	use_root(".");
+}
+
+/* No real list changes within a boot, so the name shows which was read. */
+static void keep_symbols_then_rename(void)
+{
+	write_text(BOOT_ID, "11111111-2222-3333-4444-555555555555\n");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + 0x100), "schedule");
+	run("sed -i 's/T schedule/T renamed/' proc/kallsyms");
+	run_anew();
+}
+
+START_TEST(a_later_run_takes_the_kept_symbols_and_reads_on)
+{
+	keep_symbols_then_rename();
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + 0x1ff), "schedule");
+	ck_assert_uint_eq(range.start, 0x100);
+	ck_assert_uint_eq(range.size, 0x100);
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + 0x200), "last_one");
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + 0x300), "");
+	ck_assert_str_eq(name_of(&disk, DISK + 0x100), "disk_write");
+	run("rm proc/kallsyms");
+	run_anew();
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + 0x2000000), "early");
+	run("test $(stat -c %%a " KEPT ") = 600 && ! od -An -tx8 " KEPT " | grep -q ffffffff8");
+}
+END_TEST
+
+static const char *const spoilers[] = {
+	"echo 11111111-2222-3333-4444-555555555556 >" BOOT_ID,
+	"rm " BOOT_ID,
+	"truncate -s -1 " KEPT,
+	"truncate -s 10 " KEPT,
+	"sed -i s/startup/stortup/ " KEPT,
+	"chmod g+w " KEPT,
+	"chmod o+w cache/opscope",
+	"chmod o+w cache",
+	"mv " KEPT " moved && ln -s $PWD/moved " KEPT,
+	"rm " KEPT " && mkfifo " KEPT,
+	"chown 65534 " KEPT " 2>/dev/null || rm " KEPT,
+};
+
+START_TEST(kept_symbols_that_are_in_doubt_are_not_used)
+{
+	keep_symbols_then_rename();
+	run("%s", spoilers[_i]);
+	ck_assert_str_eq(name_of(&vmlinux, STEXT + 0x100), "renamed");
+}
+END_TEST
+
 static void use_real_kernel(void)
 {
 	use_root(NULL);
@@ -446,6 +505,9 @@ void add_tests(TCase *tests)
 			    OP_COUNT_OF(refusals));
 	tcase_add_test(tests, a_list_that_goes_missing_gives_one_notice);
 	tcase_add_test(tests, each_boot_is_an_image_of_its_own);
+	tcase_add_test(tests, a_later_run_takes_the_kept_symbols_and_reads_on);
+	tcase_add_loop_test(tests, kept_symbols_that_are_in_doubt_are_not_used, 0,
+			    OP_COUNT_OF(spoilers));
 	tcase_add_test(tests, the_real_kernel_is_named);
 	tcase_add_test(tests, a_real_bpf_program_is_named_to_its_last_byte);
 }
