@@ -9,6 +9,7 @@
 
 #include "daemon/agent_ring.h"
 #include "daemon/features.h"
+#include "daemon/loop.h"
 
 struct opd_link;
 

@@ -50,8 +50,8 @@ static int attach(struct opd_collector *collector, struct opd_feature *feature,
 	struct opd_tasks *tasks = &collector->pipeline.tasks;
 	const bool had_data_maps = tasks->wants_data_maps;
 
-	opd_collector_drain(
-		collector); /* to know of every child that the sources must be opened on */
+	/* To know of every child that the sources must be opened on. */
+	opd_collector_drain(collector);
 	feature->phase = OPD_FEATURE_PAUSED;
 	if (opd_agents_check(&collector->agents, feature, err) < 0 ||
 	    (collector->sampling.live &&

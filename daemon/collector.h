@@ -5,30 +5,12 @@
 #ifndef DAEMON_COLLECTOR_H
 #define DAEMON_COLLECTOR_H
 
+#include "daemon/collector_config.h"
 #include "daemon/loop.h"
-#include "libdb/session.h"
+#include "daemon/request.h"
+#include "daemon/totals.h"
 #include "libop/environment.h"
 #include "libop/event.h"
-#include "libop/settings.h"
-
-/* All that this points to must outlast the collector. */
-struct opd_config {
-	const struct op_settings *settings;
-	struct op_features *features;
-	const struct opdb_session_dir *dir; /* locked */
-	struct op_log *log;
-	unsigned int default_hz; /* for an event without a count */
-	bool from_exec;		 /* settings->pid waits to exec; sampling begins when it does */
-	bool offline;		 /* open no events: the data will come from files */
-	bool is_daemon;		 /* it outlasts what it profiles */
-	const struct opd_collector *predecessor; /* one that is to hand over to this, or NULL */
-
-	/* For imports; all optional. */
-	const char *root, *image_path; /* where else to look for a recording's binaries */
-	/* @total is 0 if it is not known. A failure ends the import. */
-	int (*progress)(void *arg, uint64_t done, uint64_t total, struct op_error *err);
-	void *progress_arg;
-};
 
 struct opd_collector;
 
@@ -54,22 +36,6 @@ void opd_collector_stop(struct opd_collector *collector);
 int opd_collector_hand_over(struct opd_collector *from, struct opd_collector *to,
 			    struct op_error *err);
 
-enum opd_action {
-	OPD_DUMP,
-	OPD_RESET,
-	OPD_SAVE,
-};
-
-/* Each action first stores all samples taken so far. The request must last until it is done. */
-struct opd_request {
-	enum opd_action action;
-	const char *name; /* for OPD_SAVE */
-	bool is_last;	  /* no sync follows it */
-	/* Called later, from the loop or opd_collector_finish(). @err is NULL on success. */
-	void (*done)(struct opd_request *request, const struct op_error *err);
-	struct opd_request *next; /* the collector's */
-};
-
 void opd_collector_submit(struct opd_collector *collector, struct opd_request *request);
 
 /* @spec is FEATURE[:ARGS]. While sampling is off, the feature starts when it is turned on. */
@@ -87,25 +53,6 @@ int opd_collector_environment(const struct opd_collector *collector,
 int opd_collector_import(struct opd_collector *collector, const char *path, struct op_error *err);
 /* After the last file: lets features read what they have put off. */
 int opd_collector_end_import(struct opd_collector *collector, struct op_error *err);
-
-#define OPD_MAX_CAUSES 32
-
-struct opd_cause {
-	char name[48];
-	uint64_t count;
-};
-
-struct opd_totals {
-	bool sampling;
-	bool has_kernel;  /* false if kernel samples had to be given up */
-	uint64_t samples; /* each once, however many events a feature derives from it */
-	uint64_t spans;
-	uint64_t lost;	    /* samples and records, for any cause but a filter */
-	uint64_t throttles; /* times that the kernel paused an event */
-	uint64_t unmapped;  /* of the samples, those without an image */
-	struct opd_cause causes[OPD_MAX_CAUSES]; /* of all that is missing, for any reason */
-	size_t nr_causes;
-};
 
 /* Since the collector was opened. Drains the kernel's buffers first. */
 void opd_collector_totals(struct opd_collector *collector, struct opd_totals *totals);

@@ -1,9 +1,13 @@
-/* What the parts of the collector share: collector.c runs it, attach.c switches its features. */
+/*
+ * What the parts of the collector share. collector.c runs it, attach.c switches its features,
+ * pace.c watches its cost and import.c gives it files.
+ */
 #ifndef DAEMON_COLLECTOR_STATE_H
 #define DAEMON_COLLECTOR_STATE_H
 
 #include "daemon/agents.h"
 #include "daemon/budget.h"
+#include "daemon/collector.h"
 #include "daemon/pipeline.h"
 #include "daemon/sampling.h"
 #include "daemon/syncer.h"

@@ -8,6 +8,8 @@
 #include "daemon/placed.h"
 #include "daemon/sites.h"
 #include "daemon/stream.h"
+#include "libop/event.h"
+#include "libop/feature.h"
 #include "libop/trace_format.h"
 
 #define OPD_UNDECLARED UINT32_MAX

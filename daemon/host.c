@@ -3,15 +3,12 @@
 #include <opscope/text.h>
 
 #include "daemon/agents.h"
+#include "daemon/host_declare.h"
 #include "daemon/host_sites.h"
 #include "daemon/perf_header.h"
 #include "daemon/sampling.h"
 #include "daemon/sfile.h"
 #include "daemon/syncer.h"
-
-#define MAX_COUNTERS 4096
-#define MAX_EXT_SIZE ((size_t)64 << 10)
-#define MAX_SOURCES 64
 
 /* A member added in the padding at a struct's end would leave its size as it was. */
 #define ENDS_WITH(type, member) \
@@ -21,189 +18,6 @@ _Static_assert(ENDS_WITH(struct opd_mapping, reserved) && ENDS_WITH(struct opd_s
 		       ENDS_WITH(struct opd_table, roles) && ENDS_WITH(struct transient, offset) &&
 		       ENDS_WITH(struct opd_span, correlation) && ENDS_WITH(struct opd_stack, cpu),
 	       "the extension interface can grow");
-
-static const struct opd_field span_fields[] = {
-	{ "start", OPD_UINT, "ns" }, { "end", OPD_UINT, "ns" },		{ "pid", OPD_UINT, NULL },
-	{ "tid", OPD_UINT, NULL },   { "correlation", OPD_UINT, NULL },
-};
-
-static const struct opd_field gauge_fields[] = { { "time", OPD_UINT, "ns" } };
-
-static int fail_as_late(const char *function, struct op_error *err)
-{
-	return op_fail(err, EINVAL, "%s can only be called from ext_init", function);
-}
-
-static int declare_event(struct opd_host *host, unsigned int counter, uint64_t period,
-			 struct op_error *err)
-{
-	const struct opd_feature_counter undeclared = { .event = OPD_UNDECLARED };
-	struct opd_feature *feature = opd_feature_of(host);
-
-	if (counter >= MAX_COUNTERS)
-		return op_fail(err, EINVAL, "counter %u is past the limit of %u", counter,
-			       MAX_COUNTERS);
-	while (feature->counters.count <= counter)
-		if (op_vec_push(&feature->counters, undeclared) < 0)
-			return op_nomem(err);
-	feature->counters.at[counter].is_declared = true;
-	feature->counters.at[counter].period = period;
-	return feature->is_ready ? opd_feature_publish(feature, err) : 0;
-}
-
-static int declare_transient(struct opd_host *host, size_t ext_size, struct op_error *err)
-{
-	struct opd_feature *feature = opd_feature_of(host);
-
-	if (feature->is_ready)
-		return fail_as_late("declare_transient", err);
-	if (ext_size > MAX_EXT_SIZE)
-		return op_fail(err, EINVAL, "a transient's part is limited to %zu bytes",
-			       MAX_EXT_SIZE);
-	free(feature->ext);
-	feature->ext = ext_size ? malloc(ext_size) : NULL;
-	feature->ext_size = ext_size;
-	return ext_size && !feature->ext ? op_nomem(err) : 0;
-}
-
-static bool is_new_name(const struct opd_field *fields, size_t count, const char *name)
-{
-	for (size_t i = 0; name && i < count; i++)
-		if (strcmp(fields[i].name, name) == 0)
-			return false;
-	return name && *name != '@';
-}
-
-static bool describe_table(struct op_buf *text, const struct opd_table *table)
-{
-	const bool is_spans = table->kind == OPD_SPANS;
-	const struct opd_field *given = is_spans ? span_fields : gauge_fields;
-	const size_t nr_given = is_spans ? OP_COUNT_OF(span_fields) : OP_COUNT_OF(gauge_fields);
-
-	if (!table->name || !*table->name || table->nr_fields > OPD_MAX_FIELDS ||
-	    (!is_spans && table->kind != OPD_GAUGES))
-		return false;
-	for (size_t i = 0; i < nr_given; i++)
-		opdb_fields_describe(text, &given[i], OPDB_LEVEL);
-	for (size_t i = 0; i < table->nr_fields; i++) {
-		const struct opd_field *field = &table->fields[i];
-		const enum opdb_role role = table->keys >> i & 1     ? OPDB_KEY
-					    : table->deltas >> i & 1 ? OPDB_DELTA
-								     : OPDB_LEVEL;
-
-		if (!is_new_name(given, nr_given, field->name) ||
-		    !is_new_name(table->fields, i, field->name) ||
-		    !opdb_fields_describe(text, field, role))
-			return false;
-	}
-	return true;
-}
-
-static int declare_table(struct opd_host *host, const struct opd_table *theirs,
-			 struct op_error *err)
-{
-	struct opd_feature *feature = opd_feature_of(host);
-	OP_AUTO(op_buf_free) struct op_buf text = { 0 };
-	struct opd_table table;
-
-	if (op_adopt(&table, sizeof(table), theirs, "table", err) < 0)
-		return op_failure(err->code);
-	if (!describe_table(&text, &table))
-		return op_fail(err, EINVAL,
-			       "a table needs a name, a kind, and at most %d fields, each with a "
-			       "type and a name of its own on one line",
-			       OPD_MAX_FIELDS);
-	for (const struct opd_role *role = table.roles; role && role->kind; role++)
-		if (!opdb_fields_describe_role(&text, role))
-			return op_fail(err, EINVAL, "a role of table %s is not on one line",
-				       table.name);
-	op_put_bytes(&text, "", 1);
-	if (text.failed || op_vec_reserve(&feature->tables, 1) < 0)
-		return op_nomem(err);
-
-	struct opd_feature_table *kept = &feature->tables.at[feature->tables.count];
-	const char *fields = (const char *)text.bytes;
-	int id = opd_tally_table(feature->all->tally, &table, feature->code->name, fields);
-
-	if (id < 0)
-		return op_nomem(err);
-	if (opdb_fields_parse(&kept->fields, fields) < 0) {
-		opdb_fields_free(&kept->fields);
-		return op_nomem(err);
-	}
-	if (opdb_fields_check_roles(&kept->fields, err) < 0) {
-		opdb_fields_free(&kept->fields);
-		return op_fail_within(err, "table %s", table.name);
-	}
-	kept->id = (uint32_t)id;
-	return (int)feature->tables.count++;
-}
-
-/* As op_adopt(), for the kernel's struct, whose size comes second. */
-static int adopt_attr(struct perf_event_attr *ours, const struct perf_event_attr *theirs,
-		      struct op_error *err)
-{
-	if (!theirs || theirs->size < PERF_ATTR_SIZE_VER0)
-		return op_fail(err, EINVAL, "a source needs a perf_event_attr with its size set");
-	for (size_t i = sizeof(*ours); i < theirs->size; i++)
-		if (((const char *)theirs)[i])
-			return op_fail(err, ENOTSUP, "a source's attributes need a newer opscope");
-	memcpy(ours, theirs, OP_MIN(sizeof(*ours), theirs->size));
-	return 0;
-}
-
-static int adopt_source(const struct opd_feature *feature, struct opd_feature_source *kept,
-			const struct opd_source *theirs, struct op_error *err)
-{
-	const unsigned int flags = OPD_SOURCE_DATA_MAPS | OPD_SOURCE_NO_STACKS | OPD_SOURCE_EXACT |
-				   OPD_SOURCE_WHOLE_MACHINE | OPD_SOURCE_KERNEL_STACK |
-				   OPD_SOURCE_BUSY;
-	struct opd_source source;
-
-	*kept = (struct opd_feature_source){ 0 };
-	if (op_adopt(&source, sizeof(source), theirs, "source", err) < 0 ||
-	    adopt_attr(&kept->attr, source.attr, err) < 0)
-		return op_failure(err->code);
-	if (source.flags & ~flags)
-		return op_fail(err, ENOTSUP, "a source's flags need a newer opscope");
-	op_copy_text(kept->name, sizeof(kept->name), source.name ?: feature->code->name);
-	op_copy_text(kept->pmu, sizeof(kept->pmu), source.pmu ?: "");
-	if (!op_copy_text(kept->filter, sizeof(kept->filter), source.filter ?: ""))
-		return op_fail(err, EINVAL, "a source's filter is limited to %zu bytes",
-			       sizeof(kept->filter) - 1);
-	kept->flags = source.flags;
-	return 0;
-}
-
-static int add_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
-{
-	struct opd_feature *feature = opd_feature_of(host);
-	struct opd_feature_source kept;
-
-	if (feature->is_ready)
-		return fail_as_late("add_source", err);
-	if (feature->sources.count == MAX_SOURCES)
-		return op_fail(err, EINVAL, "a feature can have at most %d sources", MAX_SOURCES);
-	if (adopt_source(feature, &kept, theirs, err) < 0)
-		return op_failure(err->code);
-	if (op_vec_push(&feature->sources, kept) < 0)
-		return op_nomem(err);
-	/* It takes a while, and is better done before the records come. */
-	if ((kept.flags & OPD_SOURCE_KERNEL_STACK) && feature->all->sampling)
-		opd_kernel_find_scheduler(&feature->all->tasks->images->kernel);
-	return (int)feature->sources.count - 1;
-}
-
-static int try_source(struct opd_host *host, const struct opd_source *theirs, struct op_error *err)
-{
-	const struct opd_feature *feature = opd_feature_of(host);
-	struct opd_feature_source kept;
-
-	if (adopt_source(feature, &kept, theirs, err) < 0)
-		return op_failure(err->code);
-	return feature->all->sampling ? opd_sampling_try_source(feature->all->sampling, &kept, err)
-				      : 0;
-}
 
 static const struct opd_tracepoint *find_tracepoint(struct opd_host *host, const char *name,
 						    struct op_error *err)
@@ -444,7 +258,7 @@ static void emit_span(struct opd_host *host, int table, const struct opd_span *t
 	values[2].u = span.pid;
 	values[3].u = span.tid;
 	values[4].u = span.correlation;
-	emit_row(opd_feature_of(host), table, OPD_SPANS, values, OP_COUNT_OF(span_fields), fields);
+	emit_row(opd_feature_of(host), table, OPD_SPANS, values, OPD_NR_SPAN_CELLS, fields);
 }
 
 static void emit_gauge(struct opd_host *host, int table, uint64_t time,
@@ -453,8 +267,7 @@ static void emit_gauge(struct opd_host *host, int table, uint64_t time,
 	union opd_value values[OPDB_MAX_FIELDS];
 
 	values[0].u = time;
-	emit_row(opd_feature_of(host), table, OPD_GAUGES, values, OP_COUNT_OF(gauge_fields),
-		 fields);
+	emit_row(opd_feature_of(host), table, OPD_GAUGES, values, OPD_NR_GAUGE_CELLS, fields);
 }
 
 static void lose(struct opd_host *host, const char *cause, uint64_t records)
@@ -503,10 +316,10 @@ OP_PRINTF(2, 3) static void log_line(struct opd_host *host, const char *fmt, ...
 
 const struct opd_host opd_host_functions = {
 	.size = sizeof(struct opd_host),
-	.declare_event = declare_event,
-	.declare_transient = declare_transient,
-	.declare_table = declare_table,
-	.add_source = add_source,
+	.declare_event = opd_host_declare_event,
+	.declare_transient = opd_host_declare_transient,
+	.declare_table = opd_host_declare_table,
+	.add_source = opd_host_add_source,
 	.request = request,
 	.count = count,
 	.count_at = count_at,
@@ -518,7 +331,7 @@ const struct opd_host opd_host_functions = {
 	.log = log_line,
 	.is_live = is_live,
 	.fact = fact,
-	.try_source = try_source,
+	.try_source = opd_host_try_source,
 	.append = append,
 	.hold_site = opd_host_hold_site,
 	.hold_data_site = opd_host_hold_data_site,

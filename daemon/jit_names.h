@@ -2,7 +2,7 @@
 #ifndef DAEMON_JIT_NAMES_H
 #define DAEMON_JIT_NAMES_H
 
-#include "daemon/tally.h"
+#include "daemon/parcel.h"
 
 /*
  * Puts real images in the place of the parcel's stand-ins, and adds their names. It also names what

@@ -5,20 +5,9 @@
 #include "daemon/cgroups.h"
 #include "daemon/cpus.h"
 #include "daemon/merge.h"
+#include "daemon/ring_size.h"
 #include "libdb/catalog.h"
 #include "libdb/data.h"
-
-#define TRACKING_RING ((size_t)128 << 10)
-#define KERNEL_CODE_RING ((size_t)32 << 10)
-#define PLAIN_RING ((size_t)256 << 10)
-#define BUSY_RING ((size_t)2 << 20)
-#define BUSY_FACTOR 4
-#define LARGEST_RING ((size_t)1 << 30)
-#define DEFAULT_RING_SAMPLES 1024
-#define FEWEST_COPIES 30
-#define MOST_COPIES 250
-#define SHORTEST_COPY (8U << 10)
-#define GUESSED_RATE 1000
 
 /* While processes keep coming, we look this often instead of waking for each. */
 #define TRACKING_PAUSE (20 * OP_MSEC)
@@ -169,99 +158,6 @@ static int open_tap(struct opd_live *live, struct opd_tap *tap, const struct op_
 	return rc < 0 ? rc : watch_rings(live, tap, err);
 }
 
-static size_t usual_sample_size(const struct perf_event_attr *attr)
-{
-	size_t words = 1 + (size_t)__builtin_popcountll(attr->sample_type);
-
-	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
-		words += 32;
-	if (attr->sample_type & PERF_SAMPLE_RAW)
-		words += 8;
-	if (attr->sample_type & PERF_SAMPLE_STACK_USER)
-		words += attr->sample_stack_user / sizeof(uint64_t);
-	return words * sizeof(uint64_t);
-}
-
-/* Stack copies are large, so a ring of them holds only about a sixteenth of a second. */
-static size_t default_samples(const struct perf_event_attr *attr)
-{
-	uint64_t rate = attr->freq ? attr->sample_freq : GUESSED_RATE;
-
-	if (!(attr->sample_type & PERF_SAMPLE_STACK_USER))
-		return DEFAULT_RING_SAMPLES;
-	if (!attr->freq && opd_is_clock(attr) && attr->sample_period)
-		rate = OP_SEC / attr->sample_period;
-	return OP_MIN(OP_MAX(rate / 17, FEWEST_COPIES / 2), MOST_COPIES);
-}
-
-static size_t usual_ring_size(const struct opd_live *live, const struct opd_stream *stream)
-{
-	const unsigned int samples = live->config.ring_samples;
-	size_t wanted =
-		usual_sample_size(&stream->attr) * (samples ?: default_samples(&stream->attr));
-	size_t size = (size_t)getpagesize();
-
-	if (stream->tracks_tasks)
-		wanted = OP_MAX(samples ? wanted : 0, TRACKING_RING);
-	else if (stream->tracks_kernel)
-		wanted = KERNEL_CODE_RING;
-	else if (!samples)
-		wanted = OP_MAX(wanted, PLAIN_RING);
-	while (size < OP_MIN(wanted, LARGEST_RING))
-		size *= 2;
-	return size;
-}
-
-static size_t choose_ring_size(const struct opd_live *live, const struct opd_stream *stream)
-{
-	const size_t usual = usual_ring_size(live, stream);
-
-	return stream->is_busy && !live->config.ring_samples
-		       ? OP_MAX(usual * BUSY_FACTOR, BUSY_RING)
-		       : usual;
-}
-
-/* Below this the user is told. The default for stack copies has room to spare. */
-static size_t least_ring_size(const struct opd_live *live, const struct opd_stream *stream)
-{
-	const size_t usual = usual_ring_size(live, stream), copy = stream->attr.sample_stack_user;
-
-	if (live->config.ring_samples || !copy)
-		return usual;
-	return OP_MIN(usual, OP_MAX(usual / 2, FEWEST_COPIES * copy));
-}
-
-/* Room that a stream only wished for is the first to go, and then that of the largest ring. */
-static size_t urge_to_shrink(const struct opd_live *live, const struct opd_tap *tap)
-{
-	const bool has_spare =
-		tap->stream.is_busy && tap->ring_size > usual_ring_size(live, &tap->stream);
-
-	return tap->ring_size + (has_spare ? LARGEST_RING : 0);
-}
-
-/* Halves a ring that is not yet in use. NULL if none can be any smaller. */
-static struct opd_tap *shrink_a_ring(struct opd_live *live)
-{
-	struct opd_tap *largest = NULL;
-
-	op_vec_each(tap, &live->taps)
-		if (!(*tap)->enabled &&
-		    (!largest || urge_to_shrink(live, *tap) >= urge_to_shrink(live, largest)))
-			largest = *tap;
-	if (!largest || largest->ring_size <= (size_t)getpagesize())
-		return NULL;
-	largest->ring_size /= 2;
-
-	/* A stack that is cut short is better than a sample that is lost. */
-	__u32 *copy = &largest->stream.attr.sample_stack_user;
-
-	if (largest->stream.may_shorten_copies && *copy > SHORTEST_COPY &&
-	    largest->ring_size / *copy < FEWEST_COPIES)
-		*copy = (*copy + 8) / 2 & ~7U;
-	return largest;
-}
-
 static void tell_of_shrinking(const struct opd_live *live, const struct opd_tap *tap,
 			      const struct op_error *refusal)
 {
@@ -286,7 +182,8 @@ static int open_to_fit(struct opd_live *live, struct op_error *err)
 
 		if (rc == 0)
 			continue;
-		if (rc != OPD_RINGS_TOO_LARGE || !(tap = shrink_a_ring(live)))
+		if (rc != OPD_RINGS_TOO_LARGE ||
+		    !(tap = opd_shrink_a_ring(&live->taps, live->config.ring_samples)))
 			return rc;
 		if (!cramped && tap->ring_size < tap->least_ring_size) {
 			cramped = tap;
@@ -310,6 +207,7 @@ static void remove_tap(struct opd_live *live, struct opd_tap **tap)
 int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *pmu,
 		 struct op_error *err)
 {
+	const unsigned int samples = live->config.ring_samples;
 	struct perf_event_attr *attr = &stream->attr;
 	struct opd_tap *tap = NULL;
 
@@ -324,8 +222,8 @@ int opd_live_add(struct opd_live *live, struct opd_stream *stream, const char *p
 	if (op_vec_reserve(&live->taps, 1) < 0 || !(tap = calloc(1, sizeof(*tap))))
 		return op_nomem(err);
 	*tap = (struct opd_tap){ .stream = *stream,
-				 .ring_size = choose_ring_size(live, stream),
-				 .least_ring_size = least_ring_size(live, stream) };
+				 .ring_size = opd_ring_size(stream, samples),
+				 .least_ring_size = opd_least_ring_size(stream, samples) };
 	op_copy_text(tap->pmu, sizeof(tap->pmu), pmu);
 	live->taps.at[live->taps.count++] = tap;
 

@@ -9,13 +9,14 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/callers.c daemon/callers.h \
 	daemon/cgroups.c daemon/cgroups.h \
 	daemon/collector.c daemon/collector.h \
-	daemon/collector_state.h \
+	daemon/collector_config.h daemon/collector_state.h \
 	daemon/cpus.c daemon/cpus.h \
 	daemon/claims.c daemon/claims.h \
 	daemon/logs.c daemon/logs.h \
 	daemon/features.c daemon/features.h \
 	daemon/fetcher.c daemon/fetcher.h \
 	daemon/host.c daemon/host.h \
+	daemon/host_declare.c daemon/host_declare.h \
 	daemon/host_sites.c daemon/host_sites.h \
 	daemon/images.c daemon/images.h \
 	daemon/live.c daemon/live.h \
@@ -24,11 +25,14 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/merge.c daemon/merge.h \
 	daemon/multiplex.c daemon/multiplex.h \
 	daemon/pace.c \
+	daemon/parcel.c daemon/parcel.h \
 	daemon/pipeline.c daemon/pipeline.h \
 	daemon/placed.c daemon/placed.h \
 	daemon/proc.c daemon/proc.h \
 	daemon/record.c daemon/record.h \
+	daemon/request.h \
 	daemon/ring.c daemon/ring.h \
+	daemon/ring_size.c daemon/ring_size.h \
 	daemon/rules.c daemon/rules.h \
 	daemon/sampling.c daemon/sampling.h \
 	daemon/sfile.c daemon/sfile.h \
@@ -42,6 +46,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/tap.c daemon/tap.h \
 	daemon/target.c daemon/target.h \
 	daemon/tasks.c daemon/tasks.h \
+	daemon/totals.c daemon/totals.h \
 	daemon/unwinder.c daemon/unwinder.h \
 	daemon/usage.c daemon/usage.h \
 	daemon/worker.c daemon/worker.h

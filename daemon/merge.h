@@ -4,11 +4,6 @@
 
 #include "daemon/tap.h"
 
-struct opd_taps {
-	struct opd_tap **at;
-	size_t count, room;
-};
-
 struct opd_merge_entry {
 	uint64_t time; /* of the port's oldest record */
 	struct opd_port *port;

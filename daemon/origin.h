@@ -5,7 +5,7 @@
 #ifndef DAEMON_ORIGIN_H
 #define DAEMON_ORIGIN_H
 
-#include "daemon/collector.h"
+#include "daemon/collector_config.h"
 #include "daemon/perf_header.h"
 #include "daemon/space.h"
 

@@ -5,6 +5,7 @@
 #include <opscope/text.h>
 
 #include "libimage/machine.h"
+#include "libop/event.h"
 
 /* As perf spells them, by config. */
 static const char *const hardware_names[] = {

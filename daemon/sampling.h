@@ -2,6 +2,7 @@
 #ifndef DAEMON_SAMPLING_H
 #define DAEMON_SAMPLING_H
 
+#include "daemon/collector_config.h"
 #include "daemon/features.h"
 #include "daemon/multiplex.h"
 

@@ -2,9 +2,11 @@
 #ifndef DAEMON_STORE_H
 #define DAEMON_STORE_H
 
+#include "daemon/collector_config.h"
 #include "daemon/compactor.h"
 #include "daemon/late_names.h"
-#include "daemon/tally.h"
+#include "daemon/parcel.h"
+#include "daemon/request.h"
 #include "libdb/writer.h"
 
 struct opd_store {

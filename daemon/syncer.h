@@ -9,6 +9,7 @@
 #define DAEMON_SYNCER_H
 
 #include "daemon/store.h"
+#include "daemon/tally.h"
 #include "daemon/worker.h"
 
 struct opd_syncer {

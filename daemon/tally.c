@@ -5,37 +5,6 @@
 
 #include <opscope/text.h>
 
-void opd_parcel_init(struct opd_parcel *parcel)
-{
-	*parcel = (struct opd_parcel){ .jit.stand_ins = OP_MAP(struct opd_jit_stand_in, id) };
-	opdb_batch_init(&parcel->batch);
-}
-
-void opd_parcel_unpin(struct opd_parcel *parcel)
-{
-	op_vec_each(held, &parcel->images)
-		if (held->image)
-			opd_image_unpin(op_take(&held->image));
-}
-
-void opd_parcel_clear(struct opd_parcel *parcel)
-{
-	opd_parcel_unpin(parcel);
-	parcel->images.count = parcel->name_bytes = parcel->jit.jits.count = 0;
-	op_table_clear(&parcel->jit.stand_ins);
-	opd_logs_free(&parcel->logs);
-	opdb_batch_clear(&parcel->batch);
-}
-
-void opd_parcel_free(struct opd_parcel *parcel)
-{
-	opd_parcel_clear(parcel);
-	op_vec_free(&parcel->images);
-	op_vec_free(&parcel->jit.jits);
-	op_table_free(&parcel->jit.stand_ins);
-	opdb_batch_free(&parcel->batch);
-}
-
 static void begin_window(struct opd_tally *tally)
 {
 	tally->serial++;
@@ -171,54 +140,11 @@ int opd_tally_facts(struct opd_tally *tally, const struct op_facts *facts)
 	return 0;
 }
 
-static bool is_loss_of_records(const char *cause)
-{
-	static const char *const others[] = { OPDB_LOST_FILTERED, OPDB_LOST_MULTIPLEXED,
-					      OPDB_LOST_CUT, OPDB_LOST_UNKNOWN, OPDB_LOST_BUDGET };
-
-	for (size_t i = 0; i < OP_COUNT_OF(others); i++)
-		if (strcmp(cause, others[i]) == 0)
-			return false;
-	return true;
-}
-
-static void add_cause(struct opd_totals *totals, const char *name, uint64_t count)
-{
-	size_t i = 0;
-
-	while (i < totals->nr_causes &&
-	       strncmp(totals->causes[i].name, name, sizeof(totals->causes[i].name) - 1) != 0)
-		i++;
-	if (i == OPD_MAX_CAUSES)
-		return;
-	if (i == totals->nr_causes)
-		op_copy_text(totals->causes[totals->nr_causes++].name,
-			     sizeof(totals->causes[i].name), name);
-	totals->causes[i].count += count;
-}
-
-void opd_totals_add(struct opd_totals *totals, const struct opd_totals *more)
-{
-	totals->samples += more->samples;
-	totals->spans += more->spans;
-	totals->lost += more->lost;
-	totals->throttles += more->throttles;
-	totals->unmapped += more->unmapped;
-	for (size_t i = 0; i < more->nr_causes; i++)
-		add_cause(totals, more->causes[i].name, more->causes[i].count);
-}
-
 void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count)
 {
 	if (!count)
 		return;
-	if (strcmp(cause, OPDB_LOST_THROTTLED) == 0)
-		tally->totals.throttles += count;
-	else if (strcmp(cause, OPDB_LOST_UNMAPPED) == 0)
-		tally->totals.unmapped += count;
-	else if (is_loss_of_records(cause))
-		tally->totals.lost += count;
-	add_cause(&tally->totals, cause, count);
+	opd_totals_lose(&tally->totals, cause, count);
 	opdb_batch_lose(&tally->parcel.batch, event, cause, count);
 }
 

@@ -2,40 +2,11 @@
 #ifndef DAEMON_TALLY_H
 #define DAEMON_TALLY_H
 
-#include "daemon/collector.h"
-#include "daemon/logs.h"
+#include "daemon/parcel.h"
 #include "daemon/tasks.h"
-#include "libdb/batch.h"
+#include "daemon/totals.h"
 #include "libop/facts.h"
-
-/* One of a batch's images, with what the store's thread needs in order to name its code. */
-struct opd_parcel_image {
-	struct opd_image *image; /* held; NULL for one that is known by name alone */
-	struct opd_mapped_file file;
-	uint64_t base;
-	const struct opd_jit_stand_in *stand_in; /* if it is one; the store sets these two */
-	bool is_generated;			 /* a JIT has written it, so it is no binary */
-};
-
-/* What is handed to the store at a sync. */
-struct opd_parcel {
-	struct opdb_batch batch;
-	OP_VEC(struct opd_parcel_image) images; /* by id in the batch */
-	struct opd_jit_parcel jit;
-	struct opd_logs logs;
-	size_t name_bytes; /* that the store has added */
-};
-
-void opd_parcel_init(struct opd_parcel *parcel);
-/* Lets go of its images, whose code can then no longer be named. */
-void opd_parcel_unpin(struct opd_parcel *parcel);
-void opd_parcel_clear(struct opd_parcel *parcel);
-void opd_parcel_free(struct opd_parcel *parcel);
-
-static inline size_t opd_parcel_bytes(const struct opd_parcel *parcel)
-{
-	return opdb_batch_bytes(&parcel->batch) + parcel->logs.bytes;
-}
+#include "libop/settings.h"
 
 struct opd_caller {
 	struct opd_place place;
@@ -60,9 +31,8 @@ struct opd_hit {
 /* Who was running, as far as the session tells them apart. It is a key, so it has no padding. */
 struct opd_owner {
 	struct opd_image *app;
-	struct opd_process
-		*process;	   /* only if its program is not known yet, or it generates code */
-	struct opd_cgroup *cgroup; /* may be NULL */
+	struct opd_process *process; /* only if it generates code, or its program is not known */
+	struct opd_cgroup *cgroup;   /* may be NULL */
 	uint32_t tgid, tid, cpu, zero;
 	char thread[OPD_THREAD_NAME_SIZE];
 };
@@ -148,8 +118,6 @@ void opd_tally_count(struct opd_tally *tally, struct opdb_count *count, uint32_t
 void opd_tally_row(struct opd_tally *tally, uint32_t table, const struct opdb_fields *fields,
 		   const union opd_value *values);
 void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count);
-
-void opd_totals_add(struct opd_totals *totals, const struct opd_totals *more);
 
 /* Closes the files that nothing else needs: deleted ones may be what is filling the disk. */
 void opd_tally_close_files(struct opd_tally *tally);

@@ -32,6 +32,11 @@ struct opd_tap {
 	OP_VEC(struct opd_port *) ports;
 };
 
+struct opd_taps {
+	struct opd_tap **at;
+	size_t count, room;
+};
+
 /* What opd_tap_open() gives when it is the rings that there is no room for. */
 #define OPD_RINGS_TOO_LARGE (-ENOBUFS)
 

@@ -28,7 +28,7 @@ EXTRA_DIST += tests/fuzz/seeds
 # A source tree holds no compiled code, so these seeds are built.
 BUILT_SEEDS = fuzzers/seeds
 check_DATA = $(BUILT_SEEDS)/binary/named $(BUILT_SEEDS)/binary/stripped
-MOSTLYCLEANFILES = $(check_DATA)
+MOSTLYCLEANFILES += $(check_DATA)
 $(BUILT_SEEDS)/binary/%: tests/workloads/split.c
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CCLD)$(CC) -Os -fPIC -shared $(if $(filter stripped,$*),-s) -o $@ $<

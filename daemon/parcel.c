@@ -1,0 +1,32 @@
+#include "daemon/parcel.h"
+
+void opd_parcel_init(struct opd_parcel *parcel)
+{
+	*parcel = (struct opd_parcel){ .jit.stand_ins = OP_MAP(struct opd_jit_stand_in, id) };
+	opdb_batch_init(&parcel->batch);
+}
+
+void opd_parcel_unpin(struct opd_parcel *parcel)
+{
+	op_vec_each(held, &parcel->images)
+		if (held->image)
+			opd_image_unpin(op_take(&held->image));
+}
+
+void opd_parcel_clear(struct opd_parcel *parcel)
+{
+	opd_parcel_unpin(parcel);
+	parcel->images.count = parcel->name_bytes = parcel->jit.jits.count = 0;
+	op_table_clear(&parcel->jit.stand_ins);
+	opd_logs_free(&parcel->logs);
+	opdb_batch_clear(&parcel->batch);
+}
+
+void opd_parcel_free(struct opd_parcel *parcel)
+{
+	opd_parcel_clear(parcel);
+	op_vec_free(&parcel->images);
+	op_vec_free(&parcel->jit.jits);
+	op_table_free(&parcel->jit.stand_ins);
+	opdb_batch_free(&parcel->batch);
+}
