@@ -15,6 +15,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/filter.c libpp/filter.h \
 	libpp/fleet.c libpp/fleet.h \
 	libpp/fold.c libpp/fold.h \
+	libpp/formats.c libpp/formats.h \
 	libpp/groups.c libpp/groups.h \
 	libpp/levels.c libpp/levels.h \
 	libpp/lanes.c libpp/lanes.h libpp/lanes_names.c libpp/lanes_parts.h libpp/lanes_sweep.c \
@@ -36,6 +37,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/report.c libpp/report.h \
 	libpp/selection.c libpp/selection.h \
 	libpp/sessions.c libpp/sessions.h \
+	libpp/shape.c libpp/shape.h \
 	libpp/sides.c libpp/sides.h \
 	libpp/sites.c libpp/sites.h \
 	libpp/spec.c libpp/spec.h \
