@@ -32,10 +32,12 @@ METRICS = {
     "work_cpu": ("workload CPU", "ms", 1e-3),
     "stored": ("stored", "kB", 1e3),
     "report": ("report time", "ms", 1e-3),
+    "report_cpu": ("report CPU", "ms", 1e-3),
+    "total_cpu": ("with report", "ms", 1e-3),
     "resident": ("peak resident", "MB", 1e6),
     "private": ("peak private", "MB", 1e6),
 }
-ROW = "{:10} {:14} {:>12} {:>6} {:>8} {:>12} {:>7} {:>10}  {}"
+ROW = "{:12} {:14} {:>12} {:>6} {:>8} {:>12} {:>7} {:>10}  {}"
 
 
 def expand(template, workload):
@@ -58,7 +60,9 @@ def run_tool(tool, workload):
                        record_size=figures["stored"] / int(written[1]),
                        lost=sum(loss["count"] for loss in report["losses"]))
     if tool.report:
-        figures["report"] = measure.run(shlex.split(tool.report), watch_memory=False)[0]["wall"]
+        report = measure.run(shlex.split(tool.report), watch_memory=False)[0]
+        figures.update(report=report["wall"], report_cpu=report["cpu"],
+                       total_cpu=figures["cpu"] + report["cpu"])
     os.chdir("..")
     shutil.rmtree(folder)
     return figures
@@ -102,7 +106,8 @@ def judge(target, workload, results):
 
 
 def set_up(scratch, prefix):
-    """HOME moves too, since perf keeps copies of binaries there."""
+    """HOME moves too, since perf keeps copies of binaries there, and we the kernel's symbols."""
+    os.environ.pop("XDG_CACHE_HOME", None)
     prefix = os.path.abspath(prefix)
     os.environ.update(PATH=f"{scratch}:{prefix}/bin:{os.environ['PATH']}",
                       HOME=scratch, DEBUGINFOD_URLS="")

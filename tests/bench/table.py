@@ -10,6 +10,8 @@ WORKLOADS = {
     "interp.py": "/usr/bin/python3 {workloads}/interp.py 5",
     "interp.py 10": "/usr/bin/python3 {workloads}/interp.py 10",
     "churn.sh": "sh {workloads}/churn.sh 60",
+    "churn.sh 120": "sh {workloads}/churn.sh 120",
+    "allocs 200": "allocs 200",
     "allocs": "allocs 10 10000",
     "allocs 64": "allocs 20",
     "clpeak": "clpeak --kernel-latency",
@@ -43,6 +45,10 @@ class Benchmark:
     prepare: str = ""  # run once for each workload, in the folder above the tools'
 
 
+FOLDED = "perf report --stdio --no-children --no-inline -g folded,0,caller,count"
+OPERF_STACKS = Tool("operf -g -e cpu-clock:1000000 -- {workload}", "opreport --format=folded")
+PERF_STACKS = Tool("perf record --call-graph dwarf -e cpu-clock -c 1000000 -- {workload}", FOLDED)
+
 BENCHMARKS = [
     Benchmark(
         "flat", "without stacks, at 1 kHz", ["split", "interp.py", "churn.sh"],
@@ -60,12 +66,7 @@ BENCHMARKS = [
         ]),
     Benchmark(
         "stacks", "with whole stacks, at 1 kHz", ["interp.py", "churn.sh"],
-        tools={
-            "opscope": Tool("operf -g -e cpu-clock:1000000 -- {workload}",
-                            "opreport --format=folded"),
-            "perf": Tool("perf record --call-graph dwarf -e cpu-clock -c 1000000 -- {workload}",
-                         "perf report --stdio --no-children --no-inline -g folded,0,caller,count"),
-        },
+        tools={"opscope": OPERF_STACKS, "perf": PERF_STACKS},
         targets=[
             Target("samples", of="perf"),
             Target("cpu", 1 / 2, of="perf", only=("interp.py",)),
@@ -78,6 +79,46 @@ BENCHMARKS = [
             Target("resident", 64 * MB, only=("churn.sh",)),
         ]),
     Benchmark(
+        "interpreter", "ten seconds with whole stacks, at 1 kHz", ["interp.py 10"],
+        tools={
+            "opscope": OPERF_STACKS,
+            "perf": PERF_STACKS,
+            "perf -z": Tool(PERF_STACKS.run.replace("record", "record -z")),
+            "uncached": Tool(f"env XDG_CACHE_HOME=/dev/null {OPERF_STACKS.run}"),
+        },
+        targets=[
+            Target("samples", of="perf"),
+            Target("cpu", 1 / 3, of="perf"),
+            Target("cpu", of="uncached"),
+            Target("stored", 1 / 1000, of="perf"),
+            Target("stored", 1 / 25, of="perf -z"),
+            Target("report", 1 / 30, of="perf"),
+            Target("resident", of="perf -z"),
+            Target("resident", 24 * MB),
+        ]),
+    Benchmark(
+        "build", "a build with whole stacks, at 1 kHz", ["churn.sh 120"],
+        tools={"opscope": OPERF_STACKS, "perf": PERF_STACKS},
+        targets=[
+            Target("samples", of="perf"),
+            Target("cpu", of="perf"),
+            Target("report_cpu", of="perf"),
+            Target("total_cpu", 1 / 5, of="perf"),
+            Target("resident", 24 * MB),
+        ]),
+    Benchmark(
+        "slowdown", "a fixed amount of work with whole stacks, at 10 kHz", ["allocs 200"],
+        tools={
+            "opscope": Tool("operf -g -e cpu-clock:100000 -- {workload}"),
+            "perf": Tool("perf record --call-graph dwarf -e cpu-clock -c 100000 -- {workload}"),
+            "bare": Tool("env {workload}"),
+        },
+        targets=[
+            Target("samples", of="perf"),
+            Target("work_wall", 1, of="perf"),
+            Target("work_wall", of="bare"),
+        ]),
+    Benchmark(
         "import", "100,000 stack copies from perf record", ["interp.py 10"],
         prepare="perf record -q -N -e cpu-clock -F 10000 -m 2048 --call-graph dwarf -- {workload}",
         tools={
@@ -87,7 +128,7 @@ BENCHMARKS = [
             "cat": Tool("cat ../perf.data"),
         },
         targets=[
-            Target("wall", 1 / 3, of="samply"),
+            Target("wall", 1 / 4, of="samply"),
             Target("wall", 1 / 15, of="perf"),
             Target("wall", of="cat"),
             Target("private", 100 * MB),
