@@ -112,6 +112,7 @@ static uint64_t send_until(struct opd_merge *merge, struct opd_port *port, uint6
 			foretell_loss(port, port->lost_told + count_lost(record), time, sink);
 		if (time > limit)
 			return time;
+		opd_ring_prefetch(&port->ring, record);
 		send_record(port, record, time, sink);
 		opd_ring_skip(&port->ring, record);
 	}

@@ -8,6 +8,7 @@ static uint64_t scale_weights(struct opd_tally *tally, uint32_t event, double fa
 {
 	uint64_t samples = 0;
 
+	opd_tally_flush(tally);
 	op_table_each(struct opdb_count, count, &tally->parcel.batch.counts) {
 		if (count->event != event)
 			continue;

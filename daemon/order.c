@@ -1,6 +1,7 @@
 #include "daemon/order.h"
 
 #define PREFETCH_BYTES 1024
+#define AHEAD ((size_t)2) /* records */
 
 int opd_order_add(struct opd_order *order, struct opd_ordered item)
 {
@@ -76,8 +77,10 @@ static void deliver(struct opd_order *order, uint64_t until, size_t most)
 	size_t count = 0;
 
 	for (; count < most && queue[count].time <= until; count++) {
-		if (count + 1 < order->queue.count)
-			prefetch(queue[count + 1].record.header);
+		if (count + 2 * AHEAD < order->queue.count) {
+			op_prefetch(queue[count + 2 * AHEAD].record.header, 1);
+			prefetch(queue[count + AHEAD].record.header);
+		}
 		order->deliver(order, &queue[count]);
 		opd_chunk_release(queue[count].record.chunk);
 	}

@@ -72,7 +72,7 @@ static const void *take_halves(struct words *words, size_t nr_numbers)
 	return taken;
 }
 
-static uint64_t next(struct words *words)
+static inline uint64_t next(struct words *words)
 {
 	const uint64_t *word = take(words, 1, 1);
 

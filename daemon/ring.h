@@ -36,6 +36,16 @@ static inline size_t opd_ring_used(const struct opd_ring *ring)
 /* The oldest record, or NULL. It stays until it is skipped, or @copy is used again. */
 const struct perf_event_header *opd_ring_peek(struct opd_ring *ring, struct opd_record_copy *copy);
 
+/* Asks the cache for the end of the oldest record, and the start of the next. */
+static inline void opd_ring_prefetch(const struct opd_ring *ring,
+				     const struct perf_event_header *record)
+{
+	const uint64_t next = ring->tail + record->size;
+
+	op_prefetch(ring->data + ((next - 1) & (ring->size - 1)), 1);
+	op_prefetch(ring->data + (next & (ring->size - 1)), 1);
+}
+
 /* Gives the oldest record's room back to the kernel. */
 static inline void opd_ring_skip(struct opd_ring *ring, const struct perf_event_header *record)
 {

@@ -61,6 +61,7 @@ void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)
 	const struct opd_parcel empty = *parcel;
 	struct opdb_batch *batch = &tally->parcel.batch;
 
+	opd_tally_flush(tally);
 	close_contexts(tally);
 	/* Counts under ids that the catalog lacks must never reach the store. */
 	if (opdb_catalog_import(&batch->catalog, &tally->declared, &tally->imported) < 0)
@@ -378,16 +379,29 @@ static bool make_key(struct opdb_count *key, int image, uint64_t offset, int con
 	return image >= 0 && context >= 0 && callers >= 0;
 }
 
-void opd_tally_count(struct opd_tally *tally, struct opdb_count *count, uint32_t event,
+void opd_tally_flush(struct opd_tally *tally)
+{
+	struct opdb_batch *batch = &tally->parcel.batch;
+	const struct opdb_count *count = tally->queued;
+
+	op_table_prefetch(&batch->counts, count, tally->nr_queued, sizeof(*count));
+	for (; tally->nr_queued; tally->nr_queued--, count++)
+		if (opdb_batch_count(batch, count) < 0)
+			opd_tally_lose(tally, count->event, OPDB_LOST_MEMORY, count->samples);
+}
+
+void opd_tally_count(struct opd_tally *tally, const struct opdb_count *key, uint32_t event,
 		     uint64_t samples, uint64_t weight)
 {
-	if (count) {
-		count->event = event;
-		count->samples = samples;
-		count->weight = weight;
-	}
-	if (!count || opdb_batch_count(&tally->parcel.batch, count) < 0)
+	if (!key) {
 		opd_tally_lose(tally, event, tally->no_room ?: OPDB_LOST_MEMORY, samples);
+		return;
+	}
+	tally->queued[tally->nr_queued++] =
+		(struct opdb_count){ key->image,  event,   key->context, key->callers,
+				     key->offset, samples, weight };
+	if (tally->nr_queued == OP_COUNT_OF(tally->queued))
+		opd_tally_flush(tally);
 }
 
 static struct opdb_count *key_of_hit(struct opd_tally *tally, struct opd_hit *hit)

@@ -75,6 +75,8 @@ struct opd_tally {
 	OP_VEC(struct opd_known_frame) last_stack;     /* outermost first */
 	struct opd_jit_stand_in last_stand_in;	       /* of the last hit's process and slice */
 	struct op_table named;			       /* places that were given by name */
+	struct opdb_count queued[OP_TABLE_BATCH];      /* not in the batch yet */
+	size_t nr_queued;
 	uint32_t row_texts[256]; /* hints: a string's id, by where its text lay */
 };
 
@@ -95,6 +97,9 @@ int opd_tally_table(struct opd_tally *tally, const struct opd_table *table, cons
 /* Declares those that are known. 0 or -ENOMEM. */
 int opd_tally_facts(struct opd_tally *tally, const struct op_facts *facts);
 
+/* Counts reach the batch in groups, so that their cache misses overlap. This sends the rest. */
+void opd_tally_flush(struct opd_tally *tally);
+
 /* Counts one sample. A hit can be counted under any number of events. */
 void opd_tally_hit(struct opd_tally *tally, struct opd_hit *hit, uint32_t event, uint64_t weight);
 /* Adds weight alone, at a hit that has been counted. */
@@ -111,7 +116,7 @@ int opd_tally_code(struct opd_tally *tally, const struct opd_owner *owner, struc
 		   uint64_t time);
 int opd_tally_symbol(struct opd_tally *tally, struct opd_image *label, const char *symbol);
 /* @count is NULL if there was no room to make its key. */
-void opd_tally_count(struct opd_tally *tally, struct opdb_count *count, uint32_t event,
+void opd_tally_count(struct opd_tally *tally, const struct opdb_count *key, uint32_t event,
 		     uint64_t samples, uint64_t weight);
 
 /* @values has one for each of @fields. Its sites are cells of this batch already. */

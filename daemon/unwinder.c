@@ -7,7 +7,7 @@
 #define MAX_PARKED_BYTES ((size_t)16 << 20)
 /* A round costs four context switches, whatever it asks. So questions are saved up. */
 #define ROUND_BYTES ((size_t)3 << 20)
-#define ROUND_DELAY (100 * OP_MSEC)
+#define ROUND_DELAY OP_SEC
 #define ROUNDS_BEFORE_SCAN 2
 #define TRIM_ABOVE ((size_t)256 << 10)
 #define MAX_ROUNDS 256

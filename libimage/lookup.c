@@ -82,6 +82,7 @@ static int name_ifunc_stubs(struct lookup *lookup, struct opimg_survey *survey,
 	op_vec_each(resolver, &resolvers)
 		survey->open[survey->count++] = resolver;
 	qsort(survey->open, survey->count, sizeof(struct opimg_spot *), compare_spots);
+	opimg_survey_begin(survey);
 	survey_symbols(lookup, survey);
 	for (size_t i = 0; next < resolvers.count; i++)
 		if (spots[i].resolver)
@@ -100,6 +101,7 @@ static int name_spots(struct lookup *lookup, struct opimg_spot *spots, size_t co
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
 		open[i] = &spots[i];
+	opimg_survey_begin(&survey);
 	if (lookup->of_variables) {
 		survey_symbols(lookup, &survey);
 		return 0;

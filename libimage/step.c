@@ -79,8 +79,10 @@ static bool was_popped(const struct frame *frame, const struct opimg_recovery *s
 	       base + (uint64_t)saved->operand < frame->stack->start;
 }
 
-enum opimg_step opimg_step_by_rule(struct opimg_regs *regs, const struct opimg_stack *stack,
-				   const struct opimg_rule *rule, bool with_cold)
+static __attribute__((noinline)) enum opimg_step step_in_full(struct opimg_regs *regs,
+							      const struct opimg_stack *stack,
+							      const struct opimg_rule *rule,
+							      bool with_cold)
 {
 	const struct opimg_machine *machine = stack->machine;
 	struct frame frame = { regs, stack, rule, 0 };
@@ -106,6 +108,35 @@ enum opimg_step opimg_step_by_rule(struct opimg_regs *regs, const struct opimg_s
 		regs->value[__builtin_ctzll(left)] = values[__builtin_ctzll(left)];
 	regs->value[machine->pc] = pc & machine->code_mask;
 	regs->known = ((regs->known | found | bit(machine->sp)) & ~lost) | bit(machine->pc);
+	return OPIMG_STEPPED;
+}
+
+static bool read_at_cfa(const struct opimg_stack *stack, uint64_t cfa,
+			const struct opimg_recovery *how, uint64_t *value)
+{
+	return how->how == OPIMG_AT_CFA &&
+	       opimg_stack_read(stack, cfa + (uint64_t)how->operand, sizeof(*value), value);
+}
+
+/* Nearly every frame needs only its return address and frame pointer, from beside the CFA. */
+enum opimg_step opimg_step_by_rule(struct opimg_regs *regs, const struct opimg_stack *stack,
+				   const struct opimg_rule *rule, bool with_cold)
+{
+	const struct opimg_machine *machine = stack->machine;
+	const uint64_t needed = bit(machine->sp) | bit(rule->cfa.base);
+	const uint64_t cfa = regs->value[rule->cfa.base] + (uint64_t)rule->cfa.operand;
+	uint64_t pc, fp = regs->value[machine->fp];
+
+	if (with_cold || machine->word != sizeof(pc) || rule->cfa.how != OPIMG_IS_REGISTER ||
+	    (regs->known & needed) != needed || !read_at_cfa(stack, cfa, &rule->pc, &pc) ||
+	    (rule->nr_hot && (rule->nr_hot > 1 || rule->saved->reg != machine->fp ||
+			      !read_at_cfa(stack, cfa, rule->saved, &fp))))
+		return step_in_full(regs, stack, rule, with_cold);
+	regs->value[machine->sp] = cfa;
+	regs->value[machine->fp] = fp;
+	regs->value[machine->pc] = pc & machine->code_mask;
+	regs->known = ((regs->known | (uint64_t)rule->nr_hot << machine->fp) & ~rule->cold) |
+		      bit(machine->pc);
 	return OPIMG_STEPPED;
 }
 

@@ -1,8 +1,34 @@
 #include "libimage/survey.h"
 
+static size_t slice_of(const struct opimg_survey *survey, uint64_t address)
+{
+	const uint64_t distance = address - OP_MIN(address, survey->lowest);
+
+	return OP_MIN(distance >> survey->slice_bits, OPIMG_SURVEY_SLICES - 1U);
+}
+
+void opimg_survey_begin(struct opimg_survey *survey)
+{
+	const size_t count = survey->count;
+	const uint64_t highest = count ? survey->open[count - 1]->address : 0;
+	uint32_t below = 0;
+
+	survey->lowest = count ? survey->open[0]->address : 0;
+	for (survey->slice_bits = 0;
+	     (highest - survey->lowest) >> survey->slice_bits >= OPIMG_SURVEY_SLICES;)
+		survey->slice_bits++;
+	for (size_t slice = 0; slice <= OPIMG_SURVEY_SLICES; slice++) {
+		while (below < count && slice_of(survey, survey->open[below]->address) < slice)
+			below++;
+		survey->nr_below[slice] = below;
+	}
+}
+
+/* Every symbol of a binary comes here, and most fall in a slice that has no spot. */
 size_t opimg_survey_find(const struct opimg_survey *survey, uint64_t address)
 {
-	size_t low = 0, high = survey->count;
+	const size_t slice = slice_of(survey, address);
+	size_t low = survey->nr_below[slice], high = survey->nr_below[slice + 1];
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
@@ -56,5 +82,8 @@ void opimg_survey_settle(struct opimg_survey *survey)
 	for (size_t i = 0; i < survey->count; i++)
 		if (!open[i]->symbol.table && !open[i]->resolver)
 			open[kept++] = open[i];
+	if (kept == survey->count)
+		return;
 	survey->count = kept;
+	opimg_survey_begin(survey);
 }

@@ -35,12 +35,22 @@ struct opimg_spot {
 	uint64_t resolver;	    /* of the IFUNC that its stub calls, or 0 */
 };
 
+#define OPIMG_SURVEY_SLICES 4096
+
 struct opimg_survey {
 	struct opimg_spot **open; /* those without a name, by address */
 	size_t count;
 	bool of_resolvers; /* the names wanted are those of IFUNCs */
 	bool of_variables;
+
+	/* The open spots' addresses in equal slices, and how many lie below each slice. */
+	uint64_t lowest;
+	unsigned int slice_bits;
+	uint32_t nr_below[OPIMG_SURVEY_SLICES + 1];
 };
+
+/* Call it whenever @open has been filled. */
+void opimg_survey_begin(struct opimg_survey *survey);
 
 /* The index of the first open spot at or above @address. */
 size_t opimg_survey_find(const struct opimg_survey *survey, uint64_t address);
