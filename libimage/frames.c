@@ -4,6 +4,9 @@
  * It is a series of entries, each a length and then an id. An id of 0 marks a CIE. Any other marks
  * an FDE and is the distance back to its CIE, which says how the FDE's next two values, the start
  * and size of its code, are encoded. libdw cannot list these.
+ *
+ * .eh_frame_hdr is a version, three encodings, the address of .eh_frame and a count. Then it mostly
+ * has an index: the start of each FDE's code and the FDE's address, sorted by the first.
  */
 #include <dwarf.h>
 
@@ -11,10 +14,25 @@
 
 /* All that is needed of an entry lies within this many bytes of its start. */
 #define HEAD_SIZE 128
+#define INDEX_ROW_SIZE 8
 
 struct entry {
 	struct op_cursor in; /* after the id */
 	uint64_t id, id_at, body_at, next_at;
+};
+
+struct reader {
+	struct opimg_window entries, cies;
+	/* FDEs switch among a few CIEs that may lie far apart. */
+	struct {
+		uint64_t after; /* its position + 1 */
+		uint64_t encoding;
+	} known[61];
+};
+
+struct header {
+	uint64_t eh_frame; /* its address, or 0 */
+	struct opimg_extent index;
 };
 
 static uint64_t sign_extend(uint64_t value, size_t bits)
@@ -121,68 +139,124 @@ static uint64_t read_encoding(struct opimg_window *window, uint64_t position)
 	return in->failed ? DW_EH_PE_omit : encoding;
 }
 
+static struct header read_header(const struct opimg *image)
+{
+	const struct opimg_extent *extent = &image->eh_frame_hdr;
+	uint8_t bytes[24];
+	size_t size = opimg_read(image, bytes, OP_MIN(extent->size, sizeof(bytes)), extent->offset);
+
+	if (size < 4 || bytes[0] != 1)
+		return (struct header){ 0 };
+
+	struct op_cursor in = op_cursor_over(bytes + 4, size - 4);
+	struct header header = { .eh_frame =
+					 get_address(image, &in, bytes[1], extent->address + 4) };
+
+	if (in.failed)
+		return (struct header){ 0 };
+
+	const uint64_t count = get_value(image, &in, bytes[2]), at = size - in.left;
+
+	if (!in.failed && bytes[3] == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
+	    count <= (extent->size - at) / INDEX_ROW_SIZE)
+		header.index = (struct opimg_extent){ extent->offset + at, count * INDEX_ROW_SIZE,
+						      extent->address + at };
+	return header;
+}
+
 /* Without section headers, the header that the run-time unwinder uses still points at it. */
-static struct opimg_extent find_eh_frame(const struct opimg *image)
+static struct opimg_extent find_eh_frame(const struct opimg *image, const struct header *header)
 {
 	const struct opimg_section *section = opimg_section_named(image, ".eh_frame");
-	const struct opimg_extent *header = &image->eh_frame_hdr;
-	uint8_t bytes[16];
 
 	if (section)
 		return opimg_extent_of(section);
-
-	size_t size = opimg_read(image, bytes, OP_MIN(header->size, sizeof(bytes)), header->offset);
-
-	if (size < 4 || bytes[0] != 1)
-		return (struct opimg_extent){ 0 };
-
-	struct op_cursor in = op_cursor_over(bytes + 4, size - 4);
-	uint64_t address = get_address(image, &in, bytes[1], header->address + 4);
-
-	return in.failed ? (struct opimg_extent){ 0 } : opimg_extent_from(image, address);
+	return header->eh_frame ? opimg_extent_from(image, header->eh_frame)
+				: (struct opimg_extent){ 0 };
 }
 
-static void offer_fde(struct opimg_survey *survey, const struct opimg_window *window,
-		      struct entry *fde, uint64_t encoding)
+/* Offers the entry's code up to @limit, if it is an FDE. */
+static void offer_entry(struct opimg_survey *survey, struct reader *reader, struct entry *entry,
+			uint64_t limit)
 {
-	uint64_t start = get_address(window->image, &fde->in, encoding,
-				     window->extent.address + fde->body_at);
-	uint64_t size = get_value(window->image, &fde->in, encoding);
+	const struct opimg *image = reader->entries.image;
+	const uint64_t cie_at = entry->id_at - entry->id;
+	__auto_type cie = &reader->known[cie_at % OP_COUNT_OF(reader->known)];
 
-	if (fde->in.failed)
+	if (!entry->id || entry->id > entry->id_at)
+		return;
+	if (cie->after != cie_at + 1) {
+		cie->after = cie_at + 1;
+		cie->encoding = read_encoding(&reader->cies, cie_at);
+	}
+
+	const uint64_t start = get_address(image, &entry->in, cie->encoding,
+					   reader->entries.extent.address + entry->body_at);
+	const uint64_t end = start + get_value(image, &entry->in, cie->encoding);
+
+	if (entry->in.failed)
 		return;
 
-	size_t first, last = opimg_survey_offer(survey, start, start + size, &first);
+	size_t first, last = opimg_survey_offer(survey, start, OP_MIN(end, limit), &first);
 
 	for (size_t i = first; i < last; i++)
 		survey->open[i]->in_function = true;
 }
 
+static uint64_t indexed_address(const struct opimg *image, const uint8_t *bytes)
+{
+	const uint64_t address =
+		image->eh_frame_hdr.address + sign_extend(opimg_load(image, bytes, 4), 32);
+
+	return image->is_64 ? address : (uint32_t)address;
+}
+
+/* Reads only the FDEs that come last before a spot. */
+static void offer_indexed(struct opimg_survey *survey, struct reader *reader,
+			  struct opimg_extent index)
+{
+	const struct opimg *image = reader->entries.image;
+	uint64_t start = 0, position = UINT64_MAX;
+	struct opimg_window rows;
+	struct entry entry;
+
+	opimg_window_open(&rows, image, index, OPIMG_IN_ORDER);
+	for (size_t i = 0, next = 0; next < survey->count; i++) {
+		const uint8_t *row = opimg_entry(&rows, i, INDEX_ROW_SIZE);
+		const uint64_t end = row ? indexed_address(image, row) : UINT64_MAX;
+
+		if (survey->open[next]->address < end) {
+			opimg_survey_cut(survey, start);
+			if (read_entry(&reader->entries, position, &entry))
+				offer_entry(survey, reader, &entry, end);
+			next = opimg_survey_cut(survey, end);
+		}
+		if (!row)
+			return;
+		start = end;
+		position = indexed_address(image, row + 4) - reader->entries.extent.address;
+	}
+}
+
 void opimg_survey_frames(struct opimg_survey *survey, const struct opimg *image)
 {
-	struct opimg_window entries, cies;
-	struct entry entry;
-	/* FDEs switch among a few CIEs that may lie far apart. */
-	struct {
-		uint64_t after; /* its position + 1 */
-		uint64_t encoding;
-	} known[61] = { 0 }, *cie;
-
 	if (!survey->count)
 		return;
-	opimg_window_open(&entries, image, find_eh_frame(image), OPIMG_IN_ORDER);
-	opimg_window_open(&cies, image, entries.extent, OPIMG_RANDOM);
-	for (uint64_t at = 0; read_entry(&entries, at, &entry); at = entry.next_at) {
-		uint64_t cie_at = entry.id_at - entry.id;
 
-		if (!entry.id || entry.id > entry.id_at)
-			continue;
-		cie = &known[cie_at % OP_COUNT_OF(known)];
-		if (cie->after != cie_at + 1) {
-			cie->after = cie_at + 1;
-			cie->encoding = read_encoding(&cies, cie_at);
-		}
-		offer_fde(survey, &entries, &entry, cie->encoding);
-	}
+	const struct header header = read_header(image);
+	const struct opimg_extent eh_frame = find_eh_frame(image, &header);
+	const bool is_indexed = header.index.size && header.eh_frame == eh_frame.address;
+	struct reader reader;
+	struct entry entry;
+
+	memset(reader.known, 0, sizeof(reader.known));
+	opimg_window_open(&reader.entries, image, eh_frame,
+			  is_indexed ? OPIMG_RANDOM : OPIMG_IN_ORDER);
+	opimg_window_open(&reader.cies, image, eh_frame, OPIMG_RANDOM);
+	if (is_indexed)
+		offer_indexed(survey, &reader, header.index);
+	else
+		for (uint64_t at = 0; read_entry(&reader.entries, at, &entry); at = entry.next_at)
+			offer_entry(survey, &reader, &entry, UINT64_MAX);
 	opimg_survey_settle(survey);
 }
