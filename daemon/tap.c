@@ -65,7 +65,7 @@ static bool ask_for_less(struct perf_event_attr *attr, int code, bool is_exact)
 }
 
 /*
- * A refusal seldom says what was too much, and AMD's IBS refuses precision in the same words as an
+ * A refusal seldom says what was too much, and AMD's CPUs refuse precision in the same words as an
  * old kernel does a new field. So each level of precision starts afresh with everything else.
  */
 static int negotiate(struct op_perf_request *request, const struct opd_stream *stream)

@@ -278,18 +278,12 @@ static int find_precision(struct op_perf_request request)
 
 static int blame_precision(int best, int code, struct op_error *err)
 {
-	char path[PATH_MAX];
-
 	if (best)
 		return op_fail(err, code,
 			       "this CPU samples it no more precisely than :%.*s; ask for that, or "
 			       "for :P, the best there is",
 			       best, "ppp");
-	return op_fail(err, code, "%s; ask for :P, the best there is",
-		       op_pmu_file(path, "ibs_op", "type")
-			       ? "AMD's precise samples come from IBS, which takes only cycles and "
-				 "micro-ops, and may need the whole system, without :u or :k"
-			       : "this CPU cannot sample it precisely, or a hypervisor hides that");
+	return op_fail(err, code, "%s; ask for :P, the best there is", op_pmu_imprecision());
 }
 
 int op_perf_cause(const struct op_perf_request *request, int code, struct op_error *err)

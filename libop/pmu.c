@@ -8,6 +8,8 @@
 #include <opscope/text.h>
 
 #define DEVICES "/sys/bus/event_source/devices"
+/* On AMD's CPUs the kernel hands ordinary precise events to this PMU. */
+#define PRECISION_LENDER "ibs_op"
 
 bool op_pmu_file(char *path, const char *pmu, const char *file)
 {
@@ -65,7 +67,17 @@ const char *op_pmu_absence(void)
 
 bool op_pmu_lends_precision(const char *pmu)
 {
-	return strcmp(pmu, "ibs_op") == 0;
+	return strcmp(pmu, PRECISION_LENDER) == 0;
+}
+
+const char *op_pmu_imprecision(void)
+{
+	char path[PATH_MAX];
+
+	if (op_pmu_file(path, PRECISION_LENDER, "type"))
+		return "AMD's precise samples come from IBS, which takes only cycles and "
+		       "micro-ops, and may need the whole system, without :u or :k";
+	return "this CPU cannot sample it precisely, or a hypervisor hides that";
 }
 
 int op_pmu_type(const char *pmu, uint32_t *type, struct op_error *err)

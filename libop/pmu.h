@@ -34,6 +34,9 @@ void op_pmu_find_cores(struct op_core_pmus *cores);
  */
 bool op_pmu_lends_precision(const char *pmu);
 
+/* Why the kernel would refuse any precision, as a clause. */
+const char *op_pmu_imprecision(void);
+
 /* Why the kernel would lack a hardware PMU, as a clause. */
 const char *op_pmu_absence(void);
 

@@ -34,8 +34,8 @@
 
 /**
  * "program" is a root: an application, or a group of --group-by. "named" is code known by name
- * alone, such as a GPU kernel, and its image says whose it is. "truncated" is no code: it stands for
- * callers that were not found.
+ * alone, such as a device's kernel, and its image says whose it is. "truncated" is no code: it
+ * stands for callers that were not found.
  * @typedef {"program" | "user" | "library" | "kernel" | "jit" | "named" | "unknown" | "truncated"} Kind
  */
 
@@ -203,7 +203,7 @@
  * @property {number} tid 0 for a queue.
  * @property {string} process Its name, or "".
  * @property {string} thread Its name, or "".
- * @property {string} title "GPU calls", "markers", "GPU 0 queue 1"...; "" for states.
+ * @property {string} title As its table's roles name it; "" for states.
  * @property {number[]} rows One longer than its rows, of which it has from 1 to 32.
  */
 

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Fails on an include that goes against the layers. Usage: layers.py SOURCE-TREE"""
+"""Fails on an include that goes against the layers, and on a feature's name outside ext/.
+
+Usage: layers.py SOURCE-TREE
+"""
 import os
 import pathlib
 import re
@@ -20,6 +23,16 @@ LAYERS = {
 }
 # Features that fill the tables of others.
 BORROWED = {"spproto": ["ext/sched/tables.h", "ext/mem/tables.h"]}
+# The kernel and zlib use some of the same words, for things of their own.
+HOMONYMS = {
+    "daemon/kernel.c": ["__sched_text_"],
+    "libop/event_spec.c": ["sched:sched_switch"],
+    "libop/pmu.c": ['"ibs_op"', "come from IBS"],
+    "libop/trace_format.c": ["sched_waking"],
+    "libpp/event_names.c": ['"mem:"'],
+    "libpp/stream.c": ["Z_MEM_ERROR"],
+}
+CODE = (".c", ".h", ".cpp", ".js", ".html", ".css")
 INSTALLED = "libop/include"
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)', re.M)
 
@@ -47,17 +60,31 @@ def sources(root):
     for top in sorted(os.listdir(root)):
         if top != "tests" and not top.startswith((".", "build", "stage", "opscope-")):
             for path in sorted((root / top).rglob("*")):
-                if path.suffix in (".c", ".h", ".cpp"):
+                if path.suffix in CODE:
                     yield path.relative_to(root)
 
 
+def named_features(source, text, features):
+    """The features are the folders of ext/. The installed headers may give them as examples."""
+    if source.parts[0] in ("ext", "doc") or source.is_relative_to(INSTALLED):
+        return
+    name = re.compile(rf"(?<![a-z0-9])({'|'.join(features)})(?![a-z])", re.I)
+    for homonym in ["<sched.h>", *HOMONYMS.get(str(source), [])]:
+        text = text.replace(homonym, "")
+    for number, line in enumerate(text.splitlines(), 1):
+        if match := name.search(line):
+            yield f"{source}:{number}: names the feature {match[1]}, which only ext/ may know"
+
+
 def faults(root):
+    features = [path.name for path in (root / "ext").iterdir() if (path / "local.mk").exists()]
     for source in sources(root):
         places = allowed(source)
         if places is None:
             yield f"{source}: its folder is in no layer; add it to tests/lint/layers.py"
             continue
         text = (root / source).read_text(errors="replace")
+        yield from named_features(source, text, features)
         for match in INCLUDE.finditer(text):
             target = resolve(root, source, *match.groups())
             if target and not any(map(target.is_relative_to, places)):
