@@ -1,6 +1,6 @@
 /*
  * What the daemon asks of opscope-download, the program that talks to debuginfod servers for it.
- * Bodies are encoded as in libop/buf.h. Requests need not wait for replies, which come in any
+ * Bodies are encoded as in <opscope/buf.h>. Requests need not wait for replies, which come in any
  * order.
  *
  *   request  text build-id

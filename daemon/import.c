@@ -8,6 +8,7 @@
 #include "daemon/collector_state.h"
 #include "daemon/perf_header.h"
 #include "daemon/replay.h"
+#include "libop/moment.h"
 
 #define HEAD_SIZE 4096
 
@@ -74,7 +75,7 @@ static int open_input(struct input *input, const char *path, const struct opdb_s
 	if (input->fd < 0 || fstat(input->fd, &st) < 0 ||
 	    op_path(input->path, "%s", is_standard ? "/proc/self/fd/0" : path) < 0)
 		return fail_to_read(input, err);
-	input->time = (uint64_t)st.st_mtim.tv_sec * OP_SEC + (uint64_t)st.st_mtim.tv_nsec;
+	input->time = op_ns_of(st.st_mtim);
 	if (isatty(input->fd) || S_ISCHR(st.st_mode) || S_ISBLK(st.st_mode))
 		return op_fail(err, EINVAL, "%s is a terminal or a device; give a file or a pipe",
 			       input->name);

@@ -1,6 +1,6 @@
 /*
  * What the daemon asks of opscope-inspect, the program that parses binaries for it. Bodies are
- * encoded as in libop/buf.h. A reply has the type of its request, or is a FAILURE.
+ * encoded as in <opscope/buf.h>. A reply has the type of its request, or is a FAILURE.
  *
  *   HELLO     request  uint version
  *             reply    nothing; the program is in its jail

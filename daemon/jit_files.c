@@ -90,7 +90,7 @@ static uint64_t written_at(int fd)
 	return (uint64_t)st.st_mtim.tv_sec * OP_SEC + ((uint64_t)st.st_mtim.tv_nsec ?: OP_SEC);
 }
 
-bool opd_jit_is_too_old(const struct opd_jit *jit, int fd)
+static bool is_too_old(const struct opd_jit *jit, int fd)
 {
 	return written_at(fd) + CLOCK_SLACK < jit->began;
 }
@@ -163,7 +163,7 @@ void opd_jit_find_map(struct opd_jit *jit)
 
 	if (!file)
 		return;
-	if (opd_jit_is_too_old(jit, file->content.fd))
+	if (is_too_old(jit, file->content.fd))
 		opimg_jit_disown(&file->content);
 	opd_jit_close_file(jit, &jit->found[0]);
 	jit->found[0] = file;

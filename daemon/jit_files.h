@@ -15,8 +15,7 @@ void opd_jit_find_dump(struct opd_jit *jit, const struct opd_mmap *mmap);
 bool opd_jit_is_dump(const char *path);
 void opd_jit_close_file(struct opd_jit *jit, struct opd_jit_file **file);
 
-/* Whether @fd was last written before the process began, or after it ended at @ended. */
-bool opd_jit_is_too_old(const struct opd_jit *jit, int fd);
+/* Whether @fd was last written after its process ended, at @ended. */
 bool opd_jit_is_too_new(uint64_t ended, int fd);
 
 #endif

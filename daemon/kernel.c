@@ -65,13 +65,13 @@ void opd_kernel_warn(struct opd_kernel *kernel, const struct op_log *log)
 			  lead);
 }
 
-static uint64_t read_stext(const struct opd_kernel *kernel)
+uint64_t opd_kernel_early_symbol(const struct opd_kernel *kernel, const char *name)
 {
 	OP_AUTO_FILE FILE *list = opd_kernel_open(kernel, "proc/kallsyms");
 	struct opd_kallsyms_line line;
 
 	for (int i = 0; list && i < MAX_LINES_BEFORE_STEXT && opd_kallsyms_next(list, &line); i++)
-		if (strcmp(line.name, "_stext") == 0)
+		if (strcmp(line.name, name) == 0)
 			return line.address;
 	return 0;
 }
@@ -82,7 +82,7 @@ void opd_kernel_find_scheduler(struct opd_kernel *kernel)
 		return;
 	kernel->has_sought_scheduler = true;
 
-	const uint64_t stext = read_stext(kernel);
+	const uint64_t stext = opd_kernel_early_symbol(kernel, "_stext");
 	OP_AUTO_FILE FILE *list = stext ? opd_kernel_open(kernel, "proc/kallsyms") : NULL;
 	struct opd_kallsyms_line line;
 	uint64_t start = 0;
@@ -166,7 +166,7 @@ bool opd_kernel_read_modules(struct opd_kernel *kernel)
 void opd_kernel_read(struct opd_kernel *kernel, const struct op_log *log)
 {
 	if (!kernel->stext) {
-		kernel->stext = read_stext(kernel);
+		kernel->stext = opd_kernel_early_symbol(kernel, "_stext");
 
 		uint64_t size = kernel->stext ? read_code_size(kernel) : 0;
 

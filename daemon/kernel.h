@@ -38,6 +38,9 @@ void opd_kernel_find_scheduler(struct opd_kernel *kernel);
 /* Opens a file such as "proc/kallsyms". NULL with errno on failure. */
 FILE *opd_kernel_open(const struct opd_kernel *kernel, const char *name);
 
+/* The address of one of the first symbols in kallsyms, such as _stext, or 0. */
+uint64_t opd_kernel_early_symbol(const struct opd_kernel *kernel, const char *name);
+
 /* Says, the first time, why the kernel hides its addresses and what would show them. */
 void opd_kernel_warn(struct opd_kernel *kernel, const struct op_log *log);
 

@@ -136,10 +136,18 @@ static bool has_had(const struct opd_command *command, const struct signalfd_sig
 	return info->ssi_signo != SIGALRM && getpgid(command->pid) == getpgrp();
 }
 
-void opd_command_forward(const struct opd_command *command, const struct signalfd_siginfo *info)
+bool opd_command_take_signal(const struct opd_command *command, const struct signalfd_siginfo *info)
 {
-	if (command->pid && !has_had(command, info))
-		kill(command->pid, (int)info->ssi_signo);
+	struct sigaction inherited;
+
+	if (command->pid) {
+		if (!has_had(command, info))
+			kill(command->pid, (int)info->ssi_signo);
+		return false;
+	}
+	/* A script's background jobs ignore SIGINT too, but that one is sent to end us. */
+	sigaction(SIGHUP, NULL, &inherited);
+	return info->ssi_signo != SIGHUP || inherited.sa_handler != SIG_IGN;
 }
 
 int opd_command_wait(struct opd_command *command)

@@ -27,8 +27,9 @@ const char *opd_command_file(const struct opd_command *command, char path[PATH_M
 /* Lets it go, and returns when it has become the command, or with the reason why it could not. */
 int opd_command_release(struct opd_command *command, struct op_error *err);
 
-/* Passes a signal on, unless the command has had it too. */
-void opd_command_forward(const struct opd_command *command, const struct signalfd_siginfo *info);
+/* Passes a signal on, unless the command has had it too. With no command, true if it ends us. */
+bool opd_command_take_signal(const struct opd_command *command,
+			     const struct signalfd_siginfo *info);
 
 /* Gives its wait status. One that is still held ends without having run. */
 int opd_command_wait(struct opd_command *command);

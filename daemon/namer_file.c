@@ -10,6 +10,7 @@
 
 #include "daemon/inspect.h"
 #include "libop/install.h"
+#include "libop/moment.h"
 
 #define TIMEOUT_MS 10000
 #define GREETING_MS 30000
@@ -63,8 +64,7 @@ static int begin_exchange(struct exchange *exchange, enum opd_inspect_type type,
 	if (fstat(binary->fd, st) < 0)
 		return op_fail_errno(err, "cannot examine %s", binary->path);
 	exchange->key = (struct file_key){ st->st_dev, st->st_ino, (uint64_t)st->st_size,
-					   (uint64_t)st->st_mtim.tv_sec * OP_SEC +
-						   (uint64_t)st->st_mtim.tv_nsec };
+					   op_ns_of(st->st_mtim) };
 	exchange->request.fds[exchange->request.nr_fds++] = binary->fd;
 	if (binary->has_lead && type != OPD_INSPECT_IDENTIFY)
 		exchange->request.fds[exchange->request.nr_fds++] = binary->lead;

@@ -10,11 +10,11 @@
 #include <opscope/text.h>
 
 #include "daemon/kallsyms.h"
+#include "libop/moment.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 #define LARGEST_KERNEL (UINT64_C(256) << 20)
 #define DRIFT (5 * OP_SEC) /* and a thousandth of the time since boot */
-#define MAX_LINES_TO_TEXT 8192
 
 /* Older perf pads a short id with zeros. */
 static bool is_same_build(const char *recorded, const char *ours)
@@ -171,8 +171,7 @@ static bool was_replaced(const struct opd_origin *origin, const struct opd_image
 
 	return fd >= 0 && image->file.inode && is_this_machine(origin->header) &&
 	       fstat(fd, &st) == 0 && st.st_dev == image->file.device &&
-	       !is_very_file(origin, image, fd) &&
-	       (uint64_t)st.st_ctim.tv_sec * OP_SEC + (uint64_t)st.st_ctim.tv_nsec <= origin->made;
+	       !is_very_file(origin, image, fd) && op_ns_of(st.st_ctim) <= origin->made;
 }
 
 /* perf reads the build-ids in the header as it ends, from whatever is then at each path. */
@@ -193,18 +192,6 @@ static void seek(struct opd_elsewhere *elsewhere, struct opd_image *image)
 		note_missing(origin, image, recorded);
 }
 
-/* The address of one of the first symbols of the running kernel, or 0. */
-static uint64_t own_address(const struct opd_kernel *kernel, const char *name)
-{
-	OP_AUTO_FILE FILE *list = opd_kernel_open(kernel, "proc/kallsyms");
-	struct opd_kallsyms_line line;
-
-	for (int i = 0; list && i < MAX_LINES_TO_TEXT && opd_kallsyms_next(list, &line); i++)
-		if (strcmp(line.name, name) == 0)
-			return line.address;
-	return 0;
-}
-
 /* perf adds the name of a symbol to the kernel's path, and gives its address as the offset. */
 static void match_kernel(struct opd_origin *origin, const struct opd_mmap *mmap)
 {
@@ -214,11 +201,11 @@ static void match_kernel(struct opd_origin *origin, const struct opd_mmap *mmap)
 					   .path = origin->kernel->path,
 					   .fd = -1 };
 	const char *symbol = strchr(mmap->path, ']') ? strchr(mmap->path, ']') + 1 : "";
-	const uint64_t ours = own_address(&origin->images->kernel, symbol);
+	const uint64_t ours = opd_kernel_early_symbol(&origin->images->kernel, symbol);
 	struct opd_image *image = origin->kernel;
 
 	image->was_sought = true;
-	image->base = own_address(&origin->images->kernel, "_stext");
+	image->base = opd_kernel_early_symbol(&origin->images->kernel, "_stext");
 	image->is_here = ours && image->base && mmap->offset &&
 			 (recorded ? has_build_id(origin, &binary, recorded)
 				   : is_this_machine(origin->header) && ours == mmap->offset);

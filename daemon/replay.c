@@ -10,6 +10,7 @@
 #include "daemon/origin.h"
 #include "daemon/perf_events.h"
 #include "daemon/perf_file.h"
+#include "libop/moment.h"
 
 /* Of recorded time. A sync for every five seconds of it would take longer than the reading. */
 #define WINDOW (60 * OP_SEC)
@@ -277,7 +278,7 @@ static uint64_t time_made(int fd)
 
 	if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
 		return 0;
-	return (uint64_t)st.st_mtim.tv_sec * OP_SEC + (uint64_t)st.st_mtim.tv_nsec;
+	return op_ns_of(st.st_mtim);
 }
 
 static int play(struct replay *replay, const struct opd_recording *recording, struct op_error *err)

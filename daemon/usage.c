@@ -5,6 +5,7 @@
 #include <opscope/file.h>
 
 #include "daemon/target.h"
+#include "libop/moment.h"
 
 static uint64_t sum_over_family(uint64_t (*measure)(pid_t pid), pid_t command)
 {
@@ -33,7 +34,7 @@ static uint64_t cpu_of(pid_t pid)
 
 	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
 		return 0;
-	return (uint64_t)time.tv_sec * OP_SEC + (uint64_t)time.tv_nsec;
+	return op_ns_of(time);
 }
 
 static uint64_t to_ns(struct timeval time)

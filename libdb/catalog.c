@@ -310,3 +310,9 @@ int opdb_catalog_decode(struct opdb_catalog *to, struct opdb_translation *transl
 		rc = decode_part(to, translation, part, in);
 	return rc == 0 && in->failed ? -EBADMSG : rc;
 }
+
+const char *opdb_format_id(char text[16], uint32_t id)
+{
+	snprintf(text, 16, "%u", id);
+	return id == OPDB_ALL ? "all" : text;
+}

@@ -188,4 +188,7 @@ void opdb_catalog_encode(const struct opdb_catalog *catalog, struct opdb_mark *m
 int opdb_catalog_decode(struct opdb_catalog *to, struct opdb_translation *translation,
 			struct op_cursor *in);
 
+/* A process, thread or CPU as OProfile writes it: its number, or "all". */
+const char *opdb_format_id(char text[16], uint32_t id);
+
 #endif

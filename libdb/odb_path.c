@@ -116,12 +116,6 @@ static int format_image(char text[PATH_MAX], const struct odb_image *image, stru
 	return rc < 0 ? op_fail_errno(err, "cannot name the samples of %.900s", image->name) : 0;
 }
 
-static const char *format_id(char text[16], uint32_t id)
-{
-	snprintf(text, 16, "%" PRIu32, id);
-	return id == OPDB_ALL ? "all" : text;
-}
-
 int odb_path_format(char text[PATH_MAX], const struct odb_path *path, struct op_error *err)
 {
 	char app[PATH_MAX], image[PATH_MAX], callee[PATH_MAX], ids[3][16];
@@ -134,8 +128,8 @@ int odb_path_format(char text[PATH_MAX], const struct odb_path *path, struct op_
 		return op_failure(err->code);
 	if (op_path(text, "%s" DEP "%s%s%s/%s.%" PRIu64 ".%" PRIu64 ".%s.%s.%s", app, image,
 		    *callee ? CG : "", callee, path->event, path->period, path->mask,
-		    format_id(ids[0], path->tgid), format_id(ids[1], path->tid),
-		    format_id(ids[2], path->cpu)) < 0)
+		    opdb_format_id(ids[0], path->tgid), opdb_format_id(ids[1], path->tid),
+		    opdb_format_id(ids[2], path->cpu)) < 0)
 		return op_fail_errno(err, "cannot name the samples of %.900s", path->image.name);
 	return 0;
 }

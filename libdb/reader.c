@@ -305,13 +305,6 @@ static int fail_to_read(const char *dir, int code, struct op_error *err)
 		       code == EACCES ? "; a session is private to the user who recorded it" : "");
 }
 
-int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error *err)
-{
-	OP_AUTO_FD int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	return fd < 0 ? fail_to_read(dir, errno, err) : opdb_reader_add_at(reader, fd, dir, err);
-}
-
 /* If the index is damaged, the commits are looked for from the start. */
 static uint64_t find_commits(struct opdb_reader *reader, const struct opdb_held *pack)
 {
@@ -388,9 +381,13 @@ static void note_unread_parts(struct opdb_reader *reader, const struct opdb_part
 	}
 }
 
-int opdb_reader_add_at(struct opdb_reader *reader, int dir_fd, const char *dir,
-		       struct op_error *err)
+int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error *err)
 {
+	OP_AUTO_FD int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (dir_fd < 0)
+		return fail_to_read(dir, errno, err);
+
 	OP_AUTO(opdb_snapshot_free) struct opdb_snapshot snapshot = { 0 };
 	struct opdb_reader_state *state = reader->state;
 	int rc = opdb_snapshot_take(&snapshot, dir_fd, &reader->choice);

@@ -71,10 +71,6 @@ void opdb_reader_free(struct opdb_reader *reader);
 /* @dir is one session, such as samples/current. Fails with ENOENT if it is none. */
 int opdb_reader_add(struct opdb_reader *reader, const char *dir, struct op_error *err);
 
-/* As that, for the folder that is open at @dir_fd, which stays the caller's. */
-int opdb_reader_add_at(struct opdb_reader *reader, int dir_fd, const char *dir,
-		       struct op_error *err);
-
 /* As that, for a batch that was made of @dir. Nothing is written to any file. */
 struct opdb_batch;
 int opdb_reader_add_batch(struct opdb_reader *reader, struct opdb_batch *batch, const char *dir,

@@ -5,6 +5,7 @@
 #include <opscope/file.h>
 
 #include "libimage/jit_reading.h"
+#include "libop/moment.h"
 
 #define FINGERPRINT_PIECE 256
 /* How many entries may lie over a sampled address, on average. */
@@ -112,11 +113,6 @@ static uint64_t take_fingerprint(const struct opimg_jit_file *file)
 	return (uint64_t)op_hash(head, size) << 32 | op_hash(tail, size);
 }
 
-static uint64_t mtime_of(const struct stat *st)
-{
-	return (uint64_t)st->st_mtim.tv_sec * OP_SEC + (uint64_t)st->st_mtim.tv_nsec;
-}
-
 void opimg_jit_disown(struct opimg_jit_file *file)
 {
 	struct stat st;
@@ -125,14 +121,15 @@ void opimg_jit_disown(struct opimg_jit_file *file)
 		return;
 	file->position = (uint64_t)st.st_size;
 	file->fingerprint = take_fingerprint(file);
-	file->mtime = mtime_of(&st);
+	file->mtime = op_ns_of(st.st_mtim);
 }
 
 static bool is_rewritten(const struct opimg_jit_file *file, const struct stat *st)
 {
 	const uint64_t size = (uint64_t)st->st_size;
 
-	return size < file->position || (size == file->position && mtime_of(st) != file->mtime) ||
+	return size < file->position ||
+	       (size == file->position && op_ns_of(st->st_mtim) != file->mtime) ||
 	       take_fingerprint(file) != file->fingerprint;
 }
 
@@ -152,11 +149,11 @@ void opimg_jit_read(struct opimg_jit_file *file, bool is_final, struct opimg_jit
 	if (fstat(file->fd, &st) < 0)
 		return;
 
-	const uint64_t now = op_now(), age = op_clock(CLOCK_REALTIME) - mtime_of(&st);
+	const uint64_t now = op_now(), age = op_clock(CLOCK_REALTIME) - op_ns_of(st.st_mtim);
 
 	if (file->position && is_rewritten(file, &st))
 		start_again(file, budget);
-	file->mtime = mtime_of(&st);
+	file->mtime = op_ns_of(st.st_mtim);
 	if (file->position < (uint64_t)st.st_size) {
 		struct opimg_jit_reading reading = {
 			.file = file,

@@ -37,4 +37,9 @@ const char *op_format_duration(char text[OP_MOMENT_TEXT], double ns);
 /* Seconds by which local time is ahead of UTC. */
 long op_zone_offset(time_t time);
 
+static inline uint64_t op_ns_of(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * OP_SEC + (uint64_t)time.tv_nsec;
+}
+
 #endif

@@ -41,12 +41,6 @@ struct pp_axes pp_profile_axes(const struct pp_profile *profile)
 	return axes;
 }
 
-static const char *format_id(char text[16], uint32_t id)
-{
-	snprintf(text, 16, "%" PRIu32, id);
-	return id == OPDB_ALL ? "all" : text;
-}
-
 void pp_class_title(char title[PP_TITLE_SIZE], const struct pp_profile *profile,
 		    const struct pp_class *class, enum pp_axis axis)
 {
@@ -56,7 +50,7 @@ void pp_class_title(char title[PP_TITLE_SIZE], const struct pp_profile *profile,
 
 	if (axis != PP_AXIS_EVENT)
 		snprintf(title, PP_TITLE_SIZE, "%s:%s", axis_words[axis].tag,
-			 format_id(id, value_on(class, axis)));
+			 opdb_format_id(id, value_on(class, axis)));
 	else if (!*count || strchr(count, ',') || !event->recorded)
 		snprintf(title, PP_TITLE_SIZE, "%.96s", event->name);
 	else
@@ -144,7 +138,7 @@ static void put_class(FILE *out, const struct pp_profile *profile, const struct 
 
 	if (axes->count == 1 && axes->at[0] != PP_AXIS_EVENT) {
 		fprintf(out, "%s %s\n", axis_words[axes->at[0]].sentence,
-			format_id(text, value_on(class, axes->at[0])));
+			opdb_format_id(text, value_on(class, axes->at[0])));
 		return;
 	}
 	if (axes->count == 1 &&

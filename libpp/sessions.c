@@ -10,6 +10,7 @@
 #include "libdb/journal.h"
 #include "libdb/session.h"
 #include "libop/control.h"
+#include "libop/moment.h"
 #include "libpp/oprofile.h"
 
 struct search {
@@ -202,7 +203,7 @@ static uint64_t stored_at(const char *dir)
 	if (op_path(path, "%s/samples/%s/%s", dir, OPDB_CURRENT, OPDB_JOURNAL) < 0 ||
 	    stat(path, &status) < 0)
 		return 0;
-	return (uint64_t)status.st_mtim.tv_sec * OP_SEC + (uint64_t)status.st_mtim.tv_nsec;
+	return op_ns_of(status.st_mtim);
 }
 
 void pp_sessions_note_hidden(const struct pp_spec *spec, const struct op_log *log)

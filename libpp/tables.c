@@ -61,17 +61,9 @@ int pp_table_fields(const struct pp_selection *selection, const struct opdb_tabl
 	return 0;
 }
 
-static int place_of(const struct opdb_fields *fields, const char *name)
-{
-	for (size_t i = 0; i < fields->count; i++)
-		if (strcmp(fields->at[i].name, name) == 0)
-			return (int)i;
-	return -1;
-}
-
 static int place_of_typed(const struct opdb_fields *fields, const char *name, enum opd_type type)
 {
-	int place = place_of(fields, name);
+	int place = opdb_fields_find(fields, name, strlen(name));
 
 	return place >= 0 && fields->at[place].type == type ? place : -1;
 }
@@ -205,7 +197,7 @@ static int choose_fields(struct walk *walk, const struct opdb_table *table,
 			fields->at[i].type == OPD_TEXT && strcmp(fields->at[i].unit, "symbol") == 0;
 	}
 	for (; names && *names; names++) {
-		int place = place_of(fields, *names);
+		int place = opdb_fields_find(fields, *names, strlen(*names));
 
 		if (place < 0)
 			return op_fail(err, ENOENT, "table '%s' has no field '%s'",

@@ -69,6 +69,13 @@ int cli_next_option(struct cli *cli, const struct poptOption *options, char **ar
 		       OP_COMMAND_PREFIX, cli->log.program, OP_COMMAND_SUFFIX);
 }
 
+const char *cli_option_name(const struct poptOption *options, int val)
+{
+	while (options->val != val)
+		options++;
+	return options->longName;
+}
+
 void cli_print_version(const struct cli *cli)
 {
 	printf("%s: %s\n", cli->log.program, PACKAGE_STRING);

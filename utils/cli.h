@@ -50,6 +50,9 @@ void cli_open(struct cli *cli, const char *program, int argc, const char **argv,
  */
 int cli_next_option(struct cli *cli, const struct poptOption *options, char **argument);
 
+/* The long name of the option with @val, which @options itself must have. */
+const char *cli_option_name(const struct poptOption *options, int val);
+
 void cli_print_version(const struct cli *cli);
 
 /*

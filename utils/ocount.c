@@ -25,15 +25,8 @@ struct ocount {
 static void on_signal(struct opd_signals *signals, const struct signalfd_siginfo *info)
 {
 	struct ocount *ocount = op_container_of(signals, struct ocount, signals);
-	struct sigaction inherited;
 
-	if (ocount->command.pid) {
-		opd_command_forward(&ocount->command, info);
-		return;
-	}
-	/* A script's background jobs ignore SIGINT too, but that one is sent to end us. */
-	sigaction(SIGHUP, NULL, &inherited);
-	if (info->ssi_signo != SIGHUP || inherited.sa_handler != SIG_IGN)
+	if (opd_command_take_signal(&ocount->command, info))
 		ocount->loop.quit = true;
 }
 

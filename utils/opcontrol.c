@@ -91,15 +91,6 @@ static const struct poptOption own_options[] = {
 	POPT_TABLEEND,
 };
 
-static const char *name_of(int val)
-{
-	const struct poptOption *option = own_options;
-
-	while (option->val != val)
-		option++;
-	return option->longName;
-}
-
 static int handle_option(struct collect_options *options, int val, const char *argument)
 {
 	struct opcontrol *control = op_container_of(options, struct opcontrol, options);
@@ -115,9 +106,9 @@ static int handle_option(struct collect_options *options, int val, const char *a
 	if (control->action && !(control->action == OPT_SETUP && val <= OPT_START_DAEMON))
 		return op_fail(&options->cli.err, EINVAL,
 			       "--%s cannot be combined with --%s; run opcontrol once for each",
-			       name_of(val), control->verb);
+			       cli_option_name(own_options, val), control->verb);
 	control->action = val;
-	control->verb = name_of(val);
+	control->verb = cli_option_name(own_options, val);
 	free(control->argument);
 	control->argument = strdup(argument ?: "");
 	return control->argument ? 0 : op_nomem(&options->cli.err);

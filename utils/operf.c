@@ -83,15 +83,8 @@ static const struct collect_command description = {
 static void on_signal(struct opd_signals *signals, const struct signalfd_siginfo *info)
 {
 	struct operf *operf = op_container_of(signals, struct operf, signals);
-	struct sigaction inherited;
 
-	if (operf->command.pid) {
-		opd_command_forward(&operf->command, info);
-		return;
-	}
-	/* A script's background jobs ignore SIGINT too, but that one is sent to end us. */
-	sigaction(SIGHUP, NULL, &inherited);
-	if (info->ssi_signo != SIGHUP || inherited.sa_handler != SIG_IGN)
+	if (opd_command_take_signal(&operf->command, info))
 		operf->recorder.loop.quit = true;
 }
 

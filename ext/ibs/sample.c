@@ -92,7 +92,6 @@ enum data3_field {
 	DATA3_L2_MISS = 20,
 	DATA3_PREFETCH = 21,
 	DATA3_WIDTH = 22,
-	DATA3_OPEN_REQUESTS = 26,
 	DATA3_MISS_LATENCY = 32,
 	DATA3_TLB_LATENCY = 48,
 };
@@ -353,7 +352,6 @@ static void decode_caches(const struct ibs_cpu *cpu, uint64_t data2, uint64_t da
 			    : op->flags & IBS_MAB_HIT ? IBS_LEVEL_MISS_BUFFER
 						      : IBS_LEVEL_UNKNOWN;
 		op->flags |= IBS_L1_MISS | (knows_l2 && !is_l2_hit ? IBS_L2_MISS : 0);
-		op->open_requests = knows_l2 ? field(data3, DATA3_OPEN_REQUESTS, 6) : 0;
 		op->miss_latency = op->flags & IBS_LOAD ? field(data3, DATA3_MISS_LATENCY, 16) : 0;
 	}
 	if (op->flags & IBS_LOAD && bit(data3, DATA3_DC_MISS) && !is_l2_hit && !is_blind &&

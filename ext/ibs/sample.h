@@ -99,7 +99,6 @@ struct ibs_op {
 	uint16_t miss_latency; /* of a load that missed L1 */
 	uint16_t tlb_latency;
 	uint16_t width; /* in bytes */
-	uint16_t open_requests;
 };
 
 /* Why a payload gives no sample. */

@@ -216,26 +216,16 @@ static void raise_peak(struct row *row, struct mem_amount rise)
 	row->peak.count = OP_MAX(row->peak.count, row->active.count + rise.count);
 }
 
-void mem_ledger_apply(struct mem_ledger *ledger, uint32_t account, const struct mem_batch *batch)
-{
-	for (struct row *row = change(ledger, account); row; row = change_parent(ledger, row)) {
-		raise_peak(row, batch->rise);
-		add(&row->lifetime, batch->allocated);
-		add(&row->active, batch->allocated);
-		subtract(&row->active, batch->freed);
-		if (row->kind == POOL)
-			row->pool.frees += batch->freed.count;
-		else
-			row->largest = OP_MAX(row->largest, batch->largest);
-	}
-}
-
 void mem_ledger_allocate(struct mem_ledger *ledger, uint32_t account, struct mem_amount amount,
 			 uint64_t size)
 {
-	const struct mem_batch batch = { .allocated = amount, .rise = amount, .largest = size };
-
-	mem_ledger_apply(ledger, account, &batch);
+	for (struct row *row = change(ledger, account); row; row = change_parent(ledger, row)) {
+		raise_peak(row, amount);
+		add(&row->lifetime, amount);
+		add(&row->active, amount);
+		if (row->kind != POOL)
+			row->largest = OP_MAX(row->largest, size);
+	}
 }
 
 void mem_ledger_release(struct mem_ledger *ledger, uint32_t account, struct mem_amount amount)

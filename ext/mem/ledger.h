@@ -27,13 +27,6 @@ struct mem_amount {
 	uint64_t bytes, count;
 };
 
-/* Several calls on one account, for a source that adds them up itself. */
-struct mem_batch {
-	struct mem_amount allocated, freed;
-	struct mem_amount rise; /* the most by which the levels stood above where they began */
-	uint64_t largest;
-};
-
 struct mem_ledger;
 
 /* @every is the longest time between snapshots. NULL when out of memory. */
@@ -55,8 +48,6 @@ uint32_t mem_ledger_stack(struct mem_ledger *ledger, uint32_t tag, uint32_t site
 void mem_ledger_allocate(struct mem_ledger *ledger, uint32_t account, struct mem_amount amount,
 			 uint64_t size);
 void mem_ledger_release(struct mem_ledger *ledger, uint32_t account, struct mem_amount amount);
-/* The tag's and the pool's peaks are exact only if no other batch of theirs overlaps in time. */
-void mem_ledger_apply(struct mem_ledger *ledger, uint32_t account, const struct mem_batch *batch);
 /* Blocks that a process still held when it ended. On a detach, book nothing. */
 void mem_ledger_leave(struct mem_ledger *ledger, uint32_t account, struct mem_amount amount);
 /* Blocks whose fate is unknown after lost records. The caller reports them with lose(). */

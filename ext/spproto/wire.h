@@ -45,7 +45,6 @@ static inline bool sp_looks_like_sentinel(uint64_t word)
 }
 
 #define SP_POOL_MAGIC 0x6c6f6f50U
-#define SP_POOL_SIZE 52
 #define SP_TAG_SIZE 40
 
 enum sp_pool_kind {

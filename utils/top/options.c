@@ -61,15 +61,6 @@ static const struct cli_foreign foreign_options[] = {
 	{ 0 },
 };
 
-static const char *name_of(int val)
-{
-	const struct poptOption *option = table;
-
-	while (option->val != val)
-		option++;
-	return option->longName;
-}
-
 static int take_time(uint64_t *time, int val, const char *text, struct op_error *err)
 {
 	char seconds[64];
@@ -79,21 +70,23 @@ static int take_time(uint64_t *time, int val, const char *text, struct op_error 
 	    *time <= LONGEST)
 		return 0;
 	return op_fail(err, EINVAL, "--%s: '%s' is not a time from 100ms to 1h, such as 2s",
-		       name_of(val), text);
+		       cli_option_name(table, val), text);
 }
 
 static int take_count(uint64_t *count, int val, const char *text, struct op_error *err)
 {
 	if (op_parse_uint(text, count) && *count)
 		return 0;
-	return op_fail(err, EINVAL, "--%s: '%s' is not a whole number above 0", name_of(val), text);
+	return op_fail(err, EINVAL, "--%s: '%s' is not a whole number above 0",
+		       cli_option_name(table, val), text);
 }
 
 static int take_text(char *to, size_t size, int val, const char *text, struct op_error *err)
 {
 	if (*text && op_copy_text(to, size, text))
 		return 0;
-	return op_fail(err, EINVAL, "--%s needs a text of 1 to %zu bytes", name_of(val), size - 1);
+	return op_fail(err, EINVAL, "--%s needs a text of 1 to %zu bytes",
+		       cli_option_name(table, val), size - 1);
 }
 
 /* operf checks these itself. */
@@ -102,12 +95,14 @@ static int pass_on(struct top_options *options, int val, const char *argument)
 	struct op_error *err = &options->cli.err;
 	char name[32];
 
-	options->operf_option = name_of(val);
+	options->operf_option = cli_option_name(table, val);
 	if (val == 'p' || val == OPT_CGROUP)
-		snprintf(options->target, sizeof(options->target), "%s %s", name_of(val), argument);
+		snprintf(options->target, sizeof(options->target), "%s %s",
+			 cli_option_name(table, val), argument);
 	if (val == 's')
 		strcpy(options->target, "the whole system");
-	snprintf(name, sizeof(name), "--%s", val == OPT_MAX_SIZE ? "transient" : name_of(val));
+	snprintf(name, sizeof(name), "--%s",
+		 val == OPT_MAX_SIZE ? "transient" : cli_option_name(table, val));
 	return pp_list_add(&options->operf, name, err)
 		       ?: (argument ? pp_list_add(&options->operf, argument, err) : 0);
 }
