@@ -31,7 +31,7 @@ check-local: check-stage
 		--programs $(check_PROGRAMS) --only $(T)
 
 clean-local:
-	rm -rf "$(STAGE)"
+	rm -rf "$(STAGE)" $(BUILT_SEEDS)
 
 # Every folder of tests/ goes whole into the tarball, but for those that objects are built in.
 EXTRA_DIST += tests/run.py $(wildcard $(srcdir)/tests/unit/*.[ch]) \

@@ -1,14 +1,32 @@
 #define FUZZ_NO_TARGET
 #include "tests/fuzz/commands.h"
 
+#include <endian.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <opscope/file.h>
+#include <opscope/text.h>
 
 #include "ext/builtin.h"
+#include "libdb/block.h"
+#include "libpp/groups.h"
 #include "libpp/report.h"
+#include "libpp/sides.h"
 #include "tests/fuzz/fuzz.h"
 #include "utils/recorder.h"
 
 #define MARK "\n--file "
+
+/* Places in a block's header. */
+enum {
+	CODEC_AT = 6,
+	ZERO_AT = 7,
+	STORED_SIZE_AT = 8,
+	FULL_SIZE_AT = 12,
+	CHECKSUM_AT = 32,
+};
 
 /* A build-id in an input must not be asked for anywhere. */
 __attribute__((constructor)) static void stay_offline(void)
@@ -37,6 +55,34 @@ void fuzz_write_files(const char *subfolder, const uint8_t *data, size_t size,
 	}
 }
 
+static void mend_block(uint8_t *header, size_t payload_size)
+{
+	const uint32_t size = htole32((uint32_t)payload_size);
+
+	memcpy(header + STORED_SIZE_AT, &size, sizeof(size));
+	if (!header[CODEC_AT])
+		memcpy(header + FULL_SIZE_AT, &size, sizeof(size));
+
+	const uint64_t sum = htole64(XXH3_64bits_withSeed(header + OPDB_HEADER_SIZE, payload_size,
+							  XXH3_64bits(header, CHECKSUM_AT)));
+
+	memcpy(header + CHECKSUM_AT, &sum, sizeof(sum));
+}
+
+static void mend_blocks(uint8_t *bytes, size_t size)
+{
+	for (size_t step; size; bytes += step, size -= step) {
+		step = opdb_block_seek(bytes, size);
+		if (step >= OPDB_HEADER_SIZE && !bytes[ZERO_AT])
+			mend_block(bytes, step - OPDB_HEADER_SIZE);
+	}
+}
+
+void fuzz_write_session(const uint8_t *data, size_t size)
+{
+	fuzz_write_files("samples/" OPDB_CURRENT, data, size, mend_blocks);
+}
+
 static int import(struct recorder *recorder, const char *path, struct op_error *err)
 {
 	recorder->config.offline = true;
@@ -46,7 +92,7 @@ static int import(struct recorder *recorder, const char *path, struct op_error *
 		       ?: opd_collector_finish(recorder->collector, err);
 }
 
-void fuzz_import(const char *folder, const char *name, size_t variant)
+bool fuzz_import(const char *folder, const char *name)
 {
 	struct cli cli = { .log.program = "fuzz", .features.builtins = ext_opt_table };
 	struct op_settings settings = { 0 };
@@ -63,34 +109,151 @@ void fuzz_import(const char *folder, const char *name, size_t variant)
 	recorder_close(&recorder);
 	op_settings_free(&settings);
 	op_features_free(&cli.features);
-	if (rc == 0)
-		fuzz_report(folder, variant);
+	return rc == 0;
 }
 
-void fuzz_report(const char *folder, size_t variant)
+const char *fuzz_pick_report(unsigned int contents, const uint8_t *data, size_t size)
+{
+	static const unsigned int rows = FUZZ_GPU | FUZZ_MEM | FUZZ_SCHED;
+	static const struct {
+		unsigned int contents;
+		const char *arguments;
+	} reports[] = {
+		{ FUZZ_COUNTS, "--ratio=all" },
+		{ FUZZ_COUNTS, "-l -c" },
+		{ FUZZ_COUNTS, "-l --format=csv --group-by=container,unit" },
+		{ FUZZ_COUNTS, "--view=tree --format=json" },
+		{ FUZZ_COUNTS, "--format=folded" },
+		{ FUZZ_COUNTS, "--format=pprof" },
+		{ FUZZ_COUNTS, "--format=speedscope" },
+		{ FUZZ_COUNTS, "--format=callgrind" },
+		{ FUZZ_COUNTS, "--format=svg" },
+		{ FUZZ_COUNTS | rows, "--format=html" },
+		{ FUZZ_ADDRESSES, "-l -d" },
+		{ FUZZ_ADDRESSES, "-l -c --format=xml" },
+		{ FUZZ_ADDRESSES, "-l -d --format=xml" },
+		{ FUZZ_ADDRESSES, "-l --changes { } { cpu:0,all }" },
+		{ FUZZ_ADDRESSES, "--view=timeline" },
+		{ FUZZ_ADDRESSES | FUZZ_MEM | FUZZ_SCHED, "--format=spproto" },
+		{ rows, "--format=trace" },
+		{ FUZZ_GPU, "--view=gpu-kernels:stack,device,queue,grid" },
+		{ FUZZ_GPU, "--view=gpu-api:thread" },
+		{ FUZZ_GPU, "--view=gpu-copies" },
+		{ FUZZ_GPU, "--view=gpu-markers --format=csv" },
+		{ FUZZ_GPU, "--view=gpu-memory --format=json" },
+		{ FUZZ_GPU, "--view=gpu-queues" },
+		{ FUZZ_GPU, "--view=gpu-queues:gaps,kernels" },
+		{ FUZZ_IBS, "--view=ibs-memory" },
+		{ FUZZ_IBS, "--view=ibs-branches" },
+		{ FUZZ_IBS, "--view=ibs-frontend" },
+		{ FUZZ_IBS, "--view=ibs-sharing" },
+		{ FUZZ_MEM, "--view=memory" },
+		{ FUZZ_MEM, "--view=memory-pools" },
+		{ FUZZ_MEM, "--view=leaks" },
+		{ FUZZ_SCHED, "--view=threads" },
+		{ FUZZ_SCHED, "--view=swaps --format=json" },
+		{ FUZZ_SCHED, "--view=blocking" },
+		{ FUZZ_SCHED, "--view=runqueue" },
+	};
+	size_t nr_fitting = 0, i = 0;
+
+	for (size_t j = 0; j < OP_COUNT_OF(reports); j++)
+		nr_fitting += (reports[j].contents & contents) != 0;
+	fuzz_assert(nr_fitting);
+	for (size_t left = XXH3_64bits(data, size) % nr_fitting;
+	     !(reports[i].contents & contents) || left--;)
+		i++;
+	return reports[i].arguments;
+}
+
+static bool take_flag(struct pp_options *options, const char *word)
+{
+	const struct {
+		const char *name;
+		bool *flag;
+	} flags[] = {
+		{ "-l", &options->by_symbol },	    { "-c", &options->callgraph },
+		{ "-d", &options->details },	    { "-r", &options->reverse },
+		{ "-a", &options->accumulated },    { "-x", &options->spec.own_code_only },
+		{ "--changes", &options->changes }, { "--bottom-up", &options->bottom_up },
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(flags); i++)
+		if (strcmp(word, flags[i].name) == 0)
+			return *flags[i].flag = true;
+	return false;
+}
+
+static int take_option(struct pp_options *options, const char *name, const char *value,
+		       struct op_error *err)
+{
+	const struct {
+		const char *name;
+		int (*parse)(struct pp_options *options, const char *text, struct op_error *err);
+		struct pp_list *list;
+		const char **text;
+	} known[] = {
+		{ "--threshold", .parse = pp_options_threshold },
+		{ "--limit", .parse = pp_options_limit },
+		{ "--depth", .parse = pp_options_depth },
+		{ "--merge", .parse = pp_options_merge },
+		{ "--group-by", .parse = pp_options_group_by },
+		{ "--sort", .parse = options->view ? NULL : pp_options_sort,
+		  .list = &options->sort_columns },
+		{ "--include-symbols", .list = &options->include_symbols },
+		{ "--focus", .list = &options->focus },
+		{ "--ignore", .list = &options->ignore },
+		{ "--ratio", .list = &options->ratios },
+		{ "--format", .text = &options->format },
+		{ "--view", .text = &options->view },
+		{ "--per", .text = &options->per },
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(known); i++) {
+		if (strcmp(name, known[i].name) != 0)
+			continue;
+		if (known[i].parse)
+			return known[i].parse(options, value, err);
+		if (known[i].list)
+			return pp_list_split(known[i].list, value, err);
+		*known[i].text = value;
+	}
+	return 0;
+}
+
+static int take_arguments(struct pp_options *options, char *rest, struct op_error *err)
+{
+	int rc = 0;
+
+	for (char *word; rc == 0 && (word = strsep(&rest, " "));) {
+		if (!*word || take_flag(options, word))
+			continue;
+
+		const char *name = op_starts_with(word, "--") ? strsep(&word, "=") : NULL;
+
+		rc = name ? take_option(options, name, word ?: "", err)
+			  : pp_options_word(options, word, err);
+	}
+	options->by_symbol |= options->callgraph || options->details;
+	options->no_source = options->format && strcasecmp(options->format, "html") == 0;
+	return rc;
+}
+
+void fuzz_report(const char *folder, struct pp_fleet *fleet, const char *arguments)
 {
 	static const char *const command[] = { "opreport", NULL };
-	static const char *const formats[] = { "text",	"xml",	 "json", "folded",
-					       "pprof", "trace", "html", "spproto" };
-	const size_t kind = variant % OP_COUNT_OF(formats);
-	struct pp_options options = {
-		.format = formats[kind],
-		.by_symbol = kind < 2,
-		.details = kind == 0,
-		.callgraph = kind == 1,
-		.view = kind == 2 ? "tree" : NULL,
-		.no_source = strcmp(formats[kind], "html") == 0,
-	};
-	struct op_features features = { .builtins = ext_opt_table };
-	FILE *out = fopen("/dev/null", "we");
+	OP_AUTO(pp_options_free) struct pp_options options = { .command = command };
+	OP_AUTO(op_features_free) struct op_features features = { .builtins = ext_opt_table };
+	OP_AUTO_FREE char *words = strdup(arguments);
+	OP_AUTO_FILE FILE *out = fopen("/dev/null", "we");
 	const struct op_log log = { .program = "fuzz", .terminal = out };
 	struct op_error err = { 0 };
 
-	options.command = command;
+	fuzz_assert(words && out && (!fleet || pp_fleet_open(fleet, &options, &err) == 0));
 	options.spec.session_dir = folder;
-	fuzz_assert(out);
-	fuzz_assert(pp_report(&options, &features, out, &log, &err) >= 0 || err.text[0]);
-	fclose(out);
-	pp_options_free(&options);
-	op_features_free(&features);
+
+	const int rc = take_arguments(&options, words, &err)
+			       ?: pp_report(&options, &features, out, &log, &err);
+
+	fuzz_assert(rc >= 0 || err.text[0]);
 }

@@ -74,3 +74,16 @@ bool fuzz_write(const char *name, const void *data, size_t size)
 	fuzz_assert(fd < 0 || op_write_all(fd, data, size) == 0);
 	return fd >= 0;
 }
+
+int fuzz_go_to(const char *path)
+{
+	const int before = open(".", O_PATH | O_CLOEXEC);
+
+	fuzz_assert(before >= 0 && chdir(path) == 0);
+	return before;
+}
+
+void fuzz_go_back(int before)
+{
+	fuzz_assert(fchdir(before) == 0 && close(before) == 0);
+}

@@ -45,4 +45,8 @@ const char *fuzz_empty_folder(void);
 /* Writes a new file in that folder, and the folders that lead to it. False if @name will not do. */
 bool fuzz_write(const char *name, const void *data, size_t size);
 
+/* Changes the current folder, until the second is given what the first gave. */
+int fuzz_go_to(const char *path);
+void fuzz_go_back(int before);
+
 #endif

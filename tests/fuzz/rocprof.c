@@ -1,4 +1,4 @@
-/* A folder of rocprof's CSV and JSON files, in the form that fuzz_write_files() takes. */
+/* A folder of rocprof's CSV, JSON and database files, as fuzz_write_files() takes it. */
 #include "tests/fuzz/commands.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -7,6 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const char *folder = fuzz_empty_folder();
 
 	fuzz_write_files("input", data, size, NULL);
-	fuzz_import(folder, "input", size);
+	if (fuzz_import(folder, "input"))
+		fuzz_report(folder, NULL, fuzz_pick_report(FUZZ_GPU, data, size));
 	return 0;
 }

@@ -1,8 +1,9 @@
-/* A daemonrc, and a configuration file. Settings that were read must survive being written. */
+/* A daemonrc, a configuration file and a fleet's credentials. Settings must survive writing. */
 #include <limits.h>
 
 #include <opscope/file.h>
 
+#include "libfleet/credentials.h"
 #include "libop/settings.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -31,10 +32,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_SETTINGS saved = { 0 };
 	AUTO_SETTINGS again = { 0 };
 	char path[PATH_MAX], dir[PATH_MAX];
+	struct fleet_credentials credentials;
 	struct op_error err;
 
 	fuzz_assert(fuzz_write(OP_SETTINGS_FILE, data, size));
 	op_path(path, "%s/%s", folder, OP_SETTINGS_FILE);
+	fleet_credentials_read(&credentials, path, &err);
 	op_settings_read_session_dir(path, dir, &err);
 	if (op_settings_read_config(&config, path, &quiet, &err) == 0)
 		check_written(&config);

@@ -1,9 +1,13 @@
-/* What people type. Each line of an input is the name of a kind, a space, and a spec. */
+/* One-line texts. Each line of an input is the name of a kind, a space, and such a text. */
 #include <opscope/text.h>
 
 #include "ext/builtin.h"
+#include "libfleet/glob.h"
+#include "libop/amount.h"
+#include "libop/cgroup_path.h"
 #include "libop/event_trial.h"
 #include "libop/moment.h"
+#include "libpp/demangle.h"
 #include "libpp/spec.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -76,7 +80,7 @@ static void read_profile(const char *text)
 	OP_AUTO(pp_spec_free) struct pp_spec spec = { 0 };
 	struct op_error err;
 
-	/* That would open whatever file the input names. */
+	/* That would open whatever file the input names. The options target has archives. */
 	if (strcasestr(text, pp_tag_name(PP_TAG_ARCHIVE)) || pp_spec_add(&spec, text, &err) < 0)
 		return;
 	for (enum pp_tag tag = 0; tag < PP_NR_TAGS; tag++) {
@@ -94,6 +98,38 @@ static void read_cpus(const char *text)
 	op_cpuset_parse(&set, text, &err);
 }
 
+static void read_amount(const char *text)
+{
+	unsigned int amount;
+	struct op_error err;
+
+	op_amount_parse(&amount, &op_space, text, &err);
+	op_amount_parse(&amount, &op_age, text, &err);
+}
+
+static void read_cgroup(const char *text)
+{
+	struct op_cgroup_owners owners;
+
+	op_cgroup_owners(text, &owners);
+}
+
+static void read_glob(const char *text)
+{
+	OP_AUTO(op_buf_free) struct op_buf sql = { 0 };
+
+	fleet_sql_glob(&sql, "host", text);
+	fleet_sql_path_glob(&sql, "image", text);
+}
+
+static void read_symbol(const char *text)
+{
+	OP_AUTO(pp_demangler_free) struct pp_demangler demangler = { 0 };
+	const char *name = pp_demangle(&demangler, PP_DEMANGLE_SMART, text);
+
+	fuzz_assert(name == text || strlen(name) < PP_MAX_DEMANGLED);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct {
@@ -103,6 +139,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ "event ", read_event },     { "resolve ", resolve_event },
 		{ "feature ", read_feature }, { "time ", read_time },
 		{ "profile ", read_profile }, { "cpus ", read_cpus },
+		{ "amount ", read_amount },   { "cgroup ", read_cgroup },
+		{ "glob ", read_glob },	      { "symbol ", read_symbol },
 	};
 	OP_AUTO_FREE char *text = fuzz_text(data, size);
 	struct op_lines lines = { .rest = text };

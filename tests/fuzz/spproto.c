@@ -1,0 +1,13 @@
+/* A capture of Minoca's profiler, imported and reported on. */
+#include "tests/fuzz/commands.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const char *folder = fuzz_empty_folder();
+
+	fuzz_assert(fuzz_write("input", data, size));
+	if (fuzz_import(folder, "input"))
+		fuzz_report(folder, NULL, fuzz_pick_report(FUZZ_MEM | FUZZ_SCHED, data, size));
+	return 0;
+}
