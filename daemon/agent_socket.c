@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "daemon/impatience.h"
 #include "libop/environment.h"
 
 int opd_agent_listen(const char *dir, struct op_error *err)
@@ -42,6 +43,7 @@ static int take_descriptor(const struct msghdr *message)
 
 int opd_agent_read_hello(int fd, struct opa_hello *hello, struct opd_agent_ring *ring)
 {
+	OPD_IMPATIENT;
 	union {
 		struct cmsghdr header;
 		char room[CMSG_SPACE(sizeof(int))];
@@ -65,4 +67,22 @@ int opd_agent_read_hello(int fd, struct opa_hello *hello, struct opd_agent_ring 
 	    !opd_agent_ring_map(ring, memory))
 		return -EBADMSG;
 	return 0;
+}
+
+void opd_agent_read_wakeup(int fd)
+{
+	OPD_IMPATIENT;
+	char byte;
+
+	recv(fd, &byte, sizeof(byte), MSG_DONTWAIT);
+}
+
+void opd_agent_close(int *fd)
+{
+	if (*fd < 0)
+		return;
+
+	OPD_IMPATIENT;
+
+	op_close(fd);
 }

@@ -12,4 +12,9 @@ int opd_agent_listen(const char *dir, struct op_error *err);
 /* Gives 0 with @ring mapped, -EAGAIN if nothing has come yet, -ECONNRESET or -EBADMSG. */
 int opd_agent_read_hello(int fd, struct opa_hello *hello, struct opd_agent_ring *ring);
 
+void opd_agent_read_wakeup(int fd);
+
+/* Closes a connection or the listener, without waiting on what a program has left in it. */
+void opd_agent_close(int *fd);
+
 #endif

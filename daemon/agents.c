@@ -214,7 +214,7 @@ static void hang_up(struct opd_link *link)
 {
 	if (link->watch.fd >= 0)
 		opd_loop_unwatch(link->all->loop, &link->watch);
-	op_close(&link->watch.fd);
+	opd_agent_close(&link->watch.fd);
 }
 
 static void drop(struct opd_link *link)
@@ -303,7 +303,6 @@ static void on_timer(struct opd_timer *timer)
 static void on_link(struct opd_watch *watch, uint32_t events)
 {
 	struct opd_link *link = op_container_of(watch, struct opd_link, watch);
-	char byte;
 
 	if (!link->ring.control) {
 		greet(link);
@@ -312,7 +311,7 @@ static void on_link(struct opd_watch *watch, uint32_t events)
 	if (events & (EPOLLHUP | EPOLLRDHUP | EPOLLERR))
 		abandon(link);
 	else
-		recv(watch->fd, &byte, sizeof(byte), MSG_DONTWAIT);
+		opd_agent_read_wakeup(watch->fd);
 	if (link->feature)
 		serve(link->all);
 	else if (link->ring.is_abandoned)
@@ -336,7 +335,8 @@ static bool is_welcome(const struct opd_agents *agents, struct ucred peer)
 static void on_caller(struct opd_watch *watch, uint32_t events)
 {
 	struct opd_agents *agents = op_container_of(watch, struct opd_agents, listener);
-	OP_AUTO_FD int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	OP_AUTO(opd_agent_close)
+	int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	OP_AUTO_FREE struct opd_link *link = calloc(1, sizeof(*link));
 	socklen_t size = sizeof(link->peer);
 	struct op_error ignored;
@@ -382,7 +382,7 @@ void opd_agents_close(struct opd_agents *agents)
 		return;
 	if (agents->listener.fd >= 0)
 		opd_loop_unwatch(agents->loop, &agents->listener);
-	op_close(&agents->listener.fd);
+	opd_agent_close(&agents->listener.fd);
 	while (agents->links.count)
 		drop(agents->links.at[0]);
 	op_vec_free(&agents->links);

@@ -3,6 +3,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/agent_keys.c daemon/agent_keys.h \
 	daemon/agent_ring.c daemon/agent_ring.h \
 	daemon/agent_socket.c daemon/agent_socket.h \
+	daemon/impatience.c daemon/impatience.h \
 	daemon/agents.c daemon/agents.h \
 	daemon/attach.c \
 	daemon/budget.c daemon/budget.h \

@@ -59,16 +59,19 @@ static void rotate_if_large(int session, const char *name, uint64_t limit)
 static int write_log(const struct opd_log_text *log, const struct opdb_session_dir *dir,
 		     uint64_t limit, struct op_error *err)
 {
-	const int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-	OP_AUTO_FD int session = openat(dir->samples_fd, OPDB_CURRENT, O_DIRECTORY | flags);
-
-	rotate_if_large(session, log->name, limit);
-
-	OP_AUTO_FD int fd = op_create_at(session, log->name, O_WRONLY | O_APPEND | flags);
+	OP_AUTO_FD int session = opdb_dir_open_current(dir);
 	char path[PATH_MAX];
 
 	op_path(path, OPDB_CURRENT "/%s", log->name);
-	if (fd < 0 || op_write_all(fd, log->text.bytes, log->text.size) < 0 ||
+	if (session < 0)
+		return op_fail_errno(err, "cannot add to %s/samples/%s", dir->path, path);
+	rotate_if_large(session, log->name, limit);
+
+	OP_AUTO_FD int fd = op_open_log_at(session, log->name, err);
+
+	if (fd < 0)
+		return op_fail_within(err, "cannot add to %s/samples/%s", dir->path, path);
+	if (op_write_all(fd, log->text.bytes, log->text.size) < 0 ||
 	    (symlinkat(path, dir->samples_fd, log->name) < 0 && errno != EEXIST))
 		return op_fail_errno(err, "cannot add to %s/samples/%s", dir->path, path);
 	return 0;

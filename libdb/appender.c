@@ -72,7 +72,7 @@ int opdb_append(struct opdb_appender *appender, const char *name, const struct o
 	}
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return fail_to_write(appender, name, err);
-	if (!S_ISREG(st.st_mode)) {
+	if (!S_ISREG(st.st_mode) || op_may_be_planted(appender->fd, &st)) {
 		errno = EINVAL;
 		return fail_to_write(appender, name, err);
 	}
@@ -120,7 +120,12 @@ int opdb_appender_cut(struct opdb_appender *appender, const char *name, uint64_t
 {
 	OP_AUTO_FD int fd =
 		open_session(appender) < 0 ? -1 : openat(appender->fd, name, APPEND_FLAGS);
+	struct stat st;
 
+	if (fd >= 0 && (fstat(fd, &st) < 0 || op_may_be_planted(appender->fd, &st))) {
+		op_close(&fd);
+		errno = EINVAL;
+	}
 	op_close(&appender->fd);
 	if (fd < 0 || ftruncate(fd, (off_t)size) < 0 || fdatasync(fd) < 0)
 		return fail_to_write(appender, name, err);

@@ -6,19 +6,23 @@
 
 #include "libdb/reader_state.h"
 #include "libdb/stacks.h"
+#include "libop/place.h"
 
 #define MAX_OPEN_FILES 128
 
 int opdb_open_session_file(int dir_fd, const char *name)
 {
+	struct op_error ignored;
 	struct stat st;
 
 	if (strchr(name, '/'))
 		return -EBADMSG;
 
-	OP_AUTO_FD int fd = openat(dir_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	OP_AUTO_FD int fd = op_open_input(dir_fd, name, &ignored);
 
-	if (fd < 0 || fstat(fd, &st) < 0)
+	if (fd < 0)
+		return fd == -EXDEV ? -ELOOP : fd;
+	if (fstat(fd, &st) < 0)
 		return op_failure(errno);
 	return S_ISREG(st.st_mode) ? op_take_fd(&fd) : -EINVAL;
 }

@@ -9,6 +9,7 @@
 #include <opscope/text.h>
 
 #include "libop/access.h"
+#include "libop/place.h"
 
 /* A session is renamed to this before it is removed, so that nobody sees half of it. */
 #define TRASH ".removing"
@@ -46,11 +47,11 @@ static int fail_to_use(const char *path, const char *name, struct op_error *err)
 int opdb_dir_open(struct opdb_session_dir *dir, const char *path, struct op_error *err)
 {
 	*dir = (struct opdb_session_dir){ .fd = -1, .samples_fd = -1, .lock_fd = -1 };
-	if (op_make_dirs(path, 0700, err) < 0) {
-		errno = err->code;
-		return fail_to_use(path, "", err);
-	}
-	dir->fd = open(path, DIR_FLAGS);
+	dir->fd = op_open_folder(path, O_RDONLY, 0700, err);
+	if (dir->fd == -EXDEV)
+		return op_fail_within(err, "cannot use %s", path);
+	if (dir->fd < 0)
+		errno = -dir->fd;
 	if (dir->fd < 0 || !realpath(path, dir->path))
 		return fail_to_use(path, "", err);
 	if (mkdirat(dir->fd, "samples", 0700) == 0) {
@@ -264,9 +265,10 @@ int opdb_draft_copy(const struct opdb_session_dir *draft, const struct opdb_sess
 	if (!has_session(dir, OPDB_CURRENT))
 		return 0;
 
-	OP_AUTO_DIR DIR *from = op_open_dir(dir->samples_fd, OPDB_CURRENT);
+	OP_AUTO_FD int current = opdb_dir_open_current(dir);
+	OP_AUTO_DIR DIR *from = current < 0 ? NULL : op_open_dir(current, ".");
 	OP_AUTO_FD int to = from && op_make_dir_at(draft->samples_fd, OPDB_CURRENT) == 0
-				    ? openat(draft->samples_fd, OPDB_CURRENT, DIR_FLAGS)
+				    ? opdb_dir_open_current(draft)
 				    : -1;
 
 	if (to < 0)
@@ -310,7 +312,8 @@ int opdb_dir_open_current(const struct opdb_session_dir *dir)
 
 uint64_t opdb_dir_size(const struct opdb_session_dir *dir)
 {
-	OP_AUTO_DIR DIR *files = op_open_dir(dir->samples_fd, OPDB_CURRENT);
+	OP_AUTO_FD int current = opdb_dir_open_current(dir);
+	OP_AUTO_DIR DIR *files = current < 0 ? NULL : op_open_dir(current, ".");
 	uint64_t size = 0;
 	struct stat st;
 

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include <opscope/file.h>
 #include <opscope/text.h>
@@ -72,7 +73,14 @@ ssize_t opdb_held_read(const struct opdb_held *held, void *bytes, size_t size, u
 	if (offset >= held->size)
 		return 0;
 	size = OP_MIN(size, held->size - offset);
-	memcpy(bytes, (const char *)held->map + offset, size);
+
+	/* Where the file has been cut since, this comes up short and memcpy() would kill us. */
+	const struct iovec to = { bytes, size }, from = { (char *)held->map + offset, size };
+	const ssize_t got = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+
+	if (got >= 0 || errno == EFAULT)
+		return OP_MAX(got, 0);
+	memcpy(bytes, from.iov_base, size); /* a seccomp filter forbids the call */
 	return (ssize_t)size;
 }
 

@@ -15,7 +15,9 @@ gid_t op_shared_with(int dirfd)
 {
 	struct stat st;
 
-	return fstat(dirfd, &st) == 0 && (st.st_mode & 077) == 050 ? st.st_gid : OP_NO_GROUP;
+	if (fstat(dirfd, &st) < 0 || st.st_uid != geteuid() || (st.st_mode & 077) != 050)
+		return OP_NO_GROUP;
+	return st.st_gid;
 }
 
 int op_share(int fd, gid_t group)
@@ -45,6 +47,31 @@ int op_create_at(int dirfd, const char *name, int flags)
 	if (group != OP_NO_GROUP)
 		op_share(fd, group);
 	return fd;
+}
+
+bool op_may_be_planted(int dirfd, const struct stat *file)
+{
+	struct stat folder;
+
+	return file->st_nlink > 1 && (fstat(dirfd, &folder) < 0 || folder.st_uid != geteuid() ||
+				      (folder.st_mode & S_IWOTH));
+}
+
+int op_open_log_at(int dirfd, const char *name, struct op_error *err)
+{
+	OP_AUTO_FD int fd = op_create_at(
+		dirfd, name, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct stat st;
+
+	if ((fd < 0 && errno != ELOOP && errno != ENXIO) || (fd >= 0 && fstat(fd, &st) < 0))
+		return op_fail(err, errno, "%s", strerror(errno));
+	if (fd < 0 || !S_ISREG(st.st_mode) || op_may_be_planted(dirfd, &st))
+		return op_fail(err, EINVAL, "it is a link or a special file; remove it");
+	if (geteuid() == 0 && st.st_uid != 0)
+		return op_fail(err, EPERM,
+			       "it belongs to user %u; remove it, or choose another --session-dir",
+			       st.st_uid);
+	return op_take_fd(&fd);
 }
 
 int op_make_dir_at(int dirfd, const char *name)

@@ -7,6 +7,8 @@
 
 #include <opscope/buf.h>
 
+#include "libop/place.h"
+
 #define MAGIC "OPCTL"
 #define MAX_REQUEST (OP_CONTROL_MAX_ARGUMENT + 1024)
 #define MAX_REPLY (OP_CONTROL_MAX_NOTICES + OP_CONTROL_MAX_OUTPUT + 4096)
@@ -20,6 +22,23 @@ static struct sockaddr_un address_in(int dirfd)
 	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", dirfd,
 		 OP_CONTROL_SOCKET);
 	return address;
+}
+
+/* Gives the socket's file, and a name that goes on meaning it even if a link takes its place. */
+static int hold_socket(int dirfd, struct sockaddr_un *address)
+{
+	OP_AUTO_FD int fd = openat(dirfd, OP_CONTROL_SOCKET, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return -1;
+	if (!S_ISSOCK(st.st_mode) || st.st_nlink > 1) {
+		errno = ECONNREFUSED;
+		return -1;
+	}
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	snprintf(address->sun_path, sizeof(address->sun_path), "/proc/self/fd/%d", fd);
+	return op_take_fd(&fd);
 }
 
 int op_control_listen(int dirfd, const char *dir, struct op_error *err)
@@ -38,21 +57,30 @@ int op_control_listen(int dirfd, const char *dir, struct op_error *err)
 
 int op_control_share(int dirfd, const char *dir, gid_t group, struct op_error *err)
 {
-	if (fchownat(dirfd, OP_CONTROL_SOCKET, (uid_t)-1, group, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    fchmodat(dirfd, OP_CONTROL_SOCKET, group == OP_NO_GROUP ? 0600 : 0660, 0) < 0)
+	struct sockaddr_un address;
+	OP_AUTO_FD int file = hold_socket(dirfd, &address);
+
+	if (file < 0 || chown(address.sun_path, (uid_t)-1, group) < 0 ||
+	    chmod(address.sun_path, group == OP_NO_GROUP ? 0600 : 0660) < 0)
 		return op_fail_errno(err, "cannot set the group of %s/%s", dir, OP_CONTROL_SOCKET);
 	return 0;
 }
 
 int op_control_connect(const char *dir, struct op_error *err)
 {
-	OP_AUTO_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	OP_AUTO_FD int dirfd = fd < 0 ? -1 : open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct sockaddr_un address = address_in(dirfd);
-	struct timeval patience = { .tv_sec = PATIENCE_S };
+	OP_AUTO_FD int dirfd = op_open_folder(dir, O_PATH, 0, err);
 
-	if (dirfd >= 0 &&
-	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
+	if (dirfd == -EXDEV)
+		return op_fail_within(err, "cannot use %s", dir);
+	if (dirfd < 0)
+		errno = -dirfd;
+
+	const struct timeval patience = { .tv_sec = PATIENCE_S };
+	struct sockaddr_un address;
+	OP_AUTO_FD int file = dirfd < 0 ? -1 : hold_socket(dirfd, &address);
+	OP_AUTO_FD int fd = file < 0 ? -1 : socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
 	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0 &&
 	    TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) == 0)
 		return op_take_fd(&fd);

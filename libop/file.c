@@ -7,6 +7,9 @@
 #include <opscope/buf.h>
 
 #include "libop/access.h"
+#include "libop/place.h"
+
+#define MAX_TREE_DEPTH 256 /* each level costs a descriptor and a buffer */
 
 static int fail(int code)
 {
@@ -82,12 +85,14 @@ int op_write_all(int fd, const void *bytes, size_t size)
 
 ssize_t op_read_file(int dirfd, const char *path, size_t limit, char **text, struct op_error *err)
 {
-	OP_AUTO_FD int fd = openat(dirfd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	OP_AUTO_FD int fd = op_open_input(dirfd, path, err);
 	OP_AUTO(op_buf_free) struct op_buf buf = { 0 };
 	struct stat st;
 	ssize_t got;
 
-	if (fd < 0 || fstat(fd, &st) < 0)
+	if (fd < 0)
+		return op_fail_within(err, "cannot read %s", path);
+	if (fstat(fd, &st) < 0)
 		return op_fail_errno(err, "cannot read %s", path);
 	if (!S_ISREG(st.st_mode))
 		return op_fail(err, EINVAL, "cannot read %s: it is not a regular file", path);
@@ -164,23 +169,9 @@ int op_replace_file(int dirfd, const char *name, const void *bytes, size_t size,
 
 int op_make_dirs(const char *path, mode_t mode, struct op_error *err)
 {
-	char partial[PATH_MAX];
+	OP_AUTO_FD int fd = op_open_folder(path, O_PATH, mode, err);
 
-	if (op_path(partial, "%s", path) < 0)
-		return op_fail_errno(err, "cannot create %s", path);
-	for (char *at = partial; *at; at++) {
-		if (at == partial || *at != '/' || !at[strspn(at, "/")])
-			continue;
-		*at = '\0';
-		mkdir(partial, 0755); /* if this matters, the last mkdir says so */
-		*at = '/';
-	}
-	if (mkdir(partial, mode) == 0)
-		return 0;
-
-	OP_AUTO_FD int fd = errno == EEXIST ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-
-	return fd < 0 ? op_fail_errno(err, "cannot create %s", path) : 0;
+	return fd < 0 ? op_fail_within(err, "cannot create %s", path) : 0;
 }
 
 static DIR *open_dir(int dirfd, const char *path, int flags)
@@ -206,22 +197,29 @@ const char *op_next_name(DIR *dir)
 	return NULL;
 }
 
-int op_remove_tree(int parent, const char *name)
+static int remove_tree(int parent, const char *name, unsigned int depth)
 {
 	if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
 		return 0;
 	if (errno != EISDIR)
 		return op_failure(errno);
+	if (depth == MAX_TREE_DEPTH)
+		return fail(ENOTEMPTY);
 
 	OP_AUTO_DIR DIR *dir = open_dir(parent, name, O_NOFOLLOW);
 
 	if (!dir)
 		return op_failure(errno);
 	for (const char *child; (child = op_next_name(dir));) {
-		int rc = op_remove_tree(dirfd(dir), child);
+		int rc = remove_tree(dirfd(dir), child, depth + 1);
 
 		if (rc < 0)
 			return rc;
 	}
 	return unlinkat(parent, name, AT_REMOVEDIR) < 0 ? op_failure(errno) : 0;
+}
+
+int op_remove_tree(int parent, const char *name)
+{
+	return remove_tree(parent, name, 0);
 }

@@ -19,6 +19,7 @@ opscopeinclude_HEADERS = \
 lib_LIBRARIES = libop/libopscope.a
 libop_libopscope_a_SOURCES = \
 	libop/access.c libop/access.h \
+	libop/place.c libop/place.h \
 	libop/buf.c libop/error.c libop/file.c libop/pool.c libop/table.c libop/text.c libop/vec.c
 libop_libopscope_a_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 

@@ -25,6 +25,8 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libop/place.h"
+
 #define MAX_FILE_SIZE (1 << 20)
 #define MAX_ITEMS 1024 /* of all numbered lists together */
 #define BLANKS " \t"
@@ -404,6 +406,10 @@ int op_settings_format(const struct op_settings *settings, char **text, struct o
 /* Leaves *text NULL if there is no file. */
 static int read_saved(char *path, const char *dir, char **text, struct op_error *err)
 {
+	OP_AUTO_FD int folder = op_open_folder(dir, O_PATH, 0, err);
+
+	if (folder == -EXDEV)
+		return op_fail_within(err, "cannot use %s", dir);
 	if (op_path(path, "%s/%s", dir, OP_SETTINGS_FILE) < 0)
 		return op_fail_errno(err, "cannot use %s", dir);
 
@@ -526,11 +532,11 @@ int op_settings_read_config(struct op_settings *settings, const char *path,
 int op_settings_save(const struct op_settings *settings, const char *dir, struct op_error *err)
 {
 	OP_AUTO_FREE char *old = NULL, *text = NULL;
-	OP_AUTO_FD int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_FD int fd = op_open_folder(dir, O_RDONLY, 0, err);
 	char path[PATH_MAX];
 
 	if (fd < 0)
-		return op_fail_errno(err, "cannot save the settings in %s", dir);
+		return op_fail_within(err, "cannot save the settings in %s", dir);
 
 	int rc = read_saved(path, dir, &old, err) ?: format_over(settings, old, &text, err);
 

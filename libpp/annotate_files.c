@@ -17,6 +17,7 @@ void *md5_buffer(const char *bytes, size_t size, void *digest);
 enum verdict {
 	MISSING,
 	FORBIDDEN,
+	PRIVATE,
 	NOT_REGULAR,
 	TOO_LARGE,
 	WIDE_TEXT,
@@ -34,6 +35,8 @@ static const struct {
 } verdicts[] = {
 	[MISSING] = { "is missing", FIND_IT },
 	[FORBIDDEN] = { "cannot be read", "check its permissions, or " FIND_IT },
+	[PRIVATE] = { "is left out: it is private, and another user's binary names it",
+		      "to show it, " FIND_IT },
 	[NOT_REGULAR] = { "is not a regular file", FIND_IT },
 	[TOO_LARGE] = { "is larger than 256 MiB", "use --assembly" },
 	[WIDE_TEXT] = { "is in UTF-16", "convert it to UTF-8" },
@@ -106,6 +109,48 @@ static enum verdict judge(const struct hunt *hunt, const char *bytes, size_t siz
 	return memcmp(md5_buffer(bytes, size, md5), hunt->md5, sizeof(md5)) == 0 ? SOUND : CHANGED;
 }
 
+static bool is_in_search_dirs(const struct hunt *hunt, const char *path)
+{
+	char real[PATH_MAX];
+
+	op_vec_each(folder, &hunt->options->search_dirs)
+		if (realpath(*folder, real) && op_starts_with(path, real) &&
+		    path[strlen(real)] == '/')
+			return true;
+	return false;
+}
+
+/* @access is S_IROTH or S_IXOTH. */
+static bool lets_in(const struct stat *file, const struct stat *binary, mode_t access)
+{
+	return file->st_uid == binary->st_uid ||
+	       (file->st_mode & (file->st_gid == binary->st_gid ? access << 3 : access));
+}
+
+/* Debug data can name any file, so another user's binary gets only those that its owner may read.
+ */
+static bool may_show(const struct hunt *hunt, int fd)
+{
+	char own[PATH_MAX], path[PATH_MAX];
+	struct stat binary, st;
+
+	if (fstat(hunt->binary->file->fd, &binary) < 0 || binary.st_uid == 0 ||
+	    binary.st_uid == geteuid())
+		return true;
+	if (op_path(own, "/proc/self/fd/%d", fd) < 0 || !realpath(own, path))
+		return false;
+	if (is_in_search_dirs(hunt, path))
+		return true;
+	if (fstat(fd, &st) < 0 || !lets_in(&st, &binary, S_IROTH))
+		return false;
+	for (char *slash; (slash = strrchr(path, '/')) != path;) {
+		*slash = '\0';
+		if (stat(path, &st) < 0 || !lets_in(&st, &binary, S_IXOTH))
+			return false;
+	}
+	return true;
+}
+
 /* Reads no more than the file claims to hold: some files in /proc are regular and never end. */
 static enum verdict read_file(const struct hunt *hunt, int fd, struct stat *st, char **bytes,
 			      size_t *size)
@@ -136,7 +181,9 @@ static bool try_fd(struct hunt *hunt, int taken, bool is_fetched)
 	OP_AUTO_FREE char *bytes = NULL;
 	struct stat st = { 0 };
 	size_t size = 0;
-	enum verdict verdict = read_file(hunt, fd, &st, &bytes, &size);
+	enum verdict verdict = fd >= 0 && !is_fetched && !may_show(hunt, fd)
+				       ? PRIVATE
+				       : read_file(hunt, fd, &st, &bytes, &size);
 
 	if (is_fetched && verdict <= NOT_REGULAR)
 		return false;

@@ -4,6 +4,7 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libop/place.h"
 #include "libpp/annotate_state.h"
 
 #define FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
@@ -56,11 +57,13 @@ static int create(const char *folder, const char *path, const struct stat *read,
 
 	if (!names)
 		return op_nomem(err);
-	if (op_make_dirs(folder, ACCESSPERMS, err) < 0)
-		return op_failure(err->code);
 
-	OP_AUTO_FD int fd = open(folder, FOLDER_FLAGS);
-	const char *name = fd < 0 ? NULL : descend(&fd, names);
+	OP_AUTO_FD int fd = op_open_folder(folder, O_PATH, ACCESSPERMS, err);
+
+	if (fd < 0)
+		return op_fail_within(err, "cannot create %s", folder);
+
+	const char *name = descend(&fd, names);
 	int created = -1;
 
 	if (name && is_source(fd, name, path, read))

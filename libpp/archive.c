@@ -278,7 +278,7 @@ static void free_archiving(struct pp_archiving *archiving)
 int pp_archive(const struct pp_archive_options *options, FILE *out, const struct op_log *log,
 	       struct op_error *err)
 {
-	OP_AUTO(pp_target_close) struct pp_target target = { .fd = -1 };
+	OP_AUTO(pp_target_close) struct pp_target target = { .place = OP_NO_PLACE, .fd = -1 };
 	OP_AUTO(free_archiving)
 	struct pp_archiving archiving = {
 		.options = options,

@@ -63,16 +63,6 @@ static int note_sources(struct pp_archiving *archiving, struct pp_sources *sourc
 	return 0;
 }
 
-/* Debug data can name any file, so another user's binary must not get a secret of ours copied. */
-static bool may_copy(const struct pp_source_file *source, const struct pp_binary *binary)
-{
-	struct stat st;
-
-	return source->stat.st_mode & S_IROTH ||
-	       (fstat(binary->file->fd, &st) == 0 &&
-		(st.st_uid == 0 || st.st_uid == geteuid() || st.st_uid == source->stat.st_uid));
-}
-
 static int copy_source(struct pp_archiving *archiving, struct pp_sources *sources,
 		       struct pp_source_file *source)
 {
@@ -83,16 +73,15 @@ static int copy_source(struct pp_archiving *archiving, struct pp_sources *source
 		return op_nomem(archiving->err);
 
 	OP_AUTO_FREE char *bytes = op_take(&source->bytes);
-	const bool is_allowed = may_copy(source, &archiving->lines.binaries.at[source->image]);
 
 	if (!bytes)
 		return 0;
-	if (is_allowed && op_path(place, "/%s", source->path + (source->path[0] == '/')) == 0)
+	if (op_path(place, "/%s", source->path + (source->path[0] == '/')) == 0)
 		rc = pp_archive_put(archiving, place, source->path, -1, bytes, &source->stat);
 	if (rc == 0)
-		op_notice(archiving->log, "source %s is left out: %s", source->path,
-			  is_allowed ? "its path has no place in an archive"
-				     : "it is private, and another user's binary names it");
+		op_notice(archiving->log,
+			  "source %s is left out: its path has no place in an archive",
+			  source->path);
 	archiving->nr_sources += rc > 0;
 	return OP_MIN(rc, 0);
 }

@@ -93,7 +93,7 @@ static void free_audit(struct audit *audit)
 
 static int check_folder(struct pp_target *target, struct op_error *err)
 {
-	OP_AUTO_FD int fd = open(target->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_FD int fd = op_place_open(&target->place, O_RDONLY);
 	OP_AUTO(free_audit) struct audit audit = { 0 };
 
 	if (fd < 0)
@@ -117,7 +117,7 @@ static int check_folder(struct pp_target *target, struct op_error *err)
 
 static int check_file(struct pp_target *target, const struct stat *st, struct op_error *err)
 {
-	OP_AUTO_FD int fd = op_open_regular(AT_FDCWD, target->path, 0);
+	OP_AUTO_FD int fd = op_open_regular(target->place.folder, target->place.name, O_NOFOLLOW);
 
 	target->state = PP_TARGET_REPLACED;
 	if (!target->is_tar)
@@ -169,36 +169,60 @@ static int choose_form(struct pp_target *target, struct op_error *err)
 	return 0;
 }
 
+/* Makes the folders that lead to it. A name such as "." becomes one that can be renamed. */
+static int locate(struct pp_target *target, char *path, struct op_error *err)
+{
+	struct op_place *place = &target->place;
+	char parent[PATH_MAX];
+
+	if (op_path(path, "%s", target->name) < 0)
+		return op_fail_errno(err, "cannot write the archive");
+	for (size_t size = strlen(path); size > 1 && path[size - 1] == '/'; size--)
+		path[size - 1] = '\0';
+	op_copy_text(parent, sizeof(parent), path);
+	if (op_make_dirs(dirname(parent), 0755, err) < 0)
+		return op_failure(err->code);
+	if (op_place_find(place, AT_FDCWD, path, err) < 0)
+		return op_fail_within(err, "cannot write %s", target->name);
+	if (place->fd < 0 || !realpath(target->name, parent))
+		return 0;
+	op_copy_text(path, PATH_MAX, parent);
+	if (strcmp(path, "/") == 0)
+		return op_fail(err, EINVAL, "an archive cannot be /; name a new or empty folder");
+
+	const struct stat judged = place->st;
+
+	op_place_close(place);
+	if (op_place_find(place, AT_FDCWD, path, err) < 0)
+		return op_fail_within(err, "cannot write %s", target->name);
+	if (place->st.st_dev != judged.st_dev || place->st.st_ino != judged.st_ino)
+		return op_fail(err, EAGAIN, "%s has just been replaced; try again", target->name);
+	return 0;
+}
+
 static int examine(struct pp_target *target, struct op_error *err)
 {
-	struct stat st;
+	const struct op_place *place = &target->place;
 
-	if (!realpath(target->name, target->path) && op_path(target->path, "%s", target->name) < 0)
-		return op_fail_errno(err, "cannot write the archive");
-	if (strcmp(target->path, "/") == 0)
-		return op_fail(err, EINVAL, "an archive cannot be /; name a new or empty folder");
-	if (lstat(target->path, &st) < 0)
-		return errno == ENOENT ? choose_form(target, err)
-				       : op_fail_errno(err, "cannot write %s", target->name);
-	if (S_ISDIR(st.st_mode))
+	if (place->fd < 0)
+		return choose_form(target, err);
+	if (S_ISDIR(place->st.st_mode))
 		return check_folder(target, err);
-	return choose_form(target, err) ?: check_file(target, &st, err);
+	return choose_form(target, err) ?: check_file(target, &place->st, err);
 }
 
 int pp_target_open(struct pp_target *target, const char *name, struct op_error *err)
 {
 	char path[PATH_MAX];
 
-	*target = (struct pp_target){ .name = name, .fd = -1 };
-	if (examine(target, err) < 0)
+	*target = (struct pp_target){ .name = name, .place = OP_NO_PLACE, .fd = -1 };
+	if (locate(target, path, err) < 0 || examine(target, err) < 0)
 		return op_failure(err->code);
-	op_copy_text(path, sizeof(path), target->path);
 
 	/* An empty folder stays itself: it may be a mount point, or somebody's working folder. */
 	const char *parent = target->state == PP_TARGET_EMPTY_FOLDER ? path : dirname(path);
 
-	if (op_make_dirs(parent, 0755, err) < 0 ||
-	    pp_scratch_new(&target->scratch, parent, err) < 0)
+	if (pp_scratch_new(&target->scratch, parent, err) < 0)
 		return op_failure(err->code);
 	if (mkdirat(target->scratch->fd, DRAFT, 0700) == 0)
 		target->fd = openat(target->scratch->fd, DRAFT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -208,6 +232,7 @@ int pp_target_open(struct pp_target *target, const char *name, struct op_error *
 void pp_target_close(struct pp_target *target)
 {
 	op_close(&target->fd);
+	op_place_close(&target->place);
 	pp_scratch_free(op_take(&target->scratch));
 }
 
@@ -305,36 +330,34 @@ static int move_children(int from, int to)
 }
 
 /* The old one ends up in the scratch folder, and goes with that. */
-static int replace_folder(int scratch, const char *path)
+static int replace_folder(int scratch, const struct op_place *place)
 {
-	if (renameat2(scratch, DRAFT, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
+	if (renameat2(scratch, DRAFT, place->folder, place->name, RENAME_EXCHANGE) == 0)
 		return 0;
-	if (errno != EINVAL || renameat(AT_FDCWD, path, scratch, OLD) < 0)
+	if (errno != EINVAL || renameat(place->folder, place->name, scratch, OLD) < 0)
 		return op_failure(errno);
 
-	const int rc = move_to_new(scratch, DRAFT, AT_FDCWD, path);
+	const int rc = move_to_new(scratch, DRAFT, place->folder, place->name);
 
 	if (rc < 0)
-		renameat(scratch, OLD, AT_FDCWD, path);
+		renameat(scratch, OLD, place->folder, place->name);
 	return rc;
 }
 
 static int put_in_place(const struct pp_target *target)
 {
+	const struct op_place *place = &target->place;
 	const int scratch = target->scratch->fd;
 
 	if (target->state == PP_TARGET_NEW)
-		return move_to_new(scratch, target->is_tar ? PACKED : DRAFT, AT_FDCWD,
-				   target->path);
+		return move_to_new(scratch, target->is_tar ? PACKED : DRAFT, place->folder,
+				   place->name);
 	if (target->is_tar)
-		return renameat(scratch, PACKED, AT_FDCWD, target->path) < 0 ? op_failure(errno)
-									     : 0;
+		return renameat(scratch, PACKED, place->folder, place->name) < 0 ? op_failure(errno)
+										 : 0;
 	if (target->state == PP_TARGET_REPLACED)
-		return replace_folder(scratch, target->path);
-
-	OP_AUTO_FD int folder = open(target->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	return folder < 0 ? op_failure(errno) : move_children(target->fd, folder);
+		return replace_folder(scratch, place);
+	return move_children(target->fd, place->fd);
 }
 
 int pp_target_publish(struct pp_target *target, struct op_error *err)

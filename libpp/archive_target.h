@@ -2,12 +2,13 @@
 #ifndef LIBPP_ARCHIVE_TARGET_H
 #define LIBPP_ARCHIVE_TARGET_H
 
+#include "libop/place.h"
 #include "libpp/scratch.h"
 #include "libpp/stream.h"
 
 struct pp_target {
-	const char *name;    /* as it was given */
-	char path[PATH_MAX]; /* where that leads */
+	const char *name;      /* as it was given */
+	struct op_place place; /* where that leads */
 	bool is_tar;
 	enum pp_compression compression;
 	enum {

@@ -72,40 +72,23 @@ static bool is_doomed(const struct pp_output *output)
 	return false;
 }
 
-/* A link to an open descriptor means that very file, not whatever has its name. */
-static bool find_target(struct pp_output *output)
+static FILE *open_draft(struct pp_output *output)
 {
-	const char *path = output->path;
-	struct stat st;
+	const struct op_place *target = &output->target;
+	int fd = access(OWN_FDS, X_OK) == 0 ? openat(target->folder, ".",
+						     O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE)
+					    : -1;
 
-	if (lstat(path, &st) < 0 || !S_ISLNK(st.st_mode))
-		return op_copy_text(output->target, sizeof(output->target), path);
-	return !op_starts_with(path, "/dev/") && !op_starts_with(path, "/proc/") &&
-	       realpath(path, output->target);
-}
-
-/* @old is the file that it will replace, or NULL. */
-static FILE *open_draft(struct pp_output *output, const struct stat *old)
-{
-	const char *target = output->target;
-	const int size = (int)(op_basename(target) - target);
-	char folder[PATH_MAX];
-
-	if (op_path(output->draft, "%.*s.opreport.%d", size, target, getpid()) < 0 ||
-	    op_path(folder, "%.*s.", size, target) < 0)
-		return NULL;
-
-	int fd = access(OWN_FDS, X_OK) == 0
-			 ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE)
-			 : -1;
-
+	snprintf(output->draft, sizeof(output->draft), ".opreport.%d", getpid());
 	output->delivery = fd < 0 ? PP_NAMED : PP_UNNAMED;
 	if (output->delivery == PP_NAMED) {
 		hold_signals(&output->mask);
-		fd = open(output->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+		fd = openat(target->folder, output->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			    DEFFILEMODE);
 	}
 
-	const bool is_ready = fd >= 0 && (!old || fchmod(fd, old->st_mode & ACCESSPERMS) == 0);
+	const bool is_ready =
+		fd >= 0 && (target->fd < 0 || fchmod(fd, target->st.st_mode & ACCESSPERMS) == 0);
 	FILE *stream = is_ready ? fdopen(fd, "w") : NULL;
 
 	if (stream)
@@ -115,7 +98,7 @@ static FILE *open_draft(struct pp_output *output, const struct stat *old)
 
 	if (output->delivery == PP_NAMED) {
 		if (fd >= 0)
-			unlink(output->draft);
+			unlinkat(target->folder, output->draft, 0);
 		sigprocmask(SIG_SETMASK, &output->mask, NULL);
 	}
 	op_close(&fd);
@@ -123,17 +106,28 @@ static FILE *open_draft(struct pp_output *output, const struct stat *old)
 	return NULL;
 }
 
+static FILE *open_directly(const struct op_place *target)
+{
+	int fd = op_place_open_output(target, 0);
+	FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
+
+	if (!stream)
+		op_close(&fd);
+	return stream;
+}
+
 static FILE *open_stream(struct pp_output *output)
 {
-	struct stat st;
-	const bool exists = stat(output->path, &st) == 0;
+	const struct op_place *target = &output->target;
+	const struct stat *st = &target->st;
+	const bool exists = target->fd >= 0;
 
-	if (exists && !S_ISREG(st.st_mode))
-		return fopen(output->path, "we");
-	if (exists && access(output->path, W_OK) < 0)
+	if (exists && !S_ISREG(st->st_mode))
+		return open_directly(target);
+	if (exists && faccessat(target->folder, target->name, W_OK, 0) < 0)
 		return NULL;
-	if ((!exists || (st.st_nlink == 1 && st.st_uid == geteuid())) && find_target(output)) {
-		FILE *draft = open_draft(output, exists ? &st : NULL);
+	if (!exists || (st->st_nlink == 1 && st->st_uid == geteuid() && !target->is_descriptor)) {
+		FILE *draft = open_draft(output);
 
 		if (draft || !exists)
 			return draft;
@@ -148,8 +142,14 @@ int pp_output_open(struct pp_output *output, const char *path, FILE *standard, s
 	if (!path || strcmp(path, "-") == 0)
 		return 0;
 	output->path = path;
-	output->stream = open_stream(output);
-	return output->stream ? 0 : op_fail_errno(err, "cannot write %s", path);
+	if (op_place_find_output(&output->target, path, err) < 0)
+		op_prefix_error(err, "cannot write %s", path);
+	else if (!(output->stream = open_stream(output)))
+		op_set_errno_error(err, "cannot write %s", path);
+	else
+		return 0;
+	op_place_close(&output->target);
+	return op_failure(err->code);
 }
 
 /* The room is taken first, so a full disk leaves the old content. Sets errno if it fails. */
@@ -157,7 +157,7 @@ static bool copy_in_place(const struct pp_output *output)
 {
 	const int from = fileno(output->stream);
 	const off_t size = lseek(from, 0, SEEK_END);
-	OP_AUTO_FD int to = open(output->path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+	OP_AUTO_FD int to = op_place_open_output(&output->target, 0);
 	char chunk[CHUNK];
 
 	if (size < 0 || to < 0 ||
@@ -176,6 +176,7 @@ static bool copy_in_place(const struct pp_output *output)
 /* Sets errno if it fails. */
 static bool deliver(struct pp_output *output)
 {
+	const int folder = output->target.folder;
 	char own[PATH_MAX];
 
 	if (fflush(output->stream) != 0 || ferror(output->stream))
@@ -193,11 +194,11 @@ static bool deliver(struct pp_output *output)
 	}
 	if (output->delivery == PP_UNNAMED) {
 		if (op_path(own, OWN_FDS "/%d", fileno(output->stream)) < 0 ||
-		    linkat(AT_FDCWD, own, AT_FDCWD, output->draft, AT_SYMLINK_FOLLOW) < 0)
+		    linkat(AT_FDCWD, own, folder, output->draft, AT_SYMLINK_FOLLOW) < 0)
 			return false;
 		output->delivery = PP_NAMED;
 	}
-	return rename(output->draft, output->target) == 0;
+	return renameat(folder, output->draft, folder, output->target.name) == 0;
 }
 
 int pp_output_close(struct pp_output *output, int result, struct op_error *err)
@@ -213,7 +214,8 @@ int pp_output_close(struct pp_output *output, int result, struct op_error *err)
 		result = op_fail_errno(err, "cannot write %s", output->path);
 	fclose(output->stream);
 	if (result < 0 && output->delivery == PP_NAMED)
-		unlink(output->draft);
+		unlinkat(output->target.folder, output->draft, 0);
+	op_place_close(&output->target);
 	if (holds_signals)
 		sigprocmask(SIG_SETMASK, &output->mask, NULL);
 	return result;

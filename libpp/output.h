@@ -2,11 +2,12 @@
 #ifndef LIBPP_OUTPUT_H
 #define LIBPP_OUTPUT_H
 
-#include <limits.h>
 #include <signal.h>
 
 #include <opscope/base.h>
 #include <opscope/error.h>
+
+#include "libop/place.h"
 
 enum pp_delivery {
 	PP_DIRECT,  /* the stream is the destination itself */
@@ -19,9 +20,9 @@ struct pp_output {
 	FILE *stream;
 	const char *path; /* NULL if the stream is borrowed */
 	enum pp_delivery delivery;
-	char target[PATH_MAX]; /* the path, or where it leads if it is a link */
-	char draft[PATH_MAX];
-	sigset_t mask; /* to go back to */
+	struct op_place target;
+	char draft[32]; /* its name in the target's folder */
+	sigset_t mask;	/* to go back to */
 };
 
 /* With no @path, or "-", the stream is @standard. */

@@ -31,6 +31,23 @@ static _Noreturn void sweep(const char *path, int lifeline)
 	_exit(EXIT_SUCCESS);
 }
 
+/*
+ * Whoever may write the parent can put a folder of their own in the place of ours. Some file
+ * systems give all that we make to another user, so a new file says who we are here.
+ */
+static bool is_ours(int folder)
+{
+	OP_AUTO_FD int probe =
+		openat(folder, "probe", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	struct stat made, found;
+
+	if (probe < 0 || fstat(probe, &made) < 0 || fstat(folder, &found) < 0 ||
+	    unlinkat(folder, "probe", 0) < 0)
+		return false;
+	errno = EPERM;
+	return made.st_uid == found.st_uid;
+}
+
 static int make_folder(struct pp_scratch *scratch, const char *parent)
 {
 	char real[PATH_MAX], path[PATH_MAX];
@@ -41,7 +58,7 @@ static int make_folder(struct pp_scratch *scratch, const char *parent)
 		return -1;
 	op_copy_text(scratch->path, sizeof(scratch->path), path);
 	scratch->fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (scratch->fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
+	if (scratch->fd < 0 || !is_ours(scratch->fd) || pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
 	scratch->lifeline = ends[1];
 	scratch->sweeper = fork();

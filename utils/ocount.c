@@ -1,9 +1,11 @@
 /* ocount: counts events in a command, in processes or threads, or on CPUs. */
 #include "utils/ocount.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include "daemon/launch.h"
+#include "libop/place.h"
 
 struct ocount {
 	struct ocount_options options;
@@ -59,6 +61,28 @@ static int fail_to_write(struct ocount *ocount)
 {
 	return op_fail_errno(&ocount->options.cli.err, "cannot write to %s",
 			     ocount->options.output_file ?: "standard output");
+}
+
+static int open_output(struct ocount *ocount)
+{
+	OP_AUTO(op_place_close) struct op_place place = OP_NO_PLACE;
+	const char *path = ocount->options.output_file;
+	struct op_error *err = &ocount->options.cli.err;
+
+	if (!path) {
+		ocount->out = stdout;
+		return 0;
+	}
+	if (op_place_find_output(&place, path, err) < 0)
+		return op_fail_within(err, "cannot write to %s", path);
+
+	OP_AUTO_FD int fd = op_place_open_output(&place, O_TRUNC);
+
+	ocount->out = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!ocount->out)
+		return fail_to_write(ocount);
+	op_take_fd(&fd);
+	return 0;
 }
 
 static int print_counts(struct ocount *ocount)
@@ -126,8 +150,7 @@ static int prepare(struct ocount *ocount)
 	rc = rc ?: open_watches(ocount, err);
 	if (rc < 0)
 		return rc;
-	ocount->out = options->output_file ? fopen(options->output_file, "we") : stdout;
-	return ocount->out ? 0 : fail_to_write(ocount);
+	return open_output(ocount);
 }
 
 static int begin(struct ocount *ocount)

@@ -143,10 +143,11 @@ static int open_log(struct oprofiled *daemon, struct op_error *err)
 {
 	const struct opdb_session_dir *dir = &daemon->recorder.dir;
 	struct op_log *log = &daemon->options.cli.log;
-	OP_AUTO_FD int fd = op_create_at(dir->samples_fd, LOG_NAME,
-					 O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	OP_AUTO_FD int fd = op_open_log_at(dir->samples_fd, LOG_NAME, err);
 
-	if (fd < 0 || (log->file && dup3(fd, fileno(log->file), O_CLOEXEC) < 0))
+	if (fd < 0)
+		return op_fail_within(err, "cannot open %s/samples/%s", dir->path, LOG_NAME);
+	if (log->file && dup3(fd, fileno(log->file), O_CLOEXEC) < 0)
 		return op_fail_errno(err, "cannot open %s/samples/%s", dir->path, LOG_NAME);
 	/* What a plug-in or the C library prints belongs in the log too. */
 	if (daemon->terminal)

@@ -35,6 +35,8 @@ ENV.update(HOME=tempfile.mkdtemp(dir=SCRATCH))
 ENV.pop("XDG_STATE_HOME", None)
 ENV.pop("XDG_CACHE_HOME", None)
 
+SANITIZED = any(mark in (PREFIX / "bin/oprofiled").read_bytes() for mark in (b"__asan_", b"__tsan_"))
+
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
 
 

@@ -23,7 +23,7 @@ int op_write_all(int fd, const void *bytes, size_t size);
 
 /*
  * Reads a regular file, in /proc too, of at most @limit bytes, and adds a NUL. The caller frees
- * *text. Gives its size. Never waits on a FIFO.
+ * *text. Gives its size. Never waits on a FIFO. Refuses another user's link to what is not theirs.
  */
 ssize_t op_read_file(int dirfd, const char *path, size_t limit, char **text, struct op_error *err);
 
@@ -35,7 +35,7 @@ int op_read_number(const char *path, long long *number);
 int op_replace_file(int dirfd, const char *name, const void *bytes, size_t size,
 		    struct op_error *err);
 
-/* As mkdir -p. The last folder gets @mode. */
+/* As mkdir -p. The last folder gets @mode. Links are judged as by op_read_file(). */
 int op_make_dirs(const char *path, mode_t mode, struct op_error *err);
 
 /* As rm -rf, following no link. It is no error if @name does not exist. */
