@@ -63,8 +63,8 @@ fault 0 2 0x10000 4900 5500
 evict 2 2 6000 7500
 close 9500 41
 pop 9600
-unsymbol 3 7
 unload 7
+unsymbol 3 7
 """
 
 
@@ -140,7 +140,7 @@ class StandIn(Played):
                 self.has(got[KERNEL], "grid_x grid_y grid_z group_x group_y group_z", (1024, 2, 3, 64, 2, 1))
                 self.has(got[MIGRATION], "operation name address bytes source device time",
                          (1, "gpu-fault", 0x10000, 0x2000, HOST, 2, 400),
-                         (2, "write", 0x10000, 0, UNKNOWN, 2, 600))
+                         (2, "" if sdk in (ROCM_6_2, ROCM_6_3) else "write", 0x10000, 0, UNKNOWN, 2, 600))
                 self.has(got[SCRATCH], "operation device queue bytes flags time",
                          (1, 2, 5, 8192 if sdk == ROCM_7_LATER else 0, 1, 100))
                 self.has(got[SCHEDULING], "name device time", ("ttm", 2, 1500))
@@ -219,6 +219,27 @@ class StandIn(Played):
         self.assertEqual(len(self.play(script % listen(KERNEL))[KERNEL]), 1)
         got = self.play(script % (LISTEN * 2), saying=r"\Aopscope: not tracing page migration.*\n\Z")
         self.assertEqual(len(got[KERNEL]), 1)
+
+    def test_without_the_drivers_device_the_program_is_not_aborted(self):
+        for sdk in ROCM_6_2, ROCM_7_0:
+            self.play("nodevice\nstart\n", sdk)
+            got = self.play(f"nodevice\nstart\n{LOAD}{LISTEN}zero\n{kernel()}", sdk,
+                            saying=r"\Aopscope: not tracing page migration.*/dev/kfd: Permission denied\n\Z")
+            self.assertEqual(len(got[KERNEL]), 1)
+
+    def test_an_eviction_whose_beginning_was_missed_is_left_out(self):
+        got = self.play(f"start\n{listen(SCHEDULING)}zero\nrestore 50\nevict 2 2 60 75\n", ROCM_6_2)
+        self.has(got[SCHEDULING], "time", (15,))
+
+    def test_the_sdks_buffers_stay_small(self):
+        self.assertLess(self.play("start\nresident\n")["resident"][0][0], 16 << 20)
+
+    def test_a_kernel_in_flight_at_exit_is_recorded(self):
+        got = self.play(f"{listen(KERNEL)}start\n{LOAD}zero\n{kernel().replace('dispatch', 'linger')}")
+        self.has(got[KERNEL], "name time", ("_Z5saxpyPf", 10))
+
+    def test_the_last_records_arrive_though_another_tool_came_first(self):
+        self.assertEqual(len(self.play(f"rival\nstart\n{LOAD}{listen(KERNEL)}zero\n{kernel()}")[KERNEL]), 1)
 
     def test_a_forked_child_repeats_nothing(self):
         got = self.play(f"start\n{LOAD}{listen(KERNEL)}zero\n{kernel()}fork\n{kernel()}")

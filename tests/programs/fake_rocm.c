@@ -5,6 +5,8 @@
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -101,7 +103,9 @@ static struct {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t version, nr_contexts, nr_buffers, last_internal, base, refused_kind, cut, pad;
 static uint64_t lead = 1000000000000; /* as if the machine had slept for so long */
-static bool v1, late, initializing, finalized;
+static uint64_t resident;	      /* what the real buffers would take */
+static uint64_t in_flight[12];	      /* the numbers of a kernel that ends during the exit */
+static bool v1, late, initializing, finalized, has_exit_handler, has_no_device;
 static const char *names[KINDS][1024];
 static uint32_t nr_names[KINDS];
 static struct work calls[MAX], held;
@@ -119,6 +123,23 @@ static int refuse(int status, const char *function)
 		if (condition)                           \
 			return refuse(status, __func__); \
 	} while (0)
+
+static void finalize(void);
+static void complete_kernel(const struct work *work, const uint64_t *n);
+
+static void register_exit_handler(void)
+{
+	if (!has_exit_handler)
+		has_exit_handler = !atexit(finalize);
+}
+
+int access(const char *name, int type)
+{
+	if (strcmp(name, "/dev/kfd") != 0)
+		return faccessat(AT_FDCWD, name, type, 0);
+	errno = EACCES;
+	return has_no_device ? -1 : 0;
+}
 
 static struct context *context_of(uint64_t handle)
 {
@@ -171,6 +192,8 @@ int rocprofiler_create_buffer(uint64_t context, size_t size, size_t watermark, u
 					       .deliver = deliver,
 					       .data = data };
 	*handle = HANDLE + nr_buffers++;
+	resident += policy * size * (1 + sizeof(struct header));
+	register_exit_handler();
 	return OK;
 }
 
@@ -214,6 +237,8 @@ int rocprofiler_configure_buffer_tracing_service(uint64_t handle, uint32_t kind,
 	REFUSE_IF(!kind || kind > (v1 ? 32U : 14U), NO_KIND);
 	REFUSE_IF(context_of(handle)->buffer[kind], ALREADY);
 	REFUSE_IF(count && !operations, INVALID);
+	if (has_no_device && (v1 ? kind >= 24 && kind <= 31 : kind == 12))
+		abort();
 	if (kind == refused_kind)
 		return ERROR;
 	context_of(handle)->buffer[kind] = &buffers[buffer - HANDLE];
@@ -341,6 +366,17 @@ static void put_all(uint32_t kind, uint64_t operation, uint64_t size, const uint
 			put(contexts[i].buffer[kind], kind, operation, size, words);
 }
 
+/* Version 1 begins by pairing the driver's events only in the buffer that takes them singly. */
+static void put_pair(uint32_t kind, uint64_t operation, uint64_t size, const uint64_t *words)
+{
+	const uint32_t single = kind - 5;
+
+	put_all(single, 0, 56, WORDS(words[0]));
+	for (size_t i = 0; i < nr_contexts; i++)
+		if (is_active(&contexts[i]) && contexts[i].buffer[late ? kind : single])
+			put(contexts[i].buffer[late ? kind : single], kind, operation, size, words);
+}
+
 static void call_back(const struct work *work, uint64_t phase, const uint64_t *payload)
 {
 	const uint64_t what = pair(work->kind, work->operation), pointer = (uintptr_t)payload;
@@ -412,6 +448,10 @@ static void stop_contexts(void)
 
 static void finalize(void)
 {
+	if (finalized)
+		return;
+	if (in_flight[0])
+		complete_kernel(&held, in_flight);
 	stop_contexts();
 	tool->finalize(tool->data);
 	finalized = true;
@@ -452,13 +492,11 @@ static void load_tool(const char *variable, bool attaching)
 	configure = dlsym(library, "rocprofiler_configure_attach");
 	if (attaching)
 		attachable = configure((uint32_t)version, "stand-in", 0, client);
-	if (!late)
-		atexit(finalize);
+	atexit(finalize);
 	initializing = true;
 	tool->initialize(NULL, tool->data);
 	initializing = false;
-	if (late)
-		atexit(finalize);
+	register_exit_handler();
 }
 
 static void attach(void)
@@ -493,6 +531,12 @@ static bool control(const char *verb, const uint64_t *n, const char *text)
 		operation_of(n[0], text);
 	} else if (IS("refuse")) {
 		refused_kind = n[0];
+	} else if (IS("nodevice")) {
+		has_no_device = true;
+	} else if (IS("rival")) { /* another tool has made the first buffer */
+		has_exit_handler = true;
+	} else if (IS("resident")) {
+		printf("resident\t%llu\n", (unsigned long long)resident);
 	} else if (IS("start")) {
 		load_tool("ROCP_TOOL_LIBRARIES", false);
 	} else if (IS("attach")) {
@@ -550,6 +594,9 @@ static bool work(const char *verb, const uint64_t *n, const char *text)
 		held = begin(DISPATCH, 2);
 	} else if (IS("complete")) {
 		complete_kernel(&held, n);
+	} else if (IS("linger")) {
+		held = begin(DISPATCH, 2);
+		memcpy(in_flight, n, sizeof(in_flight));
 	} else if (IS("dispatch")) {
 		const struct work kernel = begin(DISPATCH, 2);
 
@@ -585,7 +632,7 @@ static void migrate(const uint64_t *n)
 	const uint64_t from = HANDLE + n[1], to = HANDLE + n[2], last = n[3] + n[4] - 1;
 
 	if (v1) {
-		put_all(29, n[0], 96, WORDS(at(n[5]), at(n[6]), 1, n[3], last + 1, from, to));
+		put_pair(29, n[0], 96, WORDS(at(n[5]), at(n[6]), 1, n[3], last + 1, from, to));
 	} else if (late) {
 		put_all(12, 1, 160, WORDS(at(n[5]), 1, n[3], last, from, to, to, to, n[0]));
 		put_all(12, 2, 160, WORDS(at(n[6]), 1, n[3], last, from, to, n[0]));
@@ -600,12 +647,12 @@ static void migrate(const uint64_t *n)
 static void fault(const uint64_t *n)
 {
 	if (v1) {
-		put_all(30, n[0] ? 1 : 2, 56, WORDS(at(n[3]), at(n[4]), 1, HANDLE + n[1], n[2]));
+		put_pair(30, n[0] ? 1 : 2, 56, WORDS(at(n[3]), at(n[4]), 1, HANDLE + n[1], n[2]));
 	} else if (late) {
 		put_all(12, 3, 160, WORDS(at(n[3]), 1, n[0], HANDLE + n[1], n[2]));
 		put_all(12, 4, 160, WORDS(at(n[4]), 1, !n[0], HANDLE + n[1], n[2]));
 	} else {
-		put_all(12, 2, 136, WORDS(at(n[3]), at(n[4]), 1, pair(n[0], gpu_id(n[1])), n[2]));
+		put_all(12, 2, 136, WORDS(at(n[3]), at(n[4]), 1, pair(0, gpu_id(n[1])), n[2]));
 	}
 }
 
@@ -613,12 +660,13 @@ static void fault(const uint64_t *n)
 static void evict(const uint64_t *n)
 {
 	if (v1) {
-		put_all(31, n[0], 48, WORDS(at(n[2]), at(n[3]), 1, HANDLE + n[1]));
+		put_pair(31, n[0], 48, WORDS(at(n[2]), at(n[3]), 1, HANDLE + n[1]));
 	} else if (late) {
 		put_all(12, 5, 160, WORDS(at(n[2]), 1, HANDLE + n[1], n[0]));
 		put_all(12, 6, 160, WORDS(at(n[2] + 1), 1, 1, HANDLE + n[1]));
 		put_all(12, 6, 160, WORDS(at(n[3]), 1, 0, HANDLE + n[1]));
 	} else {
+		put_all(12, 3, 136, WORDS(at(n[2]), at(n[2] + 1), 1, pair(1, gpu_id(n[1])), n[0]));
 		put_all(12, 3, 136, WORDS(at(n[2]), at(n[3]), 1, pair(0, gpu_id(n[1])), n[0]));
 	}
 }
@@ -633,6 +681,8 @@ static bool driver(const char *verb, const uint64_t *n)
 		fault(n);
 	else if (IS("evict"))
 		evict(n);
+	else if (IS("restore")) /* of an eviction that was not seen, in the first layout */
+		put_all(12, 3, 136, WORDS(0, at(n[0]), 1, pair(0, gpu_id(1))));
 	else if (IS("overflow") && v1)
 		put_all(28, 0, 32, WORDS(at(0), pair(1, n[0])));
 	else if (IS("overflow"))

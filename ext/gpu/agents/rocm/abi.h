@@ -42,6 +42,9 @@ enum {
 	SDK_DRIVER_V0 = 12,
 	SDK_SCRATCH_V0 = 13,
 	SDK_SCRATCH_V1 = 12,
+	SDK_MIGRATE_EVENT_V1 = 24,
+	SDK_FAULT_EVENT_V1 = 25,
+	SDK_QUEUE_EVENT_V1 = 26,
 	SDK_DROPPED_V1 = 28,
 	SDK_MIGRATE_V1 = 29,
 	SDK_FAULT_V1 = 30,
@@ -196,7 +199,10 @@ struct sdk_scratch_v1 {
 	uint64_t bytes; /* not in 7.0 */
 };
 
-/* The two forms of SDK_DRIVER_V0, told apart by their whole size. A migration includes @last. */
+/*
+ * The two forms of SDK_DRIVER_V0, told apart by their whole size. A migration includes @last.
+ * A span whose beginning the SDK missed has a @start of 0.
+ */
 struct sdk_span {
 	struct sdk_record record;
 	uint64_t start, end;
@@ -207,7 +213,7 @@ struct sdk_span {
 			uint32_t from_gpu_id, to_gpu_id, prefetch, preferred, cause;
 		} migrate;
 		struct {
-			uint8_t read : 1;
+			uint8_t unset; /* whether it was a read is lost in the pairing */
 			uint32_t gpu_id;
 			uint64_t address;
 		} fault;

@@ -49,10 +49,15 @@ static void write_move(uint32_t cause, struct interval when, uint64_t first, uin
 		    from, to);
 }
 
-static void write_fault(bool read, struct interval when, uint64_t address, uint32_t device)
+static const char *access_of(bool read)
 {
-	write_pages(OPTRACE_MIGRATION_FAULT, read ? "read" : "write", when, address, 0,
-		    OPTRACE_UNKNOWN_DEVICE, device);
+	return read ? "read" : "write";
+}
+
+static void write_fault(const char *access, struct interval when, uint64_t address, uint32_t device)
+{
+	write_pages(OPTRACE_MIGRATION_FAULT, access, when, address, 0, OPTRACE_UNKNOWN_DEVICE,
+		    device);
 }
 
 static void write_eviction(uint32_t cause, struct interval when, uint32_t device)
@@ -74,14 +79,16 @@ static void take_span(const struct sdk_span *span)
 {
 	const struct interval when = { span->start, span->end };
 
+	if (!span->start)
+		return;
 	if (span->record.operation == SDK_SPAN_MIGRATE)
 		write_move(span->migrate.cause, when, span->migrate.first, span->migrate.last,
 			   rocm_device_of_gpu_id(span->migrate.from_gpu_id),
 			   rocm_device_of_gpu_id(span->migrate.to_gpu_id));
 	else if (span->record.operation == SDK_SPAN_FAULT)
-		write_fault(span->fault.read, when, span->fault.address,
+		write_fault("", when, span->fault.address,
 			    rocm_device_of_gpu_id(span->fault.gpu_id));
-	else if (span->record.operation == SDK_SPAN_EVICTION)
+	else if (span->record.operation == SDK_SPAN_EVICTION && !span->eviction.rescheduled)
 		write_eviction(span->eviction.cause, when,
 			       rocm_device_of_gpu_id(span->eviction.gpu_id));
 }
@@ -132,8 +139,9 @@ static void take_end(const struct sdk_event *event)
 		start.agent = event->fault.agent;
 		start.address = event->fault.address;
 		if (finish(&start))
-			write_fault(start.detail, (struct interval){ start.time, event->time },
-				    start.address, rocm_device(start.agent));
+			write_fault(access_of(start.detail),
+				    (struct interval){ start.time, event->time }, start.address,
+				    rocm_device(start.agent));
 	} else if (!event->restore.rescheduled) {
 		start.agent = event->restore.agent;
 		if (finish(&start))
@@ -189,7 +197,7 @@ void rocm_take_driver_v1(const struct sdk_record *record)
 			   move->first, move->limit, rocm_device(move->from),
 			   rocm_device(move->to));
 	else if (record->kind == SDK_FAULT_V1 && rocm_fits(record->size, sizeof(*fault)))
-		write_fault(record->operation < SDK_FAULT_FIRST_WRITE,
+		write_fault(access_of(record->operation < SDK_FAULT_FIRST_WRITE),
 			    (struct interval){ fault->start, fault->end }, fault->address,
 			    rocm_device(fault->agent));
 	else if (record->kind == SDK_EVICTION_V1 && rocm_fits(record->size, sizeof(*eviction)))

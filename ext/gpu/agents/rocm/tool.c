@@ -6,11 +6,13 @@
  * One runs while the service wants its kind, unless AMD's own tools have detached us.
  */
 #include <pthread.h>
+#include <unistd.h>
 
 #include "rocm.h"
 
-#define BUFFER_BYTES (4 << 20)
-#define MAX_FEED_KINDS 4
+/* Small, as the SDK keeps 32 bytes of index for each byte, and wipes half of that at each flush. */
+#define BUFFER_BYTES ((size_t)64 << 10)
+#define MAX_FEED_KINDS 7
 #define KIND(name) OPTRACE_BIT(OPTRACE_KIND_##name)
 
 /* What one context takes from the SDK. The lists end at 0. */
@@ -20,6 +22,7 @@ struct feed {
 	uint32_t buffered_v0[MAX_FEED_KINDS], buffered_v1[MAX_FEED_KINDS];
 	uint32_t requests[MAX_FEED_KINDS];
 	uint32_t callback;
+	const char *device; /* the SDK aborts the program if it cannot open this */
 };
 
 /* Those that give calls their ids come before those that use them. */
@@ -31,7 +34,7 @@ static const struct feed feeds[] = {
 	  { SDK_HIP_RUNTIME, SDK_HIP_COMPILER },
 	  { SDK_HIP_RUNTIME, SDK_HIP_COMPILER },
 	  { SDK_HIP_RUNTIME, SDK_HIP_COMPILER },
-	  SDK_HIP_RUNTIME },
+	  .callback = SDK_HIP_RUNTIME },
 	{ "HSA calls",
 	  KIND(DRIVER_API),
 	  { SDK_HSA_CORE, SDK_HSA_AMD, SDK_HSA_IMAGE, SDK_HSA_FINALIZE },
@@ -52,16 +55,19 @@ static const struct feed feeds[] = {
 	  KIND(SCRATCH_MEMORY),
 	  { SDK_SCRATCH_V0 },
 	  .buffered_v1 = { SDK_SCRATCH_V1 } },
+	/* The SDK of ROCm 7.0 pairs events only for a context that also takes them singly. */
 	{ "page migration and queue eviction",
 	  KIND(PAGE_MIGRATION) | KIND(QUEUE_SCHEDULING),
 	  { SDK_DRIVER_V0 },
-	  .buffered_v1 = { SDK_MIGRATE_V1, SDK_FAULT_V1, SDK_EVICTION_V1, SDK_DROPPED_V1 } },
+	  { SDK_MIGRATE_V1, SDK_FAULT_V1, SDK_EVICTION_V1, SDK_DROPPED_V1, SDK_MIGRATE_EVENT_V1,
+	    SDK_FAULT_EVENT_V1, SDK_QUEUE_EVENT_V1 },
+	  .device = "/dev/kfd" },
 };
 
 struct context {
 	uint64_t handle;
 	uint64_t buffer;
-	int refusal; /* the SDK's status, if it would not set this up or start it */
+	int refusal; /* the SDK's status, or the device's negative errno */
 	bool running, reported;
 };
 
@@ -70,8 +76,8 @@ static struct {
 	struct context contexts[OP_COUNT_OF(feeds)];
 	uint64_t dropped[OP_COUNT_OF(feeds)]; /* each buffer's total so far */
 	uint32_t kinds;
-	bool accepted, detached, finalized;
-	bool forked; /* the SDK's threads are gone, so a flush would never end */
+	bool accepted, configured, detached, finalized;
+	bool forked; /* what the buffers hold is the parent's to report */
 } tool = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static void hear(const struct sdk_callback *call, uint64_t id)
@@ -115,12 +121,16 @@ static size_t count_kinds(const uint32_t *kinds)
 static int set_up(const struct feed *feed, struct context *context, uint64_t *dropped)
 {
 	const uint32_t *buffered = sdk_is_v1 ? feed->buffered_v1 : feed->buffered_v0;
+
+	if (feed->device && access(feed->device, R_OK | W_OK) < 0)
+		return -errno;
+
 	int status = sdk.create_context(&context->handle);
 
 	/* Lossless, because the program then waits only for a batch to be handed on. */
 	if (!status && buffered[0])
 		status =
-			sdk.create_buffer(context->handle, BUFFER_BYTES, BUFFER_BYTES / 4,
+			sdk.create_buffer(context->handle, BUFFER_BYTES, BUFFER_BYTES / 4 * 3,
 					  SDK_LOSSLESS, rocm_take_batch, dropped, &context->buffer);
 	for (size_t i = 0; !status && i < count_kinds(buffered); i++)
 		status = sdk.configure_buffer_tracing_service(context->handle, buffered[i], NULL, 0,
@@ -141,16 +151,20 @@ static void start(const struct feed *feed, struct context *context)
 	if (!context->refusal)
 		context->refusal = sdk.start_context(context->handle);
 	context->running = !context->refusal;
-	if (context->refusal && !context->reported) {
+	if (!context->refusal || context->reported)
+		return;
+	if (context->refusal < 0)
+		rocm_warn("not tracing %s: cannot use %s: %s", feed->what, feed->device,
+			  strerror(-context->refusal));
+	else
 		rocm_warn("not tracing %s: ROCprofiler-SDK refused with status %d", feed->what,
 			  context->refusal);
-		context->reported = true;
-	}
+	context->reported = true;
 }
 
 static void switch_contexts(void)
 {
-	if (tool.detached || tool.finalized)
+	if (!tool.configured || tool.detached || tool.finalized)
 		return;
 	rocm_compare_clocks();
 	for (size_t i = 0; i < OP_COUNT_OF(feeds); i++) {
@@ -222,6 +236,11 @@ static void kinds_changed(uint32_t kinds, void *data)
 	pthread_mutex_unlock(&tool.lock);
 }
 
+/*
+ * The SDK registers its exit handler with the first buffer, and in it waits for work in flight.
+ * So the source is added before that, and its exit handler, after which nothing is heard, runs
+ * later.
+ */
 static int initialize(void *finalize, void *data)
 {
 	static const struct optrace_source source = {
@@ -237,9 +256,6 @@ static int initialize(void *finalize, void *data)
 	pthread_atfork(NULL, NULL, note_fork);
 	rocm_list_devices();
 	rocm_name_calls();
-	for (size_t i = 0; i < OP_COUNT_OF(feeds); i++)
-		tool.contexts[i].refusal = set_up(&feeds[i], &tool.contexts[i], &tool.dropped[i]);
-	kinds_changed(0, NULL);
 
 	const enum optrace_status status = optrace_add_source(&source);
 
@@ -247,6 +263,12 @@ static int initialize(void *finalize, void *data)
 		rocm_warn("not tracing ROCm: %s", optrace_status_text(status));
 		return -1;
 	}
+	pthread_mutex_lock(&tool.lock);
+	for (size_t i = 0; i < OP_COUNT_OF(feeds); i++)
+		tool.contexts[i].refusal = set_up(&feeds[i], &tool.contexts[i], &tool.dropped[i]);
+	tool.configured = true;
+	switch_contexts();
+	pthread_mutex_unlock(&tool.lock);
 	return 0;
 }
 
