@@ -194,6 +194,18 @@ class Cupti(Case):
         self.assertEqual(pick(records, KERNEL, "name"), ["_Z5scalePfi"] * 2)
         self.assertEqual(sum(pick(records, LOSS, "lost")), 6)
 
+    def test_records_are_fetched_before_a_device_reset(self):
+        records = self.run_job("init", trace(KERNEL), "driver", "reset", "die")
+        self.assertEqual(pick(records, KERNEL, "name"), ["direct"])
+
+    def test_a_fatal_error_is_told_and_the_next_attach_starts_afresh(self):
+        lines = "init", trace(KERNEL), "fatal", "launch 1", trace(), trace(KERNEL), "driver", ""
+        records = self.records(cupti_job(), input="\n".join(lines), env={"CUDA_INJECTION64_PATH": CUDA_AGENT})
+        if pick(records, USE, "use") == [0]:
+            self.skipTest("needs the CUPTI of CUDA 12.2 or later")
+        self.assertRegex("|".join(self.messages), r"^opscope: CUDA is no longer traced: no room [^|]*$")
+        self.assertEqual(pick(records, KERNEL, "name"), ["direct"])
+
     def test_a_quiet_program_is_flushed(self):
         job = self.piped(cupti_job(), env={"CUDA_INJECTION64_PATH": CUDA_AGENT})
         print("init", trace(KERNEL), "driver", sep="\n", file=job.stdin, flush=True)

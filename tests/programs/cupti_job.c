@@ -45,6 +45,12 @@ static void obey(const char *verb, uint64_t first, uint64_t second)
 		standin_load_and_unload((uint32_t)first, second);
 	else if (IS("allocate"))
 		standin_fail_to_allocate();
+	else if (IS("reset"))
+		standin_reset();
+	else if (IS("fatal"))
+		printf("{\"kind\": -1, \"use\": %d}\n", standin_fail_fatally());
+	else if (IS("die"))
+		_exit(0);
 	else if (IS("external"))
 		standin_set_external(first);
 	else if (IS("drop"))

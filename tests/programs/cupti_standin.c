@@ -41,6 +41,7 @@ static CUpti_BuffersCallbackCompleteFunc complete;
 static CUpti_TimestampCallbackFunc timestamp;
 static bool kinds[CUPTI_ACTIVITY_KIND_COUNT], callbacks[CUPTI_CB_DOMAIN_SIZE][2048];
 static bool is_initialized, is_occupied, is_unfinished, is_gone, has_system_ids, has_counters;
+static bool has_failed;
 static uint8_t *buffer;
 static size_t room, used, drops;
 static uint32_t last_id;
@@ -64,10 +65,11 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
 {
 	static bool has_begun;
 
-	if (listener || is_occupied)
+	if ((listener && !has_failed) || is_occupied)
 		return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
 	if (!has_begun)
 		has_begun = !atexit(tear_down);
+	has_failed = false;
 	listener = callback;
 	*subscriber = (CUpti_SubscriberHandle)&listener;
 	return CUPTI_SUCCESS;
@@ -90,6 +92,8 @@ static CUptiResult allow(void)
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
 				CUpti_CallbackDomain domain, CUpti_CallbackId cbid)
 {
+	if (has_failed)
+		abort();
 	callbacks[domain][cbid] = enable;
 	return allow();
 }
@@ -384,6 +388,25 @@ void standin_load_and_unload(uint32_t module, uint64_t bytes)
 void standin_fail_to_allocate(void)
 {
 	leave(enter(RUNTIME(cudaMalloc_v3020), ++last_id), cudaErrorMemoryAllocation);
+}
+
+void standin_reset(void)
+{
+	leave(enter(RUNTIME(cudaDeviceReset_v3020), ++last_id), 0);
+}
+
+/* CUPTI finalizes itself after a fatal error. Returns 0 if it is too old to say so. */
+int standin_fail_fatally(void)
+{
+#if CUPTI_API_VERSION >= 20
+	cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	notify(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR,
+	       &(CUpti_StateData){ .notification = { CUPTI_ERROR_OUT_OF_MEMORY, "no room" } });
+	memset(kinds, 0, sizeof(kinds));
+	memset(callbacks, 0, sizeof(callbacks));
+	has_failed = true;
+#endif
+	return has_failed;
 }
 
 void standin_set_external(uint64_t value)

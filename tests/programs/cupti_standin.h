@@ -19,6 +19,8 @@ void standin_fill(uint64_t bytes);
 void standin_migrate(int counter_kind, uint64_t bytes);
 void standin_load_and_unload(uint32_t module, uint64_t bytes);
 void standin_fail_to_allocate(void);
+void standin_reset(void);
+int standin_fail_fatally(void);
 void standin_set_external(uint64_t value);
 void standin_drop(uint64_t records);
 

@@ -17,6 +17,8 @@
 
 #define BUFFER_SIZE (1U << 20)
 #define MAX_BUFFERS 256 /* past this CUPTI drops records, and counts them */
+#define DEVICE_RESET CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020
+#define FIRST_VERSION_WITH_STATE 20 /* CUDA 12.2 */
 
 #define KIND(name) OPTRACE_BIT(OPTRACE_KIND_##name)
 #define LAUNCH_KINDS (KIND(KERNEL_DISPATCH) | KIND(MEMORY_COPY) | KIND(EXTERNAL_CORRELATION))
@@ -46,16 +48,22 @@ static struct {
 	uint32_t kinds;		 /* not 0 exactly while subscribed */
 	bool may_be_initialized; /* the driver */
 	bool migration_is_due, migration_is_on;
-	bool has_complained, has_exit_handler, is_exiting;
+	bool has_exit_handler, is_exiting;
+	bool has_complained, has_failed; /* atomic, as CUPTI's callbacks cannot take the lock */
 } agent = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static unsigned int buffers_out;
 
 static void complain(const char *how_much, const char *why)
 {
-	if (!agent.has_complained)
+	if (!__atomic_exchange_n(&agent.has_complained, true, __ATOMIC_RELAXED))
 		dprintf(STDERR_FILENO, "opscope: CUDA is %s traced: %s\n", how_much, why);
-	agent.has_complained = true;
+}
+
+/* After a fatal error CUPTI has detached itself, and any call would attach it again. */
+static bool has_failed(void)
+{
+	return __atomic_load_n(&agent.has_failed, __ATOMIC_RELAXED);
 }
 
 static void complain_of(const char *how_much, CUptiResult result)
@@ -115,6 +123,8 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
 /* Without force, CUPTI keeps any buffer that holds work which has not finished. */
 static void drain(bool force)
 {
+	if (has_failed())
+		return;
 	cupti.ActivityFlushAll(force ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
 	count_drops();
 }
@@ -141,7 +151,7 @@ static CUptiResult configure_migration(void)
 /* This has to wait for the end of cuInit(). Many systems lack it, which is no fault. */
 static void start_migration_if_due(void)
 {
-	if (!agent.migration_is_due || !agent.may_be_initialized)
+	if (!agent.migration_is_due || !agent.may_be_initialized || has_failed())
 		return;
 	CUptiResult result = configure_migration();
 
@@ -208,6 +218,25 @@ static void on_resource(CUpti_CallbackId event, const CUpti_ResourceData *resour
 		on_initialized();
 }
 
+#if CUPTI_API_VERSION >= FIRST_VERSION_WITH_STATE
+static void on_fatal_error(const CUpti_StateData *state)
+{
+	const char *why = state->notification.message;
+
+	__atomic_store_n(&agent.has_failed, true, __ATOMIC_RELAXED);
+	dprintf(STDERR_FILENO,
+		"opscope: CUDA is no longer traced: %s (%d); attach again to retry\n",
+		why ? why : "CUPTI failed", (int)state->notification.result);
+}
+#endif
+
+/* A reset destroys the context in which the times of its work are kept. */
+static void on_reset(const CUpti_CallbackData *data)
+{
+	if (data->callbackSite == CUPTI_API_ENTER)
+		drain(false);
+}
+
 static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
 				 const void *data)
 {
@@ -216,6 +245,12 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
 	(void)unused;
 	if (domain == CUPTI_CB_DOMAIN_RESOURCE)
 		on_resource(id, data);
+#if CUPTI_API_VERSION >= FIRST_VERSION_WITH_STATE
+	else if (domain == CUPTI_CB_DOMAIN_STATE)
+		on_fatal_error(data);
+#endif
+	else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && id == DEVICE_RESET)
+		on_reset(data);
 	else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API || domain == CUPTI_CB_DOMAIN_DRIVER_API)
 		cuda_on_launch(domain, id, data);
 	errno = saved;
@@ -236,6 +271,16 @@ static void on_exit_of_program(void)
 	pthread_mutex_unlock(&agent.lock);
 	if (is_on)
 		drain(true);
+}
+
+/* An older CUPTI than the headers' may refuse to tell of its state, which is no fault. */
+static void watch_session(bool on)
+{
+	cupti.EnableCallback(on, agent.subscriber, CUPTI_CB_DOMAIN_RUNTIME_API, DEVICE_RESET);
+#if CUPTI_API_VERSION >= FIRST_VERSION_WITH_STATE
+	cupti.EnableCallback(on, agent.subscriber, CUPTI_CB_DOMAIN_STATE,
+			     CUPTI_CBID_STATE_FATAL_ERROR);
+#endif
 }
 
 /* Subscribing comes first, so that nothing of another client's is disturbed. */
@@ -275,6 +320,8 @@ static void watch_resource(CUpti_CallbackId event, bool on)
 
 static void switch_kinds(uint32_t kinds)
 {
+	if (differs(kinds, CUDA_KINDS))
+		watch_session(kinds);
 	if (differs(kinds, LAUNCH_KINDS))
 		check(cuda_watch_launches(agent.subscriber, kinds & LAUNCH_KINDS));
 	for (size_t i = 0; i < OP_COUNT_OF(activities); i++) {
@@ -305,6 +352,10 @@ static void kinds_changed(uint32_t kinds, void *unused)
 	(void)unused;
 	kinds &= CUDA_KINDS;
 	pthread_mutex_lock(&agent.lock);
+	if (__atomic_exchange_n(&agent.has_failed, false, __ATOMIC_RELAXED)) {
+		agent.kinds = 0;
+		agent.migration_is_due = agent.migration_is_on = false;
+	}
 	if (!agent.is_exiting && kinds != agent.kinds && (agent.kinds || subscribe())) {
 		switch_kinds(kinds);
 		if (!kinds) {
