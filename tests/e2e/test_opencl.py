@@ -2,6 +2,7 @@
 import collections
 import json
 import pathlib
+import sys
 import unittest
 
 import harness
@@ -34,11 +35,11 @@ class Case(CollectorCase):
 
 
 class Records(Case):
-    def trace(self, script, below="", **env):
+    def trace(self, script, below="", program=None, **env):
         """Runs the program, keeps its records by kind, and gives what it said."""
         tool = library("cl_dump.c", *pkg_config("--cflags"), *pkg_config("--libs-only-L"),
                        "-lopagent")
-        result = self.call(known(), input=script, env={
+        result = self.call(*program or [known()], input=script, env={
             **BARE, **env, "OPENCL_LAYERS": f"{below}{LAYER}", "OPSCOPE_TRACE_TOOLS": str(tool)})
         self.records = collections.defaultdict(list)
         for line in (self.dir / "records.json").read_text().splitlines():
@@ -129,6 +130,24 @@ class Records(Case):
         self.trace("launch 2\nhold 3\n", below=f"{LAYER}:")
         self.assertEqual(self.names("kernel"), {"first": 2})
         self.assertEqual(len(self.records["lost"]), 3)
+
+    def test_a_loader_that_is_closed_and_opened_again_is_still_traced(self):
+        self.trace("""import ctypes, _ctypes
+for _ in range(2):
+    loader = ctypes.CDLL("libOpenCL.so.1")
+    assert loader.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint())) == 0
+    _ctypes.dlclose(loader._handle)
+""", program=[sys.executable, "-S"])
+        self.assertEqual(self.names("call")["clGetPlatformIDs"], 2)
+
+    def test_a_loader_of_interface_1_0_1_can_start_and_end_the_layer(self):
+        said = self.trace(f"""from ctypes import *
+layer, below, count, table = CDLL("{LAYER}"), (c_void_p * 1000)(), c_uint(), c_void_p()
+for properties in (c_uint64 * 3)(1, 1, 0), None:
+    print(layer.clInitLayerWithProperties(1000, below, byref(count), byref(table), properties))
+print(count.value >= 149, bool(table), layer.clDeinitLayer())
+""", program=[sys.executable, "-S"])
+        self.assertEqual(said.split(), ["-64", "0", "True", "True", "0"])
 
 
 class Collector(Case):

@@ -1,8 +1,18 @@
 /* The loader's entry points, and a wrapper that times each call of opencl_calls.def. */
+#include <dlfcn.h>
+
 #include "opencl.h"
 
 #pragma GCC visibility push(default)
 #include <CL/cl_layer.h>
+
+#ifndef CL_LAYER_PROPERTIES_LIST_END /* version 1.0.1 of the layers' interface */
+cl_int clInitLayerWithProperties(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
+				 cl_uint *num_entries_ret,
+				 const cl_icd_dispatch **layer_dispatch_ret,
+				 const cl_properties *properties);
+cl_int clDeinitLayer(void);
+#endif
 #pragma GCC visibility pop
 
 #define NR_CALLS (sizeof(cl_icd_dispatch) / sizeof(void *))
@@ -205,9 +215,20 @@ cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value_size, void *p
 	return CL_INVALID_VALUE;
 }
 
+/* We outlive a dlclose() of the loader, with its table, and could not be given a second one. */
+static void keep_loaded(const void *loader)
+{
+	Dl_info about;
+
+	if (dladdr(loader, &about) &&
+	    !dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+		dlerror(); /* it is the program itself, which must not find this error */
+}
+
 /* A loader leaves out a layer that refuses. If we are listed twice, we would be our own next. */
-cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
-		   cl_uint *num_entries_ret, const cl_icd_dispatch **layer_dispatch_ret)
+static cl_int initialize(const void *loader, cl_uint num_entries,
+			 const cl_icd_dispatch *target_dispatch, cl_uint *num_entries_ret,
+			 const cl_icd_dispatch **layer_dispatch_ret)
 {
 	static bool started;
 	const size_t count = OP_MIN(num_entries, NR_CALLS);
@@ -228,7 +249,34 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
 	opencl_offer_enqueues(&layer);
 	if (!start_tracing())
 		return CL_OUT_OF_RESOURCES;
+	keep_loaded(loader);
 	*num_entries_ret = (cl_uint)count;
 	*layer_dispatch_ret = &layer;
+	return CL_SUCCESS;
+}
+
+cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
+		   cl_uint *num_entries_ret, const cl_icd_dispatch **layer_dispatch_ret)
+{
+	return initialize(__builtin_return_address(0), num_entries, target_dispatch,
+			  num_entries_ret, layer_dispatch_ret);
+}
+
+/* Khronos's loaders from 2026 call only this. No property is defined yet. */
+cl_int clInitLayerWithProperties(cl_uint num_entries, const cl_icd_dispatch *target_dispatch,
+				 cl_uint *num_entries_ret,
+				 const cl_icd_dispatch **layer_dispatch_ret,
+				 const cl_properties *properties)
+{
+	if (properties && *properties)
+		return CL_INVALID_PROPERTY;
+	return initialize(__builtin_return_address(0), num_entries, target_dispatch,
+			  num_entries_ret, layer_dispatch_ret);
+}
+
+/* The drivers may be unloaded next, so no event may be held any longer. */
+cl_int clDeinitLayer(void)
+{
+	opencl_settle(true);
 	return CL_SUCCESS;
 }
