@@ -52,6 +52,9 @@ OP_REQUIRE_LIB([PFM], [perfmon/pfmlib.h], [pfm], [pfm_initialize], [libpfm4-dev]
 OP_REQUIRE_LIB([IBERTY], [libiberty/demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
 AS_IF([test -n "$missing"],
 	[AC_MSG_ERROR([libraries are missing; on Debian and Ubuntu they are in:$missing])])
+AC_CHECK_DECL([PERF_SAMPLE_WEIGHT_STRUCT], [],
+	[AC_MSG_ERROR([the headers of Linux 5.12 or later are needed (package linux-libc-dev), though not to run])],
+	[[#include <linux/perf_event.h>]])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([expm1], [m])
 

@@ -162,12 +162,17 @@ static enum opimg_end walk_user_stack(struct user_walk *user, const struct opd_t
 /*
  * Some PMUs pick an instruction, and interrupt once it is over. The chain and the registers are
  * then the interrupt's, except that the pc and the mode are overwritten with the instruction's. So
- * we walk the interrupt's stack, whose first caller may not be the instruction's. A precise event
- * is left alone, since its registers may all be the instruction's.
+ * we walk the interrupt's stack, whose first caller may not be the instruction's. A precise event's
+ * registers may all be the instruction's, so it is left alone unless the kernel was entered
+ * meanwhile.
  */
-static bool is_late(const struct opd_trace *trace, struct chain innermost)
+static bool is_late(const struct opd_trace *trace, struct chain kernel, struct chain user)
 {
-	return trace->attr->type >= PERF_TYPE_MAX && !trace->attr->precise_ip && innermost.size &&
+	const struct chain innermost = kernel.size ? kernel : user;
+
+	if (trace->attr->precise_ip)
+		return kernel.size && !trace->is_in_kernel;
+	return trace->attr->type >= PERF_TYPE_MAX && innermost.size &&
 	       innermost.at[0] != trace->sample->ip;
 }
 
@@ -175,7 +180,7 @@ bool opd_callers_find(struct opd_callers *callers, const struct opd_trace *trace
 {
 	const struct chain inner = part_of(trace->sample, (uint64_t)PERF_CONTEXT_KERNEL);
 	const struct chain chain = part_of(trace->sample, (uint64_t)PERF_CONTEXT_USER);
-	const bool late = is_late(trace, inner.size ? inner : chain);
+	const bool late = is_late(trace, inner, chain);
 	/* The kernel calls no user code, and its registers unwind none. */
 	const bool has_entered_kernel = late && inner.size && !trace->is_in_kernel;
 	const struct chain kernel = has_entered_kernel ? (struct chain){ 0 } : inner;

@@ -173,6 +173,19 @@ static int declare(struct opd_tally *tally, const struct op_event *event)
 	return opd_tally_event(tally, &description);
 }
 
+/*
+ * A precise sample's registers are, but for the pc, often those of the later interrupt, and a stack
+ * copy cannot be unwound from that mixture. But some of a model's own events count only precisely.
+ */
+static bool wants_precision(const struct perf_event_attr *attr, const struct op_settings *settings)
+{
+	const bool is_generic =
+		attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+
+	return attr->precise_ip || !is_generic || !settings->callgraph ||
+	       settings->unwind == OP_UNWIND_FP;
+}
+
 static int open_event(struct opd_sampling *sampling, struct op_event *event, struct op_error *err)
 {
 	struct op_event_spec *spec = &event->spec;
@@ -190,8 +203,10 @@ static int open_event(struct opd_sampling *sampling, struct op_event *event, str
 			.event = opdb_count_of(&sampling->tally->declared, OPDB_EVENTS),
 		};
 
-		if (opd_needs_counter(&stream.attr)) {
+		if (opd_needs_counter(&stream.attr))
 			stream.attr.read_format |= OPD_FORMAT_TIMES;
+		if (opd_needs_counter(&stream.attr) &&
+		    wants_precision(&stream.attr, sampling->config->settings)) {
 			stream.needs_precision = stream.attr.precise_ip;
 			stream.spare_precision =
 				(uint8_t)(OP_MOST_PRECISE - stream.attr.precise_ip);

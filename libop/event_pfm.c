@@ -5,6 +5,8 @@
 
 #include <opscope/text.h>
 
+#include "libop/event_kernel.h"
+
 /*
  * Linked in the usual way, the library would cost every command 2 MB and a millisecond to relocate
  * its tables. So it is loaded when first needed, and stays, since entries point into it.
@@ -76,13 +78,22 @@ static void follow_equivalence(const struct libpfm *pfm, pfm_event_info_t *info,
 		*info = other;
 }
 
+static bool has_entry(const struct op_event_entries *entries, const char *name)
+{
+	op_vec_each(entry, &entries->list)
+		if (entry->pfm_pmu && strcasecmp(entry->name, name) == 0)
+			return true;
+	return false;
+}
+
 static int load_pmu(const struct libpfm *pfm, struct op_event_entries *entries,
 		    const pfm_pmu_info_t *pmu)
 {
 	for (int index = pmu->first_event; index != -1; index = pfm->get_event_next(index)) {
 		pfm_event_info_t info = { .size = sizeof(info) };
 
-		if (pfm->get_event_info(index, PFM_OS_NONE, &info) != PFM_SUCCESS)
+		if (pfm->get_event_info(index, PFM_OS_NONE, &info) != PFM_SUCCESS ||
+		    (pmu->is_dfl && has_entry(entries, info.name)))
 			continue;
 
 		bool is_time = strstr(info.name, "CYCLE") || strstr(info.name, "CLK_UNHALTED");
@@ -106,12 +117,20 @@ static int load_pmu(const struct libpfm *pfm, struct op_event_entries *entries,
 	return 0;
 }
 
-/* The others, of caches and memory controllers, cannot say what code was running. */
-static bool get_core_pmu(const struct libpfm *pfm, pfm_pmu_t id, pfm_pmu_info_t *pmu)
+/*
+ * Gives the first core PMU from number *next on. The others, of caches and memory controllers,
+ * cannot say what code was running. The library may know more than its header did, so it tells the
+ * end.
+ */
+static bool next_core_pmu(const struct libpfm *pfm, unsigned int *next, pfm_pmu_info_t *pmu)
 {
-	*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
-	return pfm->get_pmu_info(id, pmu) == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE &&
-	       pmu->nevents > 0;
+	for (int rc = PFM_SUCCESS; rc == PFM_SUCCESS || rc == PFM_ERR_NOTSUPP;) {
+		*pmu = (pfm_pmu_info_t){ .size = sizeof(*pmu) };
+		rc = pfm->get_pmu_info((pfm_pmu_t)(*next)++, pmu);
+		if (rc == PFM_SUCCESS && pmu->type == PFM_PMU_TYPE_CORE && pmu->nevents > 0)
+			return true;
+	}
+	return false;
 }
 
 static int load(struct op_event_entries *entries, const char *model, struct op_error *err)
@@ -121,11 +140,13 @@ static int load(struct op_event_entries *entries, const char *model, struct op_e
 
 	if (!open_libpfm(&pfm))
 		return 0;
-	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++)
-		if (get_core_pmu(&pfm, id, &pmu) &&
-		    (model ? strcasecmp(pmu.name, model) == 0 : pmu.is_present) &&
-		    load_pmu(&pfm, entries, &pmu) < 0)
-			return op_nomem(err);
+	/* An architecture's default PMU only fills in what the model's own lacks. */
+	for (int is_default = 0; is_default <= 1; is_default++)
+		for (unsigned int next = 0; next_core_pmu(&pfm, &next, &pmu);)
+			if (pmu.is_dfl == is_default &&
+			    (model ? strcasecmp(pmu.name, model) == 0 : pmu.is_present) &&
+			    load_pmu(&pfm, entries, &pmu) < 0)
+				return op_nomem(err);
 	return 0;
 }
 
@@ -149,9 +170,8 @@ int op_pfm_list_models(struct op_pool *names, bool only_present)
 
 	if (!open_libpfm(&pfm))
 		return 0;
-	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++)
-		if (get_core_pmu(&pfm, id, &pmu) && (pmu.is_present || !only_present) &&
-		    op_pool_add(names, pmu.name) < 0)
+	for (unsigned int next = 0; next_core_pmu(&pfm, &next, &pmu);)
+		if ((pmu.is_present || !only_present) && op_pool_add(names, pmu.name) < 0)
 			return -ENOMEM;
 	return 0;
 }
@@ -176,6 +196,12 @@ static void add_encoding(struct op_event *event, const struct perf_event_attr *a
 	for (size_t i = 0; cores.count > 1 && i < cores.count; i++)
 		if (cores.at[i].type == attr->type)
 			op_copy_text(encoding->pmu, sizeof(encoding->pmu), cores.at[i].name);
+}
+
+/* libpfm4 gives ARM's events, and Intel's architectural ones, no kind of core. */
+static bool suits_every_core(const struct op_event_entry *entry)
+{
+	return op_starts_with(entry->pfm_pmu, "arm_") || strcmp(entry->pfm_pmu, "ix86arch") == 0;
 }
 
 int op_pfm_encode(struct op_event *event, const struct op_event_entry *entry,
@@ -203,6 +229,11 @@ int op_pfm_encode(struct op_event *event, const struct op_event_entry *entry,
 			       pfm.strerror(rc));
 	if (attr.exclude_user || attr.exclude_kernel)
 		return op_fail(err, EINVAL, "in place of libpfm4's u= and k=, write :u or :k");
-	add_encoding(event, &attr);
+	if (attr.exclude_host)
+		return op_fail(err, EINVAL, "guests cannot be counted alone; drop libpfm4's mg=");
+	if (attr.type == PERF_TYPE_RAW && suits_every_core(entry))
+		op_kernel_encode(event, PERF_TYPE_RAW, attr.config);
+	else
+		add_encoding(event, &attr);
 	return 0;
 }

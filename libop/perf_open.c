@@ -40,22 +40,72 @@ static bool is_generic(const struct perf_event_attr *attr)
 	return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
 }
 
-int op_perf_open(struct op_perf_request *request)
+/* Turns a generic event on one kind of ARM core into that PMU's own number for it. */
+static bool use_own_number(struct perf_event_attr *attr)
 {
-	/* The kernel writes its own size over that of an attr that it finds too big. */
-	struct perf_event_attr attr = request->attr;
+	static const char *const files[] = {
+		[PERF_COUNT_HW_CPU_CYCLES] = "events/cpu_cycles",
+		[PERF_COUNT_HW_INSTRUCTIONS] = "events/inst_retired",
+		[PERF_COUNT_HW_CACHE_REFERENCES] = "events/l1d_cache",
+		[PERF_COUNT_HW_CACHE_MISSES] = "events/l1d_cache_refill",
+		[PERF_COUNT_HW_BRANCH_INSTRUCTIONS] = "events/br_retired",
+		[PERF_COUNT_HW_BRANCH_MISSES] = "events/br_mis_pred",
+		[PERF_COUNT_HW_BUS_CYCLES] = "events/bus_cycles",
+		[PERF_COUNT_HW_STALLED_CYCLES_FRONTEND] = "events/stall_frontend",
+		[PERF_COUNT_HW_STALLED_CYCLES_BACKEND] = "events/stall_backend",
+	};
+	const uint32_t type = (uint32_t)(attr->config >> 32), event = (uint32_t)attr->config;
+	char path[PATH_MAX], terms[64];
+	struct op_core_pmus cores;
+	uint64_t number;
 
+	if (attr->type != PERF_TYPE_HARDWARE || event >= OP_COUNT_OF(files))
+		return false;
+	op_pmu_find_cores(&cores);
+	for (size_t i = 0; i < cores.count; i++) {
+		if (cores.at[i].type == type && op_pmu_file(path, cores.at[i].name, files[event]) &&
+		    op_read_line(path, terms, sizeof(terms)) == 0 &&
+		    op_starts_with(terms, "event=") &&
+		    op_parse_uint(terms + strlen("event="), &number)) {
+			attr->type = type;
+			attr->config = number;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* @attr is a copy, as the kernel writes its own size over that of one that it finds too big. */
+static int open_on_pmu(const struct op_perf_request *request, struct perf_event_attr attr)
+{
 	attr.size = sizeof(attr);
 
 	int fd = open_event(&attr, request->pid, request->cpu, request->flags);
 
-	if ((fd != -ENOENT && fd != -EINVAL) || !is_generic(&attr) || !(attr.config >> 32) ||
-	    request->cpu < 0)
+	if ((fd != -ENOENT && fd != -EINVAL) || !is_generic(&attr) || !(attr.config >> 32))
 		return fd;
-	/* Older ARM kernels take no PMU type in config, and choose the PMU by the CPU. */
-	attr.config &= UINT32_MAX;
+	/* Older ARM kernels take no PMU type in config. They go by the CPU, if there is one. */
+	if (request->cpu >= 0)
+		attr.config &= UINT32_MAX;
+	else if (!use_own_number(&attr))
+		return fd;
 
 	int retried = open_event(&attr, request->pid, request->cpu, request->flags);
+
+	return retried >= 0 ? retried : fd;
+}
+
+int op_perf_open(struct op_perf_request *request)
+{
+	struct perf_event_attr attr = request->attr;
+	const int fd = open_on_pmu(request, attr);
+
+	if (fd != -EOPNOTSUPP || attr.exclude_guest)
+		return fd;
+	/* Apple's PMUs count only if guests are left out. */
+	attr.exclude_guest = 1;
+
+	const int retried = open_on_pmu(request, attr);
 
 	return retried >= 0 ? retried : fd;
 }

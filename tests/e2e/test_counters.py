@@ -7,6 +7,7 @@ import subprocess
 import sys
 import unittest
 
+from collecting import needs_mounts
 from harness import ENV, Case, build, needs_root
 
 PERIOD = 500000
@@ -41,9 +42,9 @@ class FakePmu(Counted):
                 "ASAN_OPTIONS": ENV.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
                 **{f"FAKE_{name.upper()}": str(value) for name, value in settings.items()}}
 
-    def granted(self, event, unprivileged=False, **settings):
+    def granted(self, event, *options, unprivileged=False, **settings):
         """The levels of precision at which the event was opened."""
-        errors = self.call("operf", "-e", event, "true", env=self.fake(**settings),
+        errors = self.call("operf", "-e", event, *options, "true", env=self.fake(**settings),
                            unprivileged=unprivileged).stderr
         self.assertNotIn("precis", errors)
         log = self.dir / "opened"
@@ -60,6 +61,44 @@ class FakePmu(Counted):
         if int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
             self.skipTest("needs kernel.perf_event_paranoid <= 2")
         self.assertEqual(self.granted("cycles", unprivileged=True, precise=1), {1})
+
+    def test_stack_copies_come_before_precision_that_was_not_asked_for(self):
+        self.assertEqual(self.granted("cycles", "--callgraph", precise=3), {0})
+        self.assertEqual(self.granted("cycles", "--callgraph", "--unwind=fp", precise=3), {3})
+        self.assertEqual(self.granted("cycles:p,r1cd", "--callgraph", precise=3), {3})
+
+    def counted(self, event, pmus=None, env=(), **settings):
+        """The types and configs that ocount opens, where sysfs has these files of PMUs."""
+        command = "ocount", "-e", event, "true"
+        if pmus:
+            for name, text in pmus.items():
+                (self.dir / "pmus" / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.dir / "pmus" / name).write_text(f"{text}\n")
+            command = ("unshare", "--mount", "sh", "-c",
+                       'mount --bind pmus /sys/bus/event_source/devices && exec "$@"', "sh", *command)
+        self.call(*command, env={**self.fake(**settings), **dict(env)})
+        return [tuple(map(int, line.split()[:2])) for line in (self.dir / "opened").read_text().splitlines()]
+
+    def newer_libpfm(self):
+        folder = self.dir / "lib"
+        folder.mkdir()
+        (folder / "libpfm.so.4").symlink_to(build("fake_libpfm.c", "-shared", "-fPIC", name="pfm.so"))
+        return {"LD_LIBRARY_PATH": str(folder)}
+
+    def test_a_pmu_that_must_leave_guests_out(self):
+        self.assertEqual([config & 0xff for _, config in self.counted("instructions", apple=1)][:1], [1])
+
+    @needs_mounts
+    def test_a_thread_is_counted_on_both_kinds_of_core_of_an_old_arm_kernel(self):
+        pmus = {f"armv8_cortex_{core}/{name}": text for core, number in (("a55", 7), ("a76", 8))
+                for name, text in (("type", number), ("cpus", 0), ("events/inst_retired", "event=0x008"))}
+        self.assertEqual(self.counted("instructions", pmus, old_arm=1), [(7, 8), (8, 8)])
+
+    @needs_mounts
+    def test_a_newer_libpfms_model_comes_first_and_its_default_suits_every_core(self):
+        pmus = {"cpu_core/type": 4, "cpu_core/cpus": 0, "cpu_atom/type": 10, "cpu_atom/cpus": 0}
+        self.assertEqual(self.counted("CLOCKS,MISSES", pmus, self.newer_libpfm()),
+                         [(4, 0x300), (4, 0x412e), (10, 0x412e)])
 
     def test_ibs_is_given_up_quietly(self):
         self.assertEqual(self.granted("cycles:u", precise=2, ibs=1), {0})
@@ -147,6 +186,7 @@ class OtherCpus(Case):
         self.assertEqual(self.call("ophelp", "-c", "skl", "-e", specs).stdout, "0 1 \n")
         self.refused("ophelp", "-c", "amd64_fam17h_zen2", "-e", specs,
                      saying="no event 'MEM_LOAD_RETIRED'")
+        self.refused("ophelp", "-c", "skl", "-e", "INST_RETIRED:100000:ANY_P+mg=1", saying="guests")
 
     def test_arm_models(self):
         self.assertIn("\nL2D_CACHE: ", self.call("ophelp", "-c", "arm/armv8-ca57").stdout)

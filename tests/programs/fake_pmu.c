@@ -3,6 +3,8 @@
  *
  *   FAKE_PRECISE  the highest precise_ip that it takes (0)
  *   FAKE_IBS      if set, precise events may not be per thread or leave anything out, as on AMD
+ *   FAKE_OLD_ARM  if set, a generic event may not name a PMU in its config
+ *   FAKE_APPLE    if set, guests must be left out
  *   FAKE_TURNS    each event has a counter one part in so many of the time (1)
  *   FAKE_LOG      a file that gets "TYPE CONFIG PRECISE_IP EXCLUDE_KERNEL" for each event opened
  */
@@ -45,7 +47,9 @@ static int refusal(const struct perf_event_attr *attr, pid_t pid)
 	if (attr->precise_ip && getenv("FAKE_IBS") &&
 	    (pid != -1 || attr->exclude_kernel || attr->exclude_user))
 		return EINVAL;
-	return 0;
+	if (getenv("FAKE_OLD_ARM") && attr->type == PERF_TYPE_HARDWARE && attr->config >> 32)
+		return ENOENT;
+	return getenv("FAKE_APPLE") && !attr->exclude_guest ? EOPNOTSUPP : 0;
 }
 
 static void log_event(const struct perf_event_attr *attr)
