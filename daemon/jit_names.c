@@ -130,14 +130,7 @@ static int add_image(struct opd_parcel *parcel, const char *path, const char *di
 					  .path = (uint32_t)path_id,
 					  .digest = (uint32_t)digest_id };
 
-	if (path_id < 0 || digest_id < 0 || op_vec_reserve(&parcel->images, 1) < 0)
-		return -ENOMEM;
-
-	const int id = opdb_catalog_add(&parcel->batch.catalog, OPDB_IMAGES, &entry);
-
-	if (id >= 0 && (size_t)id == parcel->images.count)
-		parcel->images.at[parcel->images.count++] = (struct opd_parcel_image){ 0 };
-	return id;
+	return path_id < 0 || digest_id < 0 ? -ENOMEM : opd_parcel_add_image(parcel, &entry, true);
 }
 
 static int image_of(struct job *job, const struct opd_jit *jit, const char *path, uint32_t edition)

@@ -52,7 +52,7 @@ daemon_libdaemon_a_SOURCES = \
 	daemon/usage.c daemon/usage.h \
 	daemon/worker.c daemon/worker.h
 
-# It takes from libimage only the walker, which parses nothing and needs no library.
+# It takes from libimage only the walker and the readers of JIT files, which need no library.
 DAEMON_LIBS = daemon/libdaemon.a libimage/libimage.a
 
 check_PROGRAMS += tests/unit/test_pipeline tests/unit/test_sites

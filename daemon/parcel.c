@@ -30,3 +30,18 @@ void opd_parcel_free(struct opd_parcel *parcel)
 	op_table_free(&parcel->jit.stand_ins);
 	opdb_batch_free(&parcel->batch);
 }
+
+int opd_parcel_add_image(struct opd_parcel *parcel, const struct opdb_image *entry, bool may_share)
+{
+	struct opdb_catalog *catalog = &parcel->batch.catalog;
+
+	if (op_vec_reserve(&parcel->images, 1) < 0)
+		return -ENOMEM;
+
+	const int id = may_share ? opdb_catalog_add(catalog, OPDB_IMAGES, entry)
+				 : opdb_catalog_append(catalog, OPDB_IMAGES, entry);
+
+	if (id >= 0 && (size_t)id == parcel->images.count)
+		parcel->images.at[parcel->images.count++] = (struct opd_parcel_image){ 0 };
+	return id;
+}

@@ -29,6 +29,9 @@ void opd_parcel_unpin(struct opd_parcel *parcel);
 void opd_parcel_clear(struct opd_parcel *parcel);
 void opd_parcel_free(struct opd_parcel *parcel);
 
+/* Gives its id in the batch, or -ENOMEM. If @may_share, an equal entry that is there will do. */
+int opd_parcel_add_image(struct opd_parcel *parcel, const struct opdb_image *entry, bool may_share);
+
 static inline size_t opd_parcel_bytes(const struct opd_parcel *parcel)
 {
 	return opdb_batch_bytes(&parcel->batch) + parcel->logs.bytes;

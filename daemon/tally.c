@@ -149,35 +149,27 @@ void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, 
 	opdb_batch_lose(&tally->parcel.batch, event, cause, count);
 }
 
-/* The store's thread fills in a held image's identity, so no other may share its entry. */
 static int add_image(struct opd_parcel *parcel, enum opdb_image_kind kind, const char *path,
-		     struct opd_image *held)
+		     bool may_share)
 {
-	int string = opdb_batch_string(&parcel->batch, path);
+	const int string = opdb_batch_string(&parcel->batch, path);
 	const struct opdb_image entry = { .kind = kind, .path = (uint32_t)string };
 
-	if (string < 0 || op_vec_reserve(&parcel->images, 1) < 0)
-		return -ENOMEM;
-
-	int id = held ? opdb_catalog_append(&parcel->batch.catalog, OPDB_IMAGES, &entry)
-		      : opdb_catalog_add(&parcel->batch.catalog, OPDB_IMAGES, &entry);
-
-	if (id >= 0 && (size_t)id == parcel->images.count)
-		parcel->images.at[parcel->images.count++] =
-			(struct opd_parcel_image){ .image = held };
-	return id;
+	return string < 0 ? -ENOMEM : opd_parcel_add_image(parcel, &entry, may_share);
 }
 
+/* The store's thread fills in the image's identity, so no other may share its entry. */
 static int id_of_image(struct opd_tally *tally, struct opd_image *image)
 {
 	if (image->parcel_serial == tally->serial)
 		return (int)image->parcel_id;
 
-	int id = add_image(&tally->parcel, opd_image_kind(image), image->path, image);
+	int id = add_image(&tally->parcel, opd_image_kind(image), image->path, false);
 
 	if (id < 0)
 		return id;
 	opd_image_pin(image);
+	tally->parcel.images.at[id].image = image;
 	image->parcel_serial = tally->serial;
 	image->parcel_id = (uint32_t)id;
 	return id;
@@ -188,19 +180,9 @@ static int add_stand_in(struct opd_tally *tally, struct opd_jit_stand_in *key,
 {
 	struct opd_parcel *parcel = &tally->parcel;
 	const int real_id = id_of_image(tally, image);
-	const int path = opdb_batch_string(&parcel->batch, OPDB_ANON);
-	const struct opdb_image entry = { .kind = OPDB_IMAGE_ANON, .path = (uint32_t)path };
-
-	if (real_id < 0 || path < 0 || op_vec_reserve(&parcel->images, 1) < 0)
-		return -ENOMEM;
-
-	const int id = opdb_catalog_append(&parcel->batch.catalog, OPDB_IMAGES, &entry);
-
-	if (id < 0)
-		return id;
-	parcel->images.at[parcel->images.count++] = (struct opd_parcel_image){ 0 };
-
-	struct opd_jit_stand_in *stand_in = op_table_get(&parcel->jit.stand_ins, key);
+	const int id = real_id < 0 ? real_id : add_image(parcel, OPDB_IMAGE_ANON, OPDB_ANON, false);
+	struct opd_jit_stand_in *stand_in =
+		id < 0 ? NULL : op_table_get(&parcel->jit.stand_ins, key);
 
 	if (!stand_in)
 		return -ENOMEM;
@@ -471,7 +453,7 @@ int opd_tally_symbol(struct opd_tally *tally, struct opd_image *label, const cha
 static bool make_named_key(struct opd_tally *tally, const struct opd_named_count *named,
 			   struct opdb_count *key)
 {
-	int image = add_image(&tally->parcel, OPDB_IMAGE_NONE, named->image ?: OPDB_UNKNOWN, NULL);
+	int image = add_image(&tally->parcel, OPDB_IMAGE_NONE, named->image ?: OPDB_UNKNOWN, true);
 	uint64_t offset = 0;
 	int stack = 0;
 
