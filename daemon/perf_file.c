@@ -40,7 +40,7 @@ static void add_source(struct opd_perf_file *file, int fd, uint64_t offset, uint
 
 static int add_directory(struct opd_perf_file *file, int dir, struct op_error *err)
 {
-	for (unsigned int i = 0; i + 1 < MAX_SOURCES; i++) {
+	for (unsigned int i = 0;; i++) {
 		char name[32];
 
 		snprintf(name, sizeof(name), "data.%u", i);
@@ -49,12 +49,15 @@ static int add_directory(struct opd_perf_file *file, int dir, struct op_error *e
 
 		if (fd == -ENOENT)
 			return 0;
+		if (i + 1 == MAX_SOURCES) {
+			op_close(&fd);
+			return op_fail(err, E2BIG, "it has more than %d files", MAX_SOURCES);
+		}
 		if (fd < 0)
 			return op_fail(err, -fd, "cannot read its file %s: %s", name,
 				       strerror(-fd));
 		add_source(file, fd, 0, UINT64_MAX);
 	}
-	return op_fail(err, E2BIG, "it has more than %d files", MAX_SOURCES);
 }
 
 int opd_perf_file_open(struct opd_perf_file *file, int fd, int dir, const void *head,

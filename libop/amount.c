@@ -15,7 +15,7 @@ struct op_measure {
 };
 
 const struct op_measure op_space = {
-	"a size from 1M to 4000G, such as 500M or 2G",
+	"a size from 1M to 4095G, such as 500M or 2G",
 	1024,
 	{ { 1 << 30, { "T", "TB", "TiB" } },
 	  { 1 << 20, { "G", "GB", "GiB" } },

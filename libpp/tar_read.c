@@ -109,7 +109,10 @@ static int read_extension(struct unpacking *tar, struct member *member, char typ
 	char text[MAX_EXTENSION + PP_TAR_BLOCK];
 
 	if (size > MAX_EXTENSION)
-		return fail_to_read(tar, EBADMSG);
+		return op_fail(tar->err, EFBIG,
+			       "a member has more than the limit of %d KiB of extensions; unpack "
+			       "it with tar, and name the folder",
+			       MAX_EXTENSION >> 10);
 	if (read_bytes(tar, text, size + pp_tar_padding(size)) < 0)
 		return op_failure(tar->err->code);
 	text[size] = '\0';
@@ -215,7 +218,10 @@ static int read_trailer(struct unpacking *tar)
 		if (got < (ssize_t)sizeof(bytes))
 			return got < 0 ? fail_to_read(tar, (int)-got) : 0;
 	}
-	return fail_to_read(tar, EBADMSG);
+	return op_fail(tar->err, EFBIG,
+		       "more than the limit of %d MiB follows its end; unpack it with tar, and "
+		       "name the folder",
+		       MAX_TRAILER >> 20);
 }
 
 static int unpack_members(struct unpacking *tar, int dir_fd)

@@ -394,7 +394,13 @@ int opcontrol_status(struct opcontrol *control)
 	int rc = call(control, "status", format, &reply);
 
 	if (rc == 0) {
-		fputs(reply.output, stdout);
+		struct op_lines lines = { .rest = reply.output };
+
+		/* The daemon may be another user's. */
+		for (const char *line; (line = op_next_line(&lines));) {
+			op_put_printable(stdout, line);
+			putchar('\n');
+		}
 		fflush(stdout);
 		if ((reply.flags & OP_CONTROL_MANAGED) && access(control->dir, W_OK) == 0)
 			compare_with_saved(control);

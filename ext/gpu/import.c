@@ -136,7 +136,11 @@ static bool recognise(const char *path, const void *head, size_t head_size)
 	/* No library need be loaded to see that a perf.data is none of ours. */
 	if (head_size >= 4 && memcmp(head, "PERF", 4) == 0)
 		return false;
-	return visit(&(struct search){ .err = &err }, path) > 0;
+
+	const int rc = visit(&(struct search){ .err = &err }, path);
+
+	/* A folder that is too large to search is taken, so that the refusal says why. */
+	return rc > 0 || rc == -E2BIG;
 }
 
 static int list_files(void *state, const char *path, struct op_error *err)

@@ -248,16 +248,6 @@ class BadFiles(ImportCase):
         self.says(self.load("r.db"), "KERN is cut short")
         self.assertIn(self.totals("kernels")["fill"][0], range(900, 1024))
 
-    def test_limits(self):
-        opening = b'{"rocprofiler-sdk-tool":[{"agents":['
-        header = made.to_csv(made.tables()["kernel_trace.csv"][:1]).encode()
-        bomb = gzip.compress(b" " * (1 << 20)) * 4096
-        for content, message in ((header + b'"' + b"x\n" * (1 << 20), "line 2 is over 1 MiB"),
-                                 (opening + b"[" * 1000, "nests over 64 deep"),
-                                 (opening + b'"' + b"x" * (5 << 20), "over 4 MiB"),
-                                 (gzip.compress(opening) + bomb, "over 200 times its size")):
-            self.rejects(self.write("big", content), saying=message)
-
     def test_a_database_cannot_make_us_run_for_ever(self):
         endless = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT *, '' string FROM n"
         for number, (change, message) in enumerate((

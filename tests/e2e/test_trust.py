@@ -407,6 +407,21 @@ class Control(DaemonCase):
         self.refused("opcontrol", "--session-dir=link", "--shutdown", saying="link of user 65534")
         self.assert_unharmed()
 
+    def test_a_users_daemon_cannot_steer_roots_terminal(self):
+        self.session = os.open(self.theirs, os.O_PATH)
+        self.addCleanup(os.close, self.session)
+        with as_user(), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+            listener.bind(f"/proc/self/fd/{self.session}/control")
+            listener.listen()
+            mock = listener.dup()
+        self.addCleanup(mock.close)
+        mock.settimeout(60)
+        asking = self.piped("opcontrol", "--session-dir=theirs", "--status")
+        with mock.accept()[0] as link:
+            link.recv(1 << 16)
+            link.send(b"OPCTL\1\0\0\0\3\33[H\5\33[2J\n")
+        self.assertEqual(asking.communicate(timeout=120), ("\\x1b[2J\n", "opcontrol: \\x1b[H\n"))
+
 
 class Sessions(DaemonCase):
     def stored(self):

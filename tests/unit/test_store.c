@@ -1,11 +1,14 @@
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include <opscope/file.h>
 
 #include "libdb/reader.h"
+#include "libdb/snapshot.h"
 #include "libdb/writer.h"
 #include "tests/unit/unit.h"
 
@@ -468,6 +471,24 @@ START_TEST(sessions_are_locked_saved_and_reset)
 }
 END_TEST
 
+START_TEST(a_mapped_pack_may_be_cut_under_its_reader)
+{
+	const size_t page = (size_t)getpagesize();
+	OP_AUTO_FD int fd = open("pack", O_RDWR | O_CREAT, 0600);
+	struct opdb_held held = { .fd = -1, .size = 2 * page };
+	char bytes[16];
+
+	ck_assert_int_eq(ftruncate(fd, (off_t)held.size), 0);
+	held.map = mmap(NULL, held.size, PROT_READ, MAP_PRIVATE, fd, 0);
+	ck_assert_int_eq(opdb_held_read(&held, bytes, sizeof(bytes), page), sizeof(bytes));
+	if (process_vm_readv(getpid(), NULL, 0, NULL, 0, 0) < 0)
+		skip_test("process_vm_readv is forbidden here");
+	ck_assert_int_eq(ftruncate(fd, (off_t)page), 0);
+	ck_assert_int_eq(opdb_held_read(&held, bytes, sizeof(bytes), page), 0);
+	opdb_let_go(&held);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, what_is_written_is_read);
@@ -481,5 +502,6 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_session_removed_under_the_writer_begins_again);
 	tcase_add_loop_test(tests, root_adds_nothing_to_the_files_of_others, 0, 2);
 	tcase_add_test(tests, planted_links_and_fifos_are_refused);
+	tcase_add_test(tests, a_mapped_pack_may_be_cut_under_its_reader);
 	tcase_add_test(tests, sessions_are_locked_saved_and_reset);
 }
