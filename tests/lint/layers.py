@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Fails on an include that goes against the layers, and on a feature's name outside ext/.
+"""Fails on an include that goes against the layers, on a feature's name outside ext/, and on a
+step in the architecture page that the code lacks.
 
 Usage: layers.py SOURCE-TREE
 """
@@ -34,6 +35,8 @@ HOMONYMS = {
 }
 CODE = (".c", ".h", ".cpp", ".js", ".html", ".css")
 INSTALLED = "libop/include"
+PAGE = "doc/architecture.md"
+STEP = re.compile(r"^\| [^|]+ \| `(\S+\.c)` \| `(\w+)` \|", re.M)
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)', re.M)
 
 
@@ -76,7 +79,19 @@ def named_features(source, text, features):
             yield f"{source}:{number}: names the feature {match[1]}, which only ext/ may know"
 
 
+def missing_steps(root):
+    """The page gives the way of a sample as rows of a file and a function."""
+    steps = STEP.findall((root / PAGE).read_text())
+    if not steps:
+        yield f"{PAGE}: it has no table of steps"
+    for file, function in steps:
+        text = (root / file).read_text() if (root / file).exists() else ""
+        if not re.search(rf"^\w.*\b{function}\(", text, re.M):
+            yield f"{PAGE}: {file} has no function {function}"
+
+
 def faults(root):
+    yield from missing_steps(root)
     features = [path.name for path in (root / "ext").iterdir() if (path / "local.mk").exists()]
     for source in sources(root):
         places = allowed(source)
