@@ -1,5 +1,7 @@
-/* The collector's end of the ring in <opscope/ring.h>. The program may rewrite any of it at any
- * time. */
+/*
+ * The collector's end of the ring in <opscope/ring.h>. The program may rewrite any of it at any
+ * time.
+ */
 #ifndef DAEMON_AGENT_RING_H
 #define DAEMON_AGENT_RING_H
 

@@ -125,8 +125,10 @@ static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *tra
 	enum opimg_end end = opimg_walk_stack(&user->walk);
 
 	user->walk.regs = NULL;
-	/* Only a copy shows that a chain has ended well. Others that end at the same place then
-	 * have. */
+	/*
+	 * Only a copy shows that a chain has ended well. Others that end at the same place then
+	 * have.
+	 */
 	if (end == OPIMG_WHOLE && user->walk.chain_size > 1 &&
 	    user->walk.chain[user->walk.chain_size - 1] == user->last_address + 1 &&
 	    opd_image_kind(user->last.image) == OPDB_IMAGE_FILE)

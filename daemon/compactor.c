@@ -74,7 +74,9 @@ void opd_compactor_after_commit(struct opd_compactor *compactor, const struct op
 		.budget = compactor->budget,
 		.present = opdb_writer_present(writer, now),
 	};
-	/* It inherits our mask, which blocks every signal. If it cannot start, the next sync tries.
+	/*
+	 * It inherits our mask, which blocks every signal.
+	 * If it cannot start, the next sync tries.
 	 */
 	compactor->has_thread = pthread_create(&compactor->thread, NULL, run, compactor) == 0;
 	if (compactor->has_thread)

@@ -115,7 +115,8 @@ int opd_counts_open(struct opd_counts *counts, const struct opd_count_events *ev
 	*counts = (struct opd_counts){ .events = events, .kind = target->kind };
 	allow_all_descriptors();
 
-	/* Only once: a thread that turns up later may have inherited counters, and would get two.
+	/*
+	 * Only once: a thread that turns up later may have inherited counters, and would get two.
 	 */
 	int rc = opd_count_subjects(target, &counts->subjects, err);
 

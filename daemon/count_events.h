@@ -6,8 +6,8 @@
 
 /* A zeroed one is empty. */
 struct opd_count_events {
-	struct op_event
-		at[OP_MAX_EVENTS]; /* a spec stays as asked; the encodings are what counts */
+	/* A spec stays as asked; the encodings are what counts. */
+	struct op_event at[OP_MAX_EVENTS];
 	size_t count;
 	bool lacks_cycles; /* software events stand in for the default */
 	bool lacks_kernel; /* an event that asked for the kernel has to do without */

@@ -10,8 +10,8 @@
 #define THREAD_POLL_NS (50 * OP_MSEC)
 
 struct opd_count_end {
-	struct opd_watch
-		watch; /* a process's pidfd or a thread's stat file; -1 once it has ended */
+	/* A process's pidfd or a thread's stat file; -1 once it has ended. */
+	struct opd_watch watch;
 	struct opd_count_ends *ends;
 };
 

@@ -36,8 +36,7 @@ struct opd_feed {
 	size_t start, end; /* of what is unread in it */
 };
 
-/* Brings @size bytes, at most 64 KiB, together. Gives 1, 0 if there are fewer, or a negative errno.
- */
+/* Brings @size bytes, at most 64 KiB, together. Gives 1, 0 if there are fewer, or -errno. */
 int opd_feed_fill(struct opd_feed *feed, size_t size);
 
 static inline int opd_feed_need(struct opd_feed *feed, size_t size)

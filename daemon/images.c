@@ -262,7 +262,9 @@ static bool is_current(struct opd_image *image, const struct opd_mmap *mmap, uin
 	if (time < image->checked || !look_at_file(image, image->owner->max_open / 2, &stamp))
 		return true;
 	if (written_since(stamp, time)) {
-		/* What was mapped is gone. A stamp that matches nothing keeps it from being named.
+		/*
+		 * What was mapped is gone.
+		 * A stamp that matches nothing keeps it from being named.
 		 */
 		if (!image->file.stamp.size)
 			image->file.stamp.size = UINT64_MAX;

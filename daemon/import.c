@@ -42,7 +42,9 @@ static ssize_t read_fully(int fd, char *bytes, size_t size)
 	return (ssize_t)done;
 }
 
-/* Only perf's pipe format can be read as it comes. Anything else goes into a file without a name.
+/*
+ * Only perf's pipe format can be read as it comes.
+ * Anything else goes into a file without a name.
  */
 static int spool(struct input *input, const struct opdb_session_dir *dir, struct op_error *err)
 {

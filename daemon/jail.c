@@ -10,7 +10,9 @@
 
 #include <opscope/file.h>
 
-/* The kernel's own number for nobody. Asking NSS would load libraries, and might use the network.
+/*
+ * The kernel's own number for nobody.
+ * Asking NSS would load libraries, and might use the network.
  */
 #define NOBODY 65534
 

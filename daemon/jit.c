@@ -153,7 +153,8 @@ static void fill_shelf(struct opd_jit *jit)
 {
 	struct opd_jit_shelf *shelf = &jit->shelf;
 
-	/* The other threads can outlive the first, so a process that has ended may still be there.
+	/*
+	 * The other threads can outlive the first, so a process that has ended may still be there.
 	 */
 	if (jit->process && !jit->process->is_replaced && (jit->was_sampled || jit->nr_children)) {
 		opd_jit_find_home(jit);

@@ -56,8 +56,7 @@ struct opd_times {
 	uint64_t enabled, running;
 };
 
-/* For how long an ordinary event has been wanted, and has had a counter. Zero if that is not known.
- */
+/* For how long an ordinary event has been wanted, and has had a counter. Zero if unknown. */
 struct opd_times opd_live_times(const struct opd_live *live, uint32_t event);
 
 /* Opens the streams on CPUs that have come up, and closes those that are dead. */

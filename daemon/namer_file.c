@@ -15,7 +15,8 @@
 #define TIMEOUT_MS 10000
 #define GREETING_MS 30000
 #define MAX_CULPRITS 4096
-/* Each recent stall halves the timeout, so that many bad files cannot hold the store up for long.
+/*
+ * Each recent stall halves the timeout, so that many bad files cannot hold the store up for long.
  */
 #define MAX_HALVINGS 4
 #define STALL_MEMORY (60 * OP_SEC)

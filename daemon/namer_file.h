@@ -30,7 +30,9 @@ bool opd_file_lacks_symtab(struct opd_file_namer *namer, const struct opd_binary
 int opd_file_lookup(struct opd_file_namer *namer, const struct opd_binary *binary,
 		    struct opd_question *question, struct op_error *err);
 
-/* Adds a RULES reply about the first of @offsets, or more, to @rules; or nothing. It is unchecked.
+/*
+ * Adds a RULES reply about the first of @offsets, or more, to @rules; or nothing.
+ * It is unchecked.
  */
 int opd_file_rules(struct opd_file_namer *namer, const struct opd_binary *binary,
 		   const uint64_t *offsets, size_t count, struct op_buf *rules,

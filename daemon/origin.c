@@ -73,7 +73,8 @@ static bool is_very_file(const struct opd_origin *origin, const struct opd_image
 	       (uint32_t)generation == (uint32_t)image->generation;
 }
 
-/* @is_offered: the user named this place, which is all that there is to go by without a build-id.
+/*
+ * @is_offered: the user named this place, which is all that there is to go by without a build-id.
  */
 static bool try_file(struct opd_origin *origin, struct opd_image *image, const char *recorded,
 		     bool is_offered, const char *path)

@@ -1,5 +1,7 @@
-/* The features of a perf.data file that we use. A string in one is a 32-bit size and that many
- * bytes. */
+/*
+ * The features of a perf.data file that we use. A string in one is a 32-bit size and that many
+ * bytes.
+ */
 #include "daemon/perf_fields.h"
 
 #define BUILD_ID_BYTES 20
@@ -87,7 +89,8 @@ static int read_build_ids(struct opd_perf_header *header, struct op_cursor in)
 	return 0;
 }
 
-/* Their number and the size of an attribute; then for each its attribute, id count, name and ids.
+/*
+ * Their number and the size of an attribute; then for each its attribute, id count, name and ids.
  */
 static void read_event_names(struct opd_perf_header *header, struct op_cursor in)
 {

@@ -88,8 +88,10 @@ static uint8_t mirror(uint8_t byte)
 	return mirrored;
 }
 
-/* Each digit is a member's size. 'b' is the word of bit fields, which fill bytes from the other
- * end. */
+/*
+ * Each digit is a member's size. 'b' is the word of bit fields, which fill bytes from the other
+ * end.
+ */
 static void swap_attr(struct perf_event_attr *attr)
 {
 	uint8_t *at = (uint8_t *)attr;

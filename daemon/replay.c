@@ -318,8 +318,9 @@ int opd_replay(const struct opd_recording *recording, struct opd_collector *coll
 
 	pipeline->tally.clock = (struct opd_recorded_clock){ 0 };
 
-	int rc = opd_origin_open(&replay.origin, err) ?: opd_resume_features(collector, err) ?: play(&replay, recording, err);
+	int rc = opd_origin_open(&replay.origin, err) ?: opd_resume_features(collector, err);
 
+	rc = rc ?: play(&replay, recording, err);
 	opd_unwinder_finish(&pipeline->unwinder);
 	pipeline->features.recording = NULL;
 	opd_tasks_forget_all(&pipeline->tasks);

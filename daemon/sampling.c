@@ -195,7 +195,8 @@ static int open_event(struct opd_sampling *sampling, struct op_event *event, str
 		spec->is_rate = !event->default_count;
 	}
 	for (size_t i = 0; i < event->nr_encodings; i++) {
-		/* It is described once we know what was granted, and will be the next in the set.
+		/*
+		 * It is described once we know what was granted, and will be the next in the set.
 		 */
 		struct opd_stream stream = {
 			.name = spec->name,

@@ -188,7 +188,9 @@ int opd_store_commit(struct opd_store *store, struct opd_parcel *parcel, struct 
 
 	int rc = opdb_writer_commit(store->writer, &parcel->batch, &names, err);
 
-	/* A failure ends the epoch. Trying again gathers the names that it had, for a later retry.
+	/*
+	 * A failure ends the epoch.
+	 * Trying again gathers the names that it had, for a later retry.
 	 */
 	if (rc < 0)
 		rc = opdb_writer_commit(store->writer, &parcel->batch, &names, err);

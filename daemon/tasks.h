@@ -52,8 +52,8 @@ struct opd_tasks {
 	struct opd_cgroups cgroups;
 	bool samples_have_cgroups;
 	bool wants_data_maps, sees_all_pids;
-	uint32_t era; /* goes up when records are missed; a process of an earlier one is read again
-		       */
+	/* Goes up when records are missed; a process of an earlier one is read again. */
+	uint32_t era;
 	uint32_t reap_above;
 	uint64_t nr_unsampled; /* threads that ended without a sample */
 };

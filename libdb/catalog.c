@@ -58,7 +58,9 @@ static size_t unpack_entry(enum opdb_part part, const char *entry, uint64_t valu
 	return count;
 }
 
-/* Adds an entry of another catalog to @to. Gives its id, -ENOMEM, or -ENOENT if a string is lost.
+/*
+ * Adds an entry of another catalog to @to.
+ * Gives its id, -ENOMEM, or -ENOENT if a string is lost.
  */
 static int add_foreign(struct opdb_catalog *to, const struct opdb_translation *translation,
 		       enum opdb_part part, const uint64_t values[MAX_MEMBERS])

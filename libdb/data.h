@@ -30,8 +30,10 @@ struct opdb_frame {
 };
 
 enum {
-	/* It was found by the frame pointer of a callee that has no unwind rules, and may keep
-	 * none. */
+	/*
+	 * It was found by the frame pointer of a callee that has no unwind rules, and may keep
+	 * none.
+	 */
 	OPDB_FRAME_GUESSED = 1,
 };
 
@@ -39,13 +41,11 @@ enum {
 enum opdb_cut {
 	OPDB_CUT_UNKNOWN,      /* the stacks file is damaged */
 	OPDB_CUT_COPY,	       /* the stack is deeper than the part that was copied */
-	OPDB_CUT_SIGNAL_STACK, /* a handler ran on another stack than the code that it interrupted
-				*/
-	OPDB_CUT_NO_RULES, /* code has neither unwind rules nor a frame pointer that lead anywhere
-			    */
-	OPDB_CUT_CHAIN,	   /* the chain of frame pointers, which was all that we had, broke */
-	OPDB_CUT_DEPTH,	   /* it has more frames than were asked for, or than the kernel walks */
-	OPDB_CUT_BACKLOG,  /* unwind rules were not read in time */
+	OPDB_CUT_SIGNAL_STACK, /* a handler ran on another stack than the code it interrupted */
+	OPDB_CUT_NO_RULES,     /* neither unwind rules nor a frame pointer lead anywhere */
+	OPDB_CUT_CHAIN,	       /* the chain of frame pointers, which was all that we had, broke */
+	OPDB_CUT_DEPTH,	  /* it has more frames than were asked for, or than the kernel walks */
+	OPDB_CUT_BACKLOG, /* unwind rules were not read in time */
 };
 
 /*

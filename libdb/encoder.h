@@ -6,7 +6,9 @@
 
 /* Set @put, initialise @epoch and zero the rest. */
 struct opdb_encoder {
-	/* Stores a block, and sets the extent's offset and file. @file is what a journal calls it.
+	/*
+	 * Stores a block, and sets the extent's offset and file.
+	 * @file is what a journal calls it.
 	 */
 	int (*put)(struct opdb_encoder *encoder, const char *file, const struct op_buf *block,
 		   struct opdb_extent *extent, struct op_error *err);

@@ -58,8 +58,8 @@ struct opdb_commit_head {
 struct opdb_origin {
 	uint64_t session; /* random; a reset or a save begins another */
 	uint64_t first_sync, last_sync;
-	uint64_t idle; /* for so long before the window, the collector ran and had nothing to store
-			*/
+	/* For so long before the window, the collector ran and had nothing to store. */
+	uint64_t idle;
 	uint64_t dropped_spans; /* that the window had, until they went to keep the budget */
 };
 

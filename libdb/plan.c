@@ -141,7 +141,9 @@ static void plan_room(struct opdb_step *step, const struct opdb_survey *survey,
 			*step = (struct opdb_step){ OPDB_DROP_SPANS, i, 1, part->grain };
 			return;
 		}
-		/* Its spans could not be dropped. Counts pay for that only once it is far too late.
+		/*
+		 * Its spans could not be dropped.
+		 * Counts pay for that only once it is far too late.
 		 */
 		if (bytes / 2 <= budget->bytes)
 			return;

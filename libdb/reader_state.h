@@ -66,8 +66,10 @@ int opdb_reader_add_held(struct opdb_reader *reader, int dir_fd, const char *dir
 /* Forgets the stacks that are loaded, and loads those of one epoch. */
 int opdb_reader_load_epoch(struct opdb_reader *reader, uint32_t epoch, struct op_error *err);
 
-/* Notes that a file ("" for the part's own) could not be read, for the reason @code. Returns 0 or
- * -ENOMEM. */
+/*
+ * Notes that a file ("" for the part's own) could not be read, for the reason @code. Returns 0 or
+ * -ENOMEM.
+ */
 int opdb_reader_damaged(struct opdb_reader *reader, uint32_t part, const char *name, int code,
 			uint64_t samples);
 

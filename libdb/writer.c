@@ -24,8 +24,8 @@ struct opdb_writer {
 	/* What the journal would be if it were sealed. Its session is 0 until it has been read. */
 	struct opdb_history_part unsealed;
 	uint64_t next_sync;
-	struct opdb_window
-		idle; /* of the batches since the last commit; zeroed if there are none */
+	/* Of the batches since the last commit; zeroed if there are none. */
+	struct opdb_window idle;
 };
 
 static int put_block(struct opdb_encoder *encoder, const char *file, const struct op_buf *block,
@@ -258,7 +258,8 @@ static bool is_due(const struct opdb_history_part *unsealed, const struct opdb_b
 	return now / OPDB_HOUR > hour || (now < unsealed->from && distance >= SHORTEST_JOURNAL);
 }
 
-/* The rename needs no flush of its own: either name will do until the next commit, which has one.
+/*
+ * The rename needs no flush of its own: either name will do until the next commit, which has one.
  */
 int opdb_writer_seal(struct opdb_writer *writer, const struct opdb_budget *budget, uint64_t now,
 		     bool can_wait, struct op_error *err)

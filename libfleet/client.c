@@ -156,7 +156,9 @@ static int set_up(struct fleet_client *client, const struct fleet_address *addre
 	    (is_loopback(client->url) && SET(client, PROXY, "")) ||
 	    (ca_file && SET(client, CAINFO, ca_file)))
 		return op_fail(err, ENOSYS, "cannot set up " LIBRARY);
-	/* The authorities in the file are then the only ones. Not every TLS library has a folder.
+	/*
+	 * The authorities in the file are then the only ones.
+	 * Not every TLS library has a folder.
 	 */
 	if (ca_file)
 		SET(client, CAPATH, NULL);

@@ -10,8 +10,8 @@
 /* Syncs of one session, from @first to @last. */
 struct fleet_run {
 	uint64_t first, last;
-	uint64_t middle; /* CLOCK_REALTIME. Compaction groups by it too, so its runs hold ours whole
-			  */
+	/* CLOCK_REALTIME. Compaction groups by it too, so its runs hold ours whole. */
+	uint64_t middle;
 	bool is_foreign; /* the server has it under other labels than ours */
 	bool is_tangled; /* it stands for windows that overlap without nesting */
 	bool is_summary;

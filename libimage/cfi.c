@@ -153,8 +153,10 @@ static void draft_rule(struct opimg_cfi *cfi, uint64_t address, struct opimg_dra
 {
 	const bool has_link = cfi->machine->link != cfi->machine->pc;
 
-	/* Where arm64's signal return has rules at all, they skip the function that was
-	 * interrupted. */
+	/*
+	 * Where arm64's signal return has rules at all, they skip the function that was
+	 * interrupted.
+	 */
 	if ((has_link && cfi->image->bytes &&
 	     opimg_draft_signal_return(draft, cfi->image, address)) ||
 	    opimg_draft_from_cfi(draft, cfi->eh_frame, address) ||

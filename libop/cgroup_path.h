@@ -7,8 +7,10 @@
 /* As container engines show an id. */
 #define OP_SHORT_CONTAINER_ID 12
 
-/* Each is "" if the path names none. Where they nest it is the innermost, but a unit
- * within a container is not the host's, and does not count. */
+/*
+ * Each is "" if the path names none. Where they nest it is the innermost, but a unit within a
+ * container is not the host's, and does not count.
+ */
 struct op_cgroup_owners {
 	char container[NAME_MAX + 1]; /* its id in full, or for LXC and machined its name */
 	char pod[NAME_MAX + 1];	      /* Kubernetes' uid, with dashes */

@@ -337,8 +337,9 @@ int op_event_probe(const struct op_event *event, struct op_error *err)
 static int probe_kernel_event(const char *name, struct op_error *err)
 {
 	struct op_event event = { .spec.user = true };
+	const int rc = look_up(&event, name, NULL, NULL, err) ?: apply_spec(&event, err);
 
-	return look_up(&event, name, NULL, NULL, err) ?: apply_spec(&event, err) ?: op_event_probe(&event, err);
+	return rc ?: op_event_probe(&event, err);
 }
 
 static int choose_default(const char **name, const struct op_log *log, struct op_error *err)

@@ -30,7 +30,8 @@ struct op_core_pmus {
 /* In the order of their types. */
 void op_pmu_find_cores(struct op_core_pmus *cores);
 
-/* Whether the kernel takes precise samples of cycles from @pmu, which serves one event at a time.
+/*
+ * Whether the kernel takes precise samples of cycles from @pmu, which serves one event at a time.
  */
 bool op_pmu_lends_precision(const char *pmu);
 

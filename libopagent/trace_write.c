@@ -108,8 +108,10 @@ enum optrace_status optrace_write(const struct optrace_record *record)
 	const uint64_t takers = LOAD(trace_demand.takers[record->kind]);
 
 	if (takers && !record->name) {
-		/* Not memcpy(), which gcc would expand to a string instruction that is slow to
-		 * start. */
+		/*
+		 * Not memcpy(), which gcc would expand to a string instruction that is slow to
+		 * start.
+		 */
 		memmove(&named, record, record->size);
 		named.record.name = trace_default_name(record);
 		record = &named.record;

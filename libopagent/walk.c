@@ -106,7 +106,9 @@ static union opa_rule rule_at(struct opa_object *object, uintptr_t pc)
 	return rule;
 }
 
-/* Without the signature of pointer authentication. The instruction is a no-op where there is none.
+/*
+ * Without the signature of pointer authentication.
+ * The instruction is a no-op where there is none.
  */
 INLINE uintptr_t stripped(uintptr_t pc)
 {
@@ -253,8 +255,10 @@ static enum outcome step_without_rule(struct walk *walk)
 	if (leads_on(walk))
 		return outcome_of(step_by_record(&walk->frame));
 
-	/* The loader's entry point, which runs constructors, has no FDE and a cleared frame
-	 * pointer. */
+	/*
+	 * The loader's entry point, which runs constructors, has no FDE and a cleared frame
+	 * pointer.
+	 */
 	return !walk->frame.fp && opa_object_find(&walk->object, walk->frame.pc) &&
 			       walk->object.is_loader
 		       ? AT_ROOT

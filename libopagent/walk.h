@@ -25,8 +25,7 @@ union opa_rule {
 	uint64_t word;
 	struct {
 		unsigned int step : 4;
-		int64_t fp : 12;  /* the saved frame pointer, from the return address; 0 if unsaved
-				   */
+		int64_t fp : 12;  /* where it is saved, from the return address; 0 if unsaved */
 		int64_t cfa : 24; /* from the base */
 		int64_t ra : 24;  /* the saved return address, from the base */
 	};

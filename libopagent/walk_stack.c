@@ -45,8 +45,10 @@ static bool is_mapped(uintptr_t start, uintptr_t end)
 	return is_whole;
 }
 
-/* The kernel's random bytes lie above the main thread's frames, and libc's descriptor above
- * others'. */
+/*
+ * The kernel's random bytes lie above the main thread's frames, and libc's descriptor above
+ * others'.
+ */
 static void find_top(void)
 {
 	const bool is_main = syscall(SYS_gettid) == getpid();

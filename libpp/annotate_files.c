@@ -127,7 +127,8 @@ static bool lets_in(const struct stat *file, const struct stat *binary, mode_t a
 	       (file->st_mode & (file->st_gid == binary->st_gid ? access << 3 : access));
 }
 
-/* Debug data can name any file, so another user's binary gets only those that its owner may read.
+/*
+ * Debug data can name any file, so another user's binary gets only those that its owner may read.
  */
 static bool may_show(const struct hunt *hunt, int fd)
 {
@@ -173,7 +174,9 @@ static enum verdict read_file(const struct hunt *hunt, int fd, struct stat *st, 
 	return judge(hunt, *bytes, *size, st);
 }
 
-/* Takes @taken. True if the search is over: only a checksum can tell that a later file is better.
+/*
+ * Takes @taken.
+ * True if the search is over: only a checksum can tell that a later file is better.
  */
 static bool try_fd(struct hunt *hunt, int taken, bool is_fetched)
 {

@@ -39,7 +39,9 @@ struct pp_binary *pp_binary_of(struct pp_binaries *binaries, uint32_t image);
 /* NULL also if it has no debug data. */
 struct opimg_lines *pp_binary_lines(struct pp_binaries *binaries, uint32_t image);
 
-/* For want of lines: *file is the source of the function at @offset, or NULL. Gives 0 or -ENOMEM.
+/*
+ * For want of lines: *file is the source of the function at @offset, or NULL.
+ * Gives 0 or -ENOMEM.
  */
 int pp_binary_origin(struct pp_binaries *binaries, uint32_t image, uint64_t offset,
 		     const char **file);

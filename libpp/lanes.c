@@ -371,7 +371,10 @@ int pp_compare_tracks(const void *left, const void *right, void *lanes)
 	const struct pp_track *y = pp_track_at(lanes, *(const uint32_t *)right);
 	const struct pp_lane *a = pp_lane_at(lanes, x->lane), *b = pp_lane_at(lanes, y->lane);
 	const bool a_is_queue = a->kind == PP_LANE_QUEUE, b_is_queue = b->kind == PP_LANE_QUEUE;
+	const char *a_title = pp_lanes_text(lanes, a->title);
+	const char *b_title = pp_lanes_text(lanes, b->title);
+	int order = OP_COMPARE(a->pid, b->pid) ?: OP_COMPARE(b_is_queue, a_is_queue);
 
-	return OP_COMPARE(a->pid, b->pid) ?: OP_COMPARE(b_is_queue, a_is_queue) ?: OP_COMPARE(a->tid, b->tid) ?: OP_COMPARE(a->kind, b->kind)
-	?: strverscmp(pp_lanes_text(lanes, a->title), pp_lanes_text(lanes, b->title)) ?: OP_COMPARE(x->index, y->index);
+	order = order ?: OP_COMPARE(a->tid, b->tid) ?: OP_COMPARE(a->kind, b->kind);
+	return order ?: strverscmp(a_title, b_title) ?: OP_COMPARE(x->index, y->index);
 }

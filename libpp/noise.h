@@ -1,4 +1,6 @@
-/* Whether sampling alone could explain a difference between two sides. doc/compare.md has the test.
+/*
+ * Whether sampling alone could explain a difference between two sides.
+ * doc/compare.md has the test.
  */
 #ifndef LIBPP_NOISE_H
 #define LIBPP_NOISE_H

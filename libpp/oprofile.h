@@ -1,4 +1,6 @@
-/* OProfile's sessions, turned into batches. Reports read those from memory; opimport stores them.
+/*
+ * OProfile's sessions, turned into batches.
+ * Reports read those from memory; opimport stores them.
  */
 #ifndef LIBPP_OPROFILE_H
 #define LIBPP_OPROFILE_H

@@ -39,8 +39,7 @@ struct pp_event {
 	uint64_t recorded;	  /* samples in the selected commits, in any image or context */
 	bool is_detail, has_mean, is_net;
 	bool has_arcs;	/* pairs of a caller and a callee, which are no stacks: see pp_each_arc() */
-	bool is_amount; /* a feature's time or bytes, whose samples differ too much to be compared
-			 */
+	bool is_amount; /* a feature's time or bytes, whose samples differ too much to compare */
 	bool is_hidden; /* see details.h */
 };
 

@@ -44,8 +44,8 @@ struct pp_spec {
 	const char *root;	   /* under which the binaries that words name are found */
 	struct pp_list image_path; /* and further folders to find them in */
 
-	struct pp_scratch
-		*unpacked; /* an archive that came as one file; its value is a folder here */
+	/* An archive that came as one file; its value is a folder here. */
+	struct pp_scratch *unpacked;
 };
 
 int pp_spec_add(struct pp_spec *spec, const char *word, struct op_error *err);

@@ -56,8 +56,9 @@ static FILE *open_scratch(void)
 static int compare_entries(const void *left, const void *right)
 {
 	const struct pp_spool_entry *a = left, *b = right;
+	const int by_time = OP_COMPARE(a->time, b->time);
 
-	return OP_COMPARE(a->time, b->time) ?: OP_COMPARE(a->rank, b->rank) ?: OP_COMPARE(a->at, b->at);
+	return by_time ?: OP_COMPARE(a->rank, b->rank) ?: OP_COMPARE(a->at, b->at);
 }
 
 static const struct pp_record *record_at(const uint64_t *words)
@@ -126,8 +127,9 @@ static int refill(struct run *run, FILE *file, struct op_error *err)
 static bool is_before(const struct run *a, const struct run *b)
 {
 	const struct pp_record *x = next_of(a), *y = next_of(b);
+	const int order = OP_COMPARE(x->time, y->time) ?: OP_COMPARE(x->rank, y->rank);
 
-	return (OP_COMPARE(x->time, y->time) ?: OP_COMPARE(x->rank, y->rank) ?: OP_COMPARE(a, b)) < 0;
+	return (order ?: OP_COMPARE(a, b)) < 0;
 }
 
 static void sift_down(struct run **heap, size_t count, size_t at)

@@ -45,8 +45,10 @@ static inline struct pp_stretch pp_stretch_of(const struct opdb_commit *commit)
 struct pp_stretch pp_window_idle_before(const struct pp_window *window,
 					const struct opdb_commit *commit);
 
-/* Sets @chosen for each of the reader's commits. Fails if the bounds leave none, unless
- * the reader shows that the collector ran then, and had nothing to store. */
+/*
+ * Sets @chosen for each of the reader's commits. Fails if the bounds leave none, unless the reader
+ * shows that the collector ran then, and had nothing to store.
+ */
 int pp_window_choose(struct pp_window *window, const struct opdb_reader *reader, bool *chosen,
 		     struct op_error *err);
 

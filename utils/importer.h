@@ -26,7 +26,9 @@ struct importer {
 	char *root, *image_path;
 	bool append;
 
-	/* Optional. Gives 1 if it has stored @path without a collector, and 0 to leave it to one.
+	/*
+	 * Optional.
+	 * Gives 1 if it has stored @path without a collector, and 0 to leave it to one.
 	 */
 	int (*convert)(const struct importer *importer, struct recorder *recorder,
 		       const char *path);

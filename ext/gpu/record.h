@@ -51,8 +51,8 @@ struct gpu_record {
 	uint64_t grid[3], workgroup[3];	     /* in work-items */
 	uint32_t private_bytes, group_bytes; /* for each work-item and each workgroup */
 
-	bool launches_nothing; /* an importer knows that no work will have this call's correlation
-				*/
+	/* An importer knows that no work will have this call's correlation. */
+	bool launches_nothing;
 };
 
 #define GPU_RECORD(of_kind)                          \

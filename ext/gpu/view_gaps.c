@@ -133,8 +133,10 @@ static int meet_span(struct search *search, struct entry *entry, const union opd
 	return 0;
 }
 
-/* The innermost of those that cover most of the gap says most; failing that, the one that covers
- * more. */
+/*
+ * The innermost of those that cover most of the gap says most; failing that, the one that covers
+ * more.
+ */
 static bool says_more(const struct gpu_cover *a, const struct gpu_cover *b,
 		      const struct gpu_gap *gap)
 {
@@ -154,7 +156,8 @@ static int find_covers(struct search *search, enum gpu_kind kind)
 		struct gpu_gap *gap = found->entry->gap;
 		struct gpu_cover *best = kind == GPU_MARKER ? &gap->marker : &gap->call;
 
-		/* The program wrote the runtime's call, and not those that it makes of the driver.
+		/*
+		 * The program wrote the runtime's call, and not those that it makes of the driver.
 		 */
 		if (kind == GPU_DRIVER_API ? !gpu_covers_most(best, gap) && cover.time > best->time
 					   : !best->name || says_more(&cover, best, gap))

@@ -8,7 +8,8 @@
 
 struct ibs_gather;
 
-/* Once, before the first op sample: in ext_init if live, else when a recording's op event is met.
+/*
+ * Once, before the first op sample: in ext_init if live, else when a recording's op event is met.
  */
 int ibs_gather_new(struct ibs_gather **gather, struct opd_host *host, struct op_error *err);
 

@@ -283,9 +283,11 @@ static int list_rows(struct blocking *blocking)
 static int longest_first(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
+	const int by_queue =
+		OP_COMPARE(b->queue->total, a->queue->total) ?: OP_COMPARE(a->queue, b->queue);
+	const int by_time = by_queue ?: OP_COMPARE(b->total, a->total);
 
-	return OP_COMPARE(b->queue->total, a->queue->total) ?: OP_COMPARE(a->queue, b->queue) ?:
-	       OP_COMPARE(b->total, a->total) ?: OP_COMPARE(a->line, b->line) ?: OP_COMPARE(a->waker, b->waker);
+	return by_time ?: OP_COMPARE(a->line, b->line) ?: OP_COMPARE(a->waker, b->waker);
 }
 
 static int set_columns(const struct blocking *blocking)

@@ -25,7 +25,9 @@ static int take_thread(void *arg, const union opd_value *values)
 static int compare_with(const struct sched_member *member, uint64_t pid, uint64_t tid,
 			uint64_t born)
 {
-	return OP_COMPARE(member->pid, pid) ?: OP_COMPARE(member->tid, tid) ?: OP_COMPARE(member->born, born);
+	const int by_ids = OP_COMPARE(member->pid, pid) ?: OP_COMPARE(member->tid, tid);
+
+	return by_ids ?: OP_COMPARE(member->born, born);
 }
 
 static int by_key(const void *left, const void *right)

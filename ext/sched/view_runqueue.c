@@ -89,8 +89,9 @@ static int by_owner(const void *left, const void *right)
 static int worst_first(const void *left, const void *right)
 {
 	const struct owner *a = left, *b = right;
+	const int sum_first = OP_COMPARE(!b->thread, !a->thread);
 
-	return OP_COMPARE(!b->thread, !a->thread) ?: OP_COMPARE(b->worst, a->worst) ?: OP_COMPARE(a->buckets, b->buckets);
+	return sum_first ?: OP_COMPARE(b->worst, a->worst) ?: OP_COMPARE(a->buckets, b->buckets);
 }
 
 static void put_in_order(struct runqueue *runqueue)

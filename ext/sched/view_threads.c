@@ -16,9 +16,10 @@ static const struct opd_field columns[] = {
 static int busiest_first(const void *left, const void *right)
 {
 	const struct sched_member *a = left, *b = right;
+	const int order = OP_COMPARE(b->sums[SCHED_THREAD_RUNNING], a->sums[SCHED_THREAD_RUNNING])
+				  ?: OP_COMPARE(a->pid, b->pid);
 
-	return OP_COMPARE(b->sums[SCHED_THREAD_RUNNING], a->sums[SCHED_THREAD_RUNNING]) ?:
-	       OP_COMPARE(a->pid, b->pid) ?: OP_COMPARE(a->tid, b->tid) ?: OP_COMPARE(a->born, b->born);
+	return order ?: OP_COMPARE(a->tid, b->tid) ?: OP_COMPARE(a->born, b->born);
 }
 
 static int add_row(struct opd_report *report, const struct sched_member *thread,

@@ -322,7 +322,9 @@ struct sp_tag sp_get_tag(struct op_cursor *in, uint32_t *name)
 	return tag;
 }
 
-/* The size of the snapshot that @in begins with, or 0. Only a round's end can cut its pools short.
+/*
+ * The size of the snapshot that @in begins with, or 0.
+ * Only a round's end can cut its pools short.
  */
 static size_t snapshot_size(struct op_cursor in, bool round_has_ended)
 {

@@ -1,4 +1,6 @@
-/* Reads numbers, and takes that many page faults in touch(). A child, made for the first, does it.
+/*
+ * Reads numbers, and takes that many page faults in touch().
+ * A child, made for the first, does it.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -191,7 +191,9 @@ START_TEST(kills_at_random_moments_lose_nothing_acknowledged)
 
 		if (child == 0)
 			record_forever(acknowledged);
-		/* Most are let get going, and are read while they run. The rest may die starting.
+		/*
+		 * Most are let get going, and are read while they run.
+		 * The rest may die starting.
 		 */
 		while (round % 8 != 7 && *acknowledged == before) {
 			ck_assert_int_eq(waitpid(child, NULL, WNOHANG), 0);

@@ -1,4 +1,6 @@
-/* The state machine and the ledger, on made-up sequences. The host adds up the rows that it gets.
+/*
+ * The state machine and the ledger, on made-up sequences.
+ * The host adds up the rows that it gets.
  */
 #include "ext/sched/ledger.h"
 #include "ext/sched/sources.h"

@@ -210,7 +210,8 @@ static void compare(struct counts *counts)
 		counts->register_lost++;
 }
 
-/* The record has the process and thread, the ABI, registers, a size, the copy, and the size used.
+/*
+ * The record has the process and thread, the ABI, registers, a size, the copy, and the size used.
  */
 static void take_sample(const uint64_t *words, pid_t pid, struct counts *counts)
 {

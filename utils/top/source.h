@@ -1,4 +1,5 @@
-/* Has a collector store its samples, and reads them, on a thread of its own so that no key waits.
+/*
+ * Has a collector store its samples, and reads them, on a thread of its own so that no key waits.
  */
 #ifndef UTILS_TOP_SOURCE_H
 #define UTILS_TOP_SOURCE_H
