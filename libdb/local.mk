@@ -41,3 +41,7 @@ tests_unit_test_crashes_SOURCES = tests/unit/test_crashes.c $(CHRONICLE)
 tests_unit_test_crashes_LDADD = daemon/libdaemon.a $(DB_LIBS) $(LDADD)
 tests_unit_test_crashes_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=op_write_all,--wrap=fsync,--wrap=fdatasync,--wrap=renameat,--wrap=unlinkat
+
+check_PROGRAMS += tests/unit/historian
+tests_unit_historian_LDADD = $(DB_LIBS) $(OP_LIBS)
+export OPSCOPE_HISTORIAN = $(abs_builddir)/tests/unit/historian$(EXEEXT)
