@@ -43,7 +43,7 @@ struct trace_thread {
 	bool is_deliverer;
 };
 
-extern __thread struct trace_thread trace_self;
+extern OPTRACE_THREAD_LOCAL struct trace_thread trace_self;
 extern pthread_mutex_t trace_tables;
 
 /* A thread of ours. It starts when it is first woken. */

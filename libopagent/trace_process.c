@@ -14,14 +14,14 @@
 		.woken = PTHREAD_COND_INITIALIZER                                    \
 	}
 
-__thread struct trace_thread trace_self;
+OPTRACE_THREAD_LOCAL struct trace_thread trace_self;
 pthread_mutex_t trace_tables = PTHREAD_MUTEX_INITIALIZER;
 
 /* They are two because detaching a tool waits for its buffers to be delivered. */
 struct trace_worker trace_deliverer = WORKER("opscope-deliver", trace_deliver_buffers);
 struct trace_worker trace_controller = WORKER("opscope-control", trace_control_work);
 
-static __thread bool fork_has_control;
+static OPTRACE_THREAD_LOCAL bool fork_has_control;
 
 uint64_t optrace_now(void)
 {

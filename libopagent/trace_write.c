@@ -35,10 +35,12 @@ struct externals {
 	struct external {
 		const struct optrace_context *context;
 		uint64_t value;
-	} stack[OPTRACE_MAX_EXTERNAL];
+	} * stack; /* of OPTRACE_MAX_EXTERNAL, from its first push */
 };
 
-static __thread struct externals externals;
+static OPTRACE_THREAD_LOCAL struct externals externals;
+static pthread_key_t stack_key;
+static bool has_stack_key;
 static uint64_t last_id;
 
 /* Runs @visit for those of @set that are still started, and keeps them from changing meanwhile. */
@@ -154,11 +156,35 @@ static struct external *top_of(const struct optrace_context *context)
 	return NULL;
 }
 
+static void free_stack(void *stack)
+{
+	externals = (struct externals){ 0 };
+	free(stack);
+}
+
+static void make_stack_key(void)
+{
+	has_stack_key = pthread_key_create(&stack_key, free_stack) == 0;
+}
+
+static bool make_stack(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	const int saved = errno;
+
+	pthread_once(&once, make_stack_key);
+	externals.stack = calloc(OPTRACE_MAX_EXTERNAL, sizeof(*externals.stack));
+	if (!has_stack_key || pthread_setspecific(stack_key, externals.stack) != 0)
+		free_stack(externals.stack);
+	errno = saved;
+	return externals.stack;
+}
+
 enum optrace_status optrace_push_external(struct optrace_context *context, uint64_t value)
 {
 	if (!trace_is_context(context))
 		return OPTRACE_CONTEXT_NOT_FOUND;
-	if (externals.count == OPTRACE_MAX_EXTERNAL)
+	if (externals.count == OPTRACE_MAX_EXTERNAL || (!externals.stack && !make_stack()))
 		return OPTRACE_NO_RESOURCES;
 	externals.stack[externals.count++] = (struct external){ context, value };
 	return OPTRACE_OK;

@@ -23,7 +23,7 @@ static struct cuda_launch launches[REMEMBERED];
 static uint32_t epoch;
 
 /* The runtime call that this thread is in. */
-static __thread struct {
+static OPTRACE_THREAD_LOCAL struct {
 	struct cuda_launch launch;
 	uint32_t epoch;
 } outer;

@@ -44,7 +44,7 @@ struct lane {
 	struct range *innermost; /* of those that began while markers were wanted */
 };
 
-static __thread struct lane *lanes;
+static OPTRACE_THREAD_LOCAL struct lane *lanes;
 static pthread_key_t lanes_key;
 
 /* Changes when markers turn on or off, and in a forked child. */

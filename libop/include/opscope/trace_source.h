@@ -19,6 +19,17 @@
 
 #include <opscope/trace.h>
 
+/*
+ * For a variable of each thread, in a library that is loaded late. With the usual model glibc
+ * allocates it at its first use, and ends the program if that fails. The room for this one is
+ * shared by all such libraries, so keep to some words.
+ */
+#ifdef __GLIBC__
+#define OPTRACE_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#else
+#define OPTRACE_THREAD_LOCAL __thread
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -15,7 +15,7 @@
 #define MAX_RUNTIME_FRAMES 48
 #define CACHE_SLOTS 1024
 
-static __thread struct {
+static OPTRACE_THREAD_LOCAL struct {
 	uint64_t hip_id;	       /* of the outermost HIP call in progress */
 	uint64_t hsa_internal, hsa_id; /* of the latest HSA call, which may have ended */
 	uint64_t announced;

@@ -21,8 +21,8 @@ struct span {
 
 /* What was open when tracing stopped may have ended unseen. Such ranges are of an older era. */
 static uint32_t era;
-static __thread uint32_t thread_era;
-static __thread uint32_t unkept; /* innermost ranges that there was no room for */
+static OPTRACE_THREAD_LOCAL uint32_t thread_era;
+static OPTRACE_THREAD_LOCAL uint32_t unkept; /* innermost ranges that there was no room for */
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t innermost;
