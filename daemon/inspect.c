@@ -14,6 +14,7 @@
 #include "daemon/message.h"
 #include "libdb/data.h"
 #include "libimage/image.h"
+#include "libop/shortage.h"
 
 _Static_assert(OPIMG_MAX_NAME <= OPD_INSPECT_MAX_NAME, "every name must fit in a reply");
 
@@ -215,6 +216,8 @@ static bool serve(struct opd_rule_desk *desk, const struct op_error *unfit)
 		op_buf_clear(&reply.body);
 		op_put_text(&reply.body, unfit ? unfit->text : err.text);
 	}
+	if (op_shortage_take())
+		reply.type |= OPD_INSPECT_SHORT;
 	for (size_t i = 0; i < request.nr_fds; i++)
 		op_close(&request.fds[i]);
 	return opd_message_send(&reply, STDIN_FILENO) == 0;

@@ -15,6 +15,8 @@
  *             reply    text debug link, uint 1 if it or its debug file has a .symtab, or else 0
  *   FAILURE   reply    text reason
  *
+ * With SHORT added to its type, a reply was made while memory ran out, and may lack something.
+ *
  * The binary is the request's first descriptor, or the vdso if it has none. Further descriptors
  * are candidates for its debug file, or root folders to look for it in. The debug link is "" unless
  * the program was denied a look for that file. A reply may cover only the first of the offsets, but
@@ -27,6 +29,7 @@
 #define OPD_INSPECT_VERSION 1
 #define OPD_INSPECT_MAX_OFFSETS 8192
 #define OPD_INSPECT_MAX_NAME 16000
+#define OPD_INSPECT_SHORT 0x100U
 
 enum opd_inspect_type {
 	OPD_INSPECT_FAILURE,

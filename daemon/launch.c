@@ -14,16 +14,16 @@ enum {
 	NOT_FOUND = 127,
 };
 
-/* Gives the next packet, or NULL. */
+/* Gives the next packet, or NULL if there is no memory for it. Ends us if none comes. */
 static char *receive(int gate)
 {
 	const ssize_t size = TEMP_FAILURE_RETRY(recv(gate, NULL, 0, MSG_PEEK | MSG_TRUNC));
-	char *text = size > 0 ? malloc((size_t)size) : NULL;
+	static char empty[1];
+	char *text = size > 1 ? malloc((size_t)size) : empty;
 
-	if (text && TEMP_FAILURE_RETRY(recv(gate, text, (size_t)size, 0)) == size)
-		return text;
-	free(text);
-	return NULL;
+	if (size <= 0 || TEMP_FAILURE_RETRY(recv(gate, text, text ? (size_t)size : 0, 0)) < 0)
+		_exit(EXIT_FAILURE);
+	return text;
 }
 
 /*
@@ -32,15 +32,14 @@ static char *receive(int gate)
  */
 static _Noreturn void become(const char *const *argv, int gate)
 {
-	char *line;
+	bool has_all = true;
 
-	while ((line = receive(gate)) && *line)
-		putenv(line);
-	if (!line)
-		_exit(EXIT_FAILURE);
-	execvp(argv[0], (char *const *)argv);
+	for (char *line; !(line = receive(gate)) || *line;)
+		has_all &= line && putenv(line) == 0;
+	if (has_all)
+		execvp(argv[0], (char *const *)argv);
 
-	int code = errno;
+	int code = has_all ? errno : ENOMEM;
 
 	send(gate, &code, sizeof(code), MSG_NOSIGNAL);
 	_exit(code == ENOENT ? NOT_FOUND : CANNOT_RUN);

@@ -15,6 +15,7 @@
 #define TIMEOUT_MS 10000
 #define GREETING_MS 30000
 #define MAX_CULPRITS 4096
+#define FRESH_TRIES 2
 /*
  * Each recent stall halves the timeout, so that many bad files cannot hold the store up for long.
  */
@@ -43,6 +44,7 @@ void opd_file_namer_init(struct opd_file_namer *namer, const struct op_log *log)
 	*namer = (struct opd_file_namer){ .log = log,
 					  .product = "names",
 					  .culprits = OP_SET(struct file_key),
+					  .too_large = OP_SET(struct file_key),
 					  .timeout_ms = TIMEOUT_MS };
 	op_install_path(namer->program, OP_DIR_LIBEXEC, OPD_INSPECT_PROGRAM);
 }
@@ -51,6 +53,7 @@ void opd_file_namer_free(struct opd_file_namer *namer)
 {
 	opd_child_free(&namer->child);
 	op_table_free(&namer->culprits);
+	op_table_free(&namer->too_large);
 }
 
 static int begin_exchange(struct exchange *exchange, enum opd_inspect_type type,
@@ -123,6 +126,8 @@ static int start_child(struct opd_file_namer *namer, struct op_error *err)
 	if (reply.type == OPD_INSPECT_HELLO)
 		return 0;
 	opd_child_stop(&namer->child);
+	if (reply.type & OPD_INSPECT_SHORT)
+		return op_fail(err, ENOMEM, "%s is out of memory", namer->program);
 	return op_fail(err, EPROTO, "cannot use %s: %s", namer->program,
 		       reason_in(&reply, reason, sizeof(reason)));
 }
@@ -162,6 +167,29 @@ static int call_child(struct exchange *exchange)
 	return rc;
 }
 
+/* Libraries may crash when memory runs out, and a child remembers what it could not read. */
+static bool may_be_bad_luck(const struct exchange *exchange, int rc)
+{
+	return rc == -EPIPE || rc == -ENOMEM ||
+	       (rc == 0 && (exchange->reply.type & OPD_INSPECT_SHORT));
+}
+
+static void accept_gaps(struct exchange *exchange)
+{
+	struct opd_file_namer *namer = exchange->namer;
+
+	exchange->reply.type &= ~OPD_INSPECT_SHORT;
+	opd_child_stop(&namer->child);
+	if (exchange->reply.type == OPD_INSPECT_FAILURE ||
+	    op_table_find(&namer->too_large, &exchange->key))
+		return;
+	if (namer->too_large.count >= MAX_CULPRITS)
+		op_table_clear(&namer->too_large);
+	op_table_get(&namer->too_large, &exchange->key);
+	op_notice(namer->log, "%s may lack some %s: " OPD_INSPECT_PROGRAM " ran out of memory",
+		  exchange->binary->path, namer->product);
+}
+
 /* Gives 0 with a reply of the right type, UNANSWERABLE, or a failure that is not the file's. */
 static int ask(struct exchange *exchange, struct op_error *err)
 {
@@ -171,15 +199,18 @@ static int ask(struct exchange *exchange, struct op_error *err)
 	if (op_table_find(&namer->culprits, &exchange->key))
 		return UNANSWERABLE;
 
+	const int tries = op_table_find(&namer->too_large, &exchange->key) ? 1 : FRESH_TRIES;
 	int rc = namer->child.pid ? call_child(exchange) : -EPIPE;
 
 	/* Only the death of a fresh child is surely this file's doing. */
-	if (rc == -EPIPE) {
+	for (int left = tries; left && may_be_bad_luck(exchange, rc); left--) {
 		rc = start_child(namer, err);
-		if (rc < 0)
+		if (rc < 0 && (left == 1 || !may_be_bad_luck(exchange, rc)))
 			return rc;
-		rc = call_child(exchange);
+		rc = rc ?: call_child(exchange);
 	}
+	if (rc == 0 && (exchange->reply.type & OPD_INSPECT_SHORT))
+		accept_gaps(exchange);
 	if (rc == -EPIPE)
 		return blame(exchange, OPD_INSPECT_PROGRAM " crashed while reading it");
 	if (rc == -ETIMEDOUT)

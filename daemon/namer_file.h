@@ -15,7 +15,8 @@ struct opd_file_namer {
 	struct opd_child child;
 	bool cannot_start; /* and we have said so */
 
-	struct op_table culprits; /* files that are not to be tried again */
+	struct op_table culprits;  /* files that are not to be tried again */
+	struct op_table too_large; /* files for which the child lacked memory */
 	unsigned int timeout_ms;
 	unsigned int stalls; /* in the recent past */
 	uint64_t last_stall;

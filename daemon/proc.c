@@ -33,7 +33,6 @@ static uint64_t take_number(char **at, int base)
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
 static bool parse_map(char *line, struct opd_mmap *mmap)
 {
-	line[strcspn(line, "\n")] = '\0';
 	mmap->start = take_number(&line, 16);
 	mmap->end = take_number(&line, 16);
 	if (strlen(line) < sizeof("rwxp"))
@@ -57,15 +56,14 @@ void opd_proc_maps(uint32_t pid, uint32_t tid,
 		   void (*found)(void *arg, const struct opd_mmap *mmap), void *arg)
 {
 	struct opd_mmap mmap = { .pid = pid, .tid = tid };
-	OP_AUTO_FREE char *line = NULL;
-	size_t room = 0;
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/%u/maps", tid);
 
-	OP_AUTO_FILE FILE *maps = fopen(path, "re");
+	OP_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct op_line_reader maps = { .fd = fd };
 
-	while (maps && getline(&line, &room, maps) > 0)
+	for (char *line; (line = op_read_next_line(&maps));)
 		if (parse_map(line, &mmap))
 			found(arg, &mmap);
 }

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "libop/memory_stream.h"
+
 /* A connection. It is watched until its request has come, and lives until that is answered. */
 struct opd_client {
 	struct opd_call call;
@@ -62,7 +64,7 @@ void opd_server_answer(struct opd_call *call, const struct op_error *err)
 	struct opd_client *client = op_container_of(call, struct opd_client, call);
 	struct op_control_reply reply = { .flags = call->server->flags };
 
-	if (fflush(client->notices) != 0 || fflush(call->output) != 0)
+	if (!op_flush_memory(client->notices) || !op_flush_memory(call->output))
 		op_set_error(&reply.error, ENOMEM, "the daemon is out of memory");
 	if (err)
 		op_set_error(&reply.error, -op_failure(err->code), "%s", err->text);
@@ -113,8 +115,8 @@ static void admit(struct opd_server *server, int fd)
 	}
 	client->call.server = server;
 	client->watch = (struct opd_watch){ fd, client_ready };
-	client->notices = open_memstream(&client->notices_text, &client->notices_size);
-	client->call.output = open_memstream(&client->output_text, &client->output_size);
+	client->notices = op_open_memory(&client->notices_text, &client->notices_size);
+	client->call.output = op_open_memory(&client->output_text, &client->output_size);
 	server->clients[server->nr_clients++] = client;
 	if (!client->notices || !client->call.output ||
 	    opd_loop_watch(server->loop, &client->watch, EPOLLIN, &ignored) < 0)

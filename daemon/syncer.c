@@ -1,5 +1,7 @@
 #include "daemon/syncer.h"
 
+#include "libop/shortage.h"
+
 #define EARLY_SYNC_BYTES ((size_t)4 << 20)
 #define WAIT_SLICE_MS 5
 #define MAX_TALLY_BYTES ((size_t)64 << 20)
@@ -79,6 +81,17 @@ static void tell_of_change(struct opd_syncer *syncer)
 		syncer->failure = syncer->err;
 }
 
+/* Whatever was done without, in any thread, the next sync says that something was. */
+static void tell_of_shortage(struct opd_syncer *syncer)
+{
+	if (!op_shortage_take())
+		return;
+	if (!syncer->nr_shortages++)
+		op_notice(syncer->log,
+			  "memory ran out, so the profile may have gaps; reports will say so");
+	opd_tally_lose(syncer->tally, OPDB_ALL, OPDB_LOST_SHORTAGE, 1);
+}
+
 static void done(struct opd_worker *worker)
 {
 	struct opd_syncer *syncer = op_container_of(worker, struct opd_syncer, worker);
@@ -87,6 +100,7 @@ static void done(struct opd_worker *worker)
 					     (syncer->has_parcel && request->action != OPD_RESET));
 
 	tell_of_change(syncer);
+	tell_of_shortage(syncer);
 	if (syncer->has_parcel) {
 		syncer->is_due = false; /* the next tick is soon enough to try again */
 		opd_parcel_unpin(&syncer->parcel);
@@ -184,8 +198,8 @@ static void note_result(struct opd_request *request, const struct op_error *err)
 	last->result = op_failure(err->code);
 }
 
-int opd_syncer_finish(struct opd_syncer *syncer, void (*meanwhile)(void *arg), void *arg,
-		      struct op_error *err)
+static int sync_and_wait(struct opd_syncer *syncer, void (*meanwhile)(void *arg), void *arg,
+			 struct op_error *err)
 {
 	struct last_sync last = {
 		.request = { .action = OPD_DUMP, .is_last = true, .done = note_result }, .err = err
@@ -198,4 +212,15 @@ int opd_syncer_finish(struct opd_syncer *syncer, void (*meanwhile)(void *arg), v
 		opd_worker_wait(&syncer->worker);
 	}
 	return last.result;
+}
+
+int opd_syncer_finish(struct opd_syncer *syncer, void (*meanwhile)(void *arg), void *arg,
+		      struct op_error *err)
+{
+	const uint64_t nr_shortages = syncer->nr_shortages;
+	const int rc = sync_and_wait(syncer, meanwhile, arg, err);
+
+	/* Losses that waited for memory, and the shortage itself, need one more. */
+	return syncer->nr_shortages == nr_shortages ? rc
+						    : sync_and_wait(syncer, meanwhile, arg, err);
 }

@@ -24,6 +24,7 @@ struct opd_syncer {
 	bool is_due;		      /* a sync is wanted, whether or not anyone has asked */
 	bool is_failing;
 	struct op_error failure; /* why */
+	uint64_t nr_shortages;
 
 	/* The job. */
 	struct opd_worker worker;

@@ -56,6 +56,55 @@ void opd_tally_close_files(struct opd_tally *tally)
 			opd_image_close_file(held->image);
 }
 
+/* When the list is full, its last entry takes the rest, under no event. */
+static void owe(struct opd_tally *tally, uint32_t event, const char *cause, uint64_t count)
+{
+	struct opd_owed_loss *owed = tally->owed;
+
+	while (owed < tally->owed + tally->nr_owed &&
+	       (owed->event != event || strcmp(owed->cause.name, cause) != 0))
+		owed++;
+	if (owed == tally->owed + OP_COUNT_OF(tally->owed)) {
+		(--owed)->event = OPDB_ALL;
+		cause = OPDB_LOST_MEMORY;
+	} else if (owed == tally->owed + tally->nr_owed) {
+		tally->owed[tally->nr_owed++] = (struct opd_owed_loss){ .event = event };
+	}
+	op_copy_text(owed->cause.name, sizeof(owed->cause.name), cause);
+	owed->cause.count += count;
+}
+
+static void pay_owed(struct opd_tally *tally)
+{
+	for (; tally->nr_owed; tally->nr_owed--) {
+		const struct opd_owed_loss *owed = &tally->owed[tally->nr_owed - 1];
+
+		if (opdb_batch_lose(&tally->parcel.batch, owed->event, owed->cause.name,
+				    owed->cause.count) < 0)
+			return;
+	}
+}
+
+static void give_up_parcel(struct opd_tally *tally)
+{
+	const struct opdb_batch *batch = &tally->parcel.batch;
+	uint64_t dropped = 0;
+
+	op_table_each(struct opdb_loss, loss, &batch->losses)
+		owe(tally, loss->event, opdb_text(&batch->catalog, loss->cause), loss->count);
+	op_table_each(struct opdb_count, count, &batch->counts) {
+		owe(tally, count->event, OPDB_LOST_MEMORY, count->samples);
+		dropped += count->samples;
+	}
+	op_vec_each(rows, &batch->rows) {
+		if (rows->count)
+			owe(tally, OPDB_ALL, OPDB_LOST_MEMORY, rows->count);
+		dropped += rows->count;
+	}
+	opd_totals_lose(&tally->totals, OPDB_LOST_MEMORY, dropped);
+	opd_parcel_clear(&tally->parcel);
+}
+
 void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)
 {
 	const struct opd_parcel empty = *parcel;
@@ -63,9 +112,10 @@ void opd_tally_take(struct opd_tally *tally, struct opd_parcel *parcel)
 
 	opd_tally_flush(tally);
 	close_contexts(tally);
+	pay_owed(tally);
 	/* Counts under ids that the catalog lacks must never reach the store. */
 	if (opdb_catalog_import(&batch->catalog, &tally->declared, &tally->imported) < 0)
-		opd_parcel_clear(&tally->parcel);
+		give_up_parcel(tally);
 	op_vec_each(held, &tally->parcel.images) {
 		if (!held->image)
 			continue;
@@ -146,7 +196,8 @@ void opd_tally_lose(struct opd_tally *tally, uint32_t event, const char *cause, 
 	if (!count)
 		return;
 	opd_totals_lose(&tally->totals, cause, count);
-	opdb_batch_lose(&tally->parcel.batch, event, cause, count);
+	if (opdb_batch_lose(&tally->parcel.batch, event, cause, count) < 0)
+		owe(tally, event, cause, count);
 }
 
 static int add_image(struct opd_parcel *parcel, enum opdb_image_kind kind, const char *path,

@@ -58,6 +58,12 @@ struct opd_recorded_clock {
 	uint64_t wall_offset;
 };
 
+/* A loss for which there was no memory in the batch. */
+struct opd_owed_loss {
+	uint32_t event;
+	struct opd_cause cause;
+};
+
 struct opd_tally {
 	const struct op_settings *settings;
 	struct opd_jits *jits; /* may be NULL */
@@ -66,6 +72,8 @@ struct opd_tally {
 	struct opd_totals totals;
 	struct opd_recorded_clock clock;
 	const char *no_room; /* if set, the cause under which all new data is lost */
+	struct opd_owed_loss owed[OPD_MAX_CAUSES];
+	size_t nr_owed;
 
 	/* Events, tables and facts. Every batch begins with them, so their ids never change. */
 	struct opdb_catalog declared;

@@ -7,7 +7,8 @@
 static bool is_loss_of_records(const char *cause)
 {
 	static const char *const others[] = { OPDB_LOST_FILTERED, OPDB_LOST_MULTIPLEXED,
-					      OPDB_LOST_CUT, OPDB_LOST_UNKNOWN, OPDB_LOST_BUDGET };
+					      OPDB_LOST_CUT,	  OPDB_LOST_UNKNOWN,
+					      OPDB_LOST_BUDGET,	  OPDB_LOST_SHORTAGE };
 
 	for (size_t i = 0; i < OP_COUNT_OF(others); i++)
 		if (strcmp(cause, others[i]) == 0)

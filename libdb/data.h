@@ -93,6 +93,7 @@ struct opdb_name {
 #define OPDB_LOST_MULTIPLEXED "multiplexed"  /* samples missed, and made up in weight */
 #define OPDB_LOST_BUDGET "cpu budget"	     /* samples not taken, and made up in weight */
 #define OPDB_LOST_MEMORY "out of memory"     /* samples dropped by the collector */
+#define OPDB_LOST_SHORTAGE "memory shortage" /* syncs in which an allocation failed */
 #define OPDB_LOST_WRITE "write failed"	     /* samples of syncs that could not be stored */
 #define OPDB_LOST_AGENT "agent overflow"     /* records that an agent had no room for */
 #define OPDB_LOST_REFUSED "agents refused"   /* processes whose agents were not taken on */

@@ -297,10 +297,15 @@ int opdb_draft_exchange(const struct opdb_session_dir *draft, const struct opdb_
 					       OPDB_CURRENT);
 }
 
+void opdb_draft_remove(const struct opdb_session_dir *dir)
+{
+	op_remove_tree(dir->samples_fd, DRAFT);
+}
+
 void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_dir *dir)
 {
 	op_close(&draft->samples_fd);
-	op_remove_tree(dir->samples_fd, DRAFT);
+	opdb_draft_remove(dir);
 }
 
 int opdb_dir_open_current(const struct opdb_session_dir *dir)

@@ -62,6 +62,8 @@ int opdb_draft_copy(const struct opdb_session_dir *draft, const struct opdb_sess
 int opdb_draft_exchange(const struct opdb_session_dir *draft, const struct opdb_session_dir *dir,
 			struct op_error *err);
 void opdb_draft_close(struct opdb_session_dir *draft, const struct opdb_session_dir *dir);
+/* Only removes its files, so other threads may still be using it. */
+void opdb_draft_remove(const struct opdb_session_dir *dir);
 
 /* Gives a descriptor of the current session's folder, or a negative errno. */
 int opdb_dir_open_current(const struct opdb_session_dir *dir);

@@ -1,5 +1,6 @@
 #include "libop/facts.h"
 
+#include <fcntl.h>
 #include <sys/utsname.h>
 
 #include <opscope/file.h>
@@ -28,12 +29,11 @@ const char *op_facts_get(const struct op_facts *facts, const char *key)
 static void read_cpu(struct op_facts *facts)
 {
 	static const char *const id_keys[] = { "vendor_id", "cpu family", "model", "stepping" };
-	OP_AUTO_FILE FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
-	OP_AUTO_FREE char *line = NULL;
+	OP_AUTO_FD int fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
+	struct op_line_reader cpuinfo = { .fd = fd };
 	char id[OP_COUNT_OF(id_keys)][24] = { "" };
-	size_t room = 0;
 
-	while (cpuinfo && getline(&line, &room, cpuinfo) > 1) {
+	for (char *line; (line = op_read_next_line(&cpuinfo)) && *line;) {
 		char *value = line;
 		const char *key = op_trim(strsep(&value, ":"));
 

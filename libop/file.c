@@ -127,6 +127,37 @@ int op_read_line(const char *path, char *line, size_t size)
 	return 0;
 }
 
+static bool refill(struct op_line_reader *reader)
+{
+	const ssize_t size =
+		TEMP_FAILURE_RETRY(read(reader->fd, reader->chunk, sizeof(reader->chunk)));
+
+	reader->at = 0;
+	reader->end = size > 0 ? (size_t)size : 0;
+	return size > 0;
+}
+
+char *op_read_next_line(struct op_line_reader *reader)
+{
+	size_t used = 0;
+	const char *stop = NULL;
+
+	while (!stop && (reader->at < reader->end || refill(reader))) {
+		const char *from = reader->chunk + reader->at;
+
+		stop = memchr(from, '\n', reader->end - reader->at);
+
+		const size_t size = stop ? (size_t)(stop - from) : reader->end - reader->at;
+		const size_t kept = OP_MIN(size, sizeof(reader->line) - 1 - used);
+
+		memcpy(reader->line + used, from, kept);
+		used += kept;
+		reader->at += size + !!stop;
+	}
+	reader->line[used] = '\0';
+	return stop || used ? reader->line : NULL;
+}
+
 int op_read_number(const char *path, long long *number)
 {
 	char line[32], *end;

@@ -32,7 +32,9 @@ libop_libop_a_SOURCES = \
 	libop/feature.c libop/feature.h \
 	libop/install.c libop/install.h \
 	libop/log.c libop/log.h \
+	libop/memory_stream.c libop/memory_stream.h \
 	libop/moment.c libop/moment.h \
-	libop/note.c libop/note.h
+	libop/note.c libop/note.h \
+	libop/shortage.c libop/shortage.h
 
 OP_LIBS = libop/libop.a libop/libopscope.a $(PFM_LIBS)

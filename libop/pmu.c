@@ -20,11 +20,10 @@ bool op_pmu_file(char *path, const char *pmu, const char *file)
 /* The first value of @key in /proc/cpuinfo, cut to fit. */
 static bool read_cpu_info(const char *key, char *value, size_t size)
 {
-	OP_AUTO_FILE FILE *file = fopen("/proc/cpuinfo", "re");
-	OP_AUTO_FREE char *line = NULL;
-	size_t room = 0;
+	OP_AUTO_FD int fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
+	struct op_line_reader cpuinfo = { .fd = fd };
 
-	while (file && getline(&line, &room, file) > 0) {
+	for (char *line; (line = op_read_next_line(&cpuinfo));) {
 		char *colon = strchr(line, ':');
 
 		if (!colon)

@@ -25,6 +25,7 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libop/memory_stream.h"
 #include "libop/place.h"
 
 #define MAX_FILE_SIZE (1 << 20)
@@ -322,7 +323,7 @@ static bool put_row(FILE *out, const struct op_settings *settings, const struct 
 		return list->count;
 	}
 
-	FILE *text = open_memstream(&value, &size);
+	FILE *text = op_open_memory(&value, &size);
 
 	if (!text)
 		return false;
@@ -381,7 +382,7 @@ static int format_over(const struct op_settings *settings, char *old, char **tex
 {
 	OP_AUTO_FREE char *result = NULL;
 	size_t size;
-	FILE *out = open_memstream(&result, &size);
+	FILE *out = op_open_memory(&result, &size);
 
 	if (!out)
 		return op_nomem(err);

@@ -1,5 +1,6 @@
 #include <opscope/text.h>
 
+#include "libop/memory_stream.h"
 #include "libpp/annotate_state.h"
 #include "libpp/details.h"
 #include "libpp/disassembler.h"
@@ -47,7 +48,7 @@ int pp_put_opening(struct pp_annotation *annotation, FILE *out)
 {
 	OP_AUTO_FREE char *preamble = NULL;
 	size_t size;
-	FILE *draft = open_memstream(&preamble, &size);
+	FILE *draft = op_open_memory(&preamble, &size);
 
 	if (!draft)
 		return -ENOMEM;

@@ -7,6 +7,7 @@
 
 #include "libimage/debuginfod.h"
 #include "libimage/elf.h"
+#include "libop/memory_stream.h"
 
 #define MAX_NOTICES 5
 
@@ -277,7 +278,7 @@ static void put_harmless(FILE *out, char *bytes, size_t size)
 static int split_lines(struct pp_source_file *source, char *bytes, size_t size)
 {
 	size_t text_size;
-	FILE *out = open_memstream(&source->text, &text_size);
+	FILE *out = op_open_memory(&source->text, &text_size);
 
 	if (!out)
 		return -ENOMEM;

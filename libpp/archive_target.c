@@ -8,6 +8,8 @@
 #include <opscope/pool.h>
 #include <opscope/text.h>
 
+#include "libop/memory_stream.h"
+#include "libop/shortage.h"
 #include "libpp/archive_open.h"
 #include "libpp/tar.h"
 
@@ -56,7 +58,7 @@ static int audit_file(void *arg, const char *path, const struct stat *st)
 	if (S_ISDIR(st->st_mode) && audit->listed.texts.count)
 		return 0;
 
-	FILE *out = open_memstream(&line, &size);
+	FILE *out = op_open_memory(&line, &size);
 
 	if (!out)
 		return -ENOMEM;
@@ -380,6 +382,7 @@ int pp_target_publish(struct pp_target *target, struct op_error *err)
 		rc = walk(target->fd, "", flush_file, &target->fd);
 	}
 
+	op_shortage_is_survived();
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
 	rc = rc ?: put_in_place(target);

@@ -8,6 +8,7 @@
 #include "libimage/debug.h"
 #include "libimage/debuginfod.h"
 #include "libimage/elf.h"
+#include "libop/memory_stream.h"
 #include "libpp/archive_open.h"
 
 #define SYSTEM_DEBUG_ROOT "/usr/lib/debug"
@@ -52,9 +53,9 @@ void pp_binaries_free(struct pp_binaries *binaries)
 static char *debug_roots(const struct pp_spec *spec)
 {
 	const char *const trees[] = { pp_spec_archive(spec), spec->root };
-	char *roots = NULL;
+	OP_AUTO_FREE char *roots = NULL;
 	size_t size;
-	FILE *out = open_memstream(&roots, &size);
+	FILE *out = op_open_memory(&roots, &size);
 
 	if (!out)
 		return NULL;
@@ -65,8 +66,7 @@ static char *debug_roots(const struct pp_spec *spec)
 	op_vec_each(folder, &spec->image_path)
 		fprintf(out, ":%s", *folder);
 	fputs(":" SYSTEM_DEBUG_ROOT, out);
-	fclose(out);
-	return roots;
+	return fclose(out) == 0 ? op_take(&roots) : NULL;
 }
 
 /* The kernel's digest is not of a file, and other tools' recordings have none. */

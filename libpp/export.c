@@ -4,6 +4,8 @@
 
 #include <opscope/text.h>
 
+#include "libop/memory_stream.h"
+
 #define MAX_COLUMN_NAME 128
 
 struct known_stack {
@@ -29,15 +31,12 @@ int pp_pool_add_printable(struct op_pool *pool, const char *text)
 {
 	OP_AUTO_FREE char *safe = NULL;
 	size_t size;
-	FILE *memory = open_memstream(&safe, &size);
+	FILE *memory = op_open_memory(&safe, &size);
 
 	if (!memory)
 		return -ENOMEM;
 	op_put_printable(memory, text);
-
-	const bool failed = ferror(memory);
-
-	return fclose(memory) != 0 || failed ? -ENOMEM : op_pool_add(pool, safe);
+	return fclose(memory) != 0 ? -ENOMEM : op_pool_add(pool, safe);
 }
 
 static int add_frame(struct pp_export *export, const struct pp_export_function *function,

@@ -24,6 +24,7 @@ enum effect {
 	RECORDS_SKIPPED,
 	RECORDING_CUT,
 	FILES_UNREAD,
+	DETAILS_LOST,
 };
 
 static const struct cause {
@@ -36,6 +37,7 @@ static const struct cause {
 	{ OPDB_LOST_TICKS, SAMPLES_LOST, "the timer cannot keep up, so sample less often", NULL },
 	{ OPDB_LOST_MEMORY, SAMPLES_LOST, "give the collector more memory, or separate by less",
 	  NULL },
+	{ OPDB_LOST_SHORTAGE, DETAILS_LOST, "give it more", NULL },
 	{ OPDB_LOST_WRITE, SAMPLES_LOST, "make room on the session's file system", NULL },
 	{ OPDB_LOST_DAMAGED, RECORDS_LOST, "their files were damaged, so check the disk", NULL },
 	{ OPDB_LOST_UNMAPPED, SAMPLES_UNPLACED,
@@ -272,6 +274,12 @@ static void warn_of_loss(const struct op_table *losses, const struct pp_selectio
 	case FILES_UNREAD:
 		op_notice(log, "warning: %" PRIu64 " of OProfile's files could not be read; %s",
 			  loss->count, remedy);
+		break;
+	case DETAILS_LOST:
+		op_notice(log,
+			  "warning: the collector ran out of memory in %" PRIu64
+			  " sync%s, so names, stacks and features' data may have gaps; %s",
+			  loss->count, plural, remedy);
 		break;
 	case RECORDS_LOST:
 		op_notice(log, "warning: lost %" PRIu64 " record%s: %s; %s", loss->count, plural,

@@ -72,6 +72,13 @@ static bool is_doomed(const struct pp_output *output)
 	return false;
 }
 
+static void remove_draft(struct op_last_will *will)
+{
+	const struct pp_output *output = op_container_of(will, struct pp_output, will);
+
+	unlinkat(output->target.folder, output->draft, 0);
+}
+
 static FILE *open_draft(struct pp_output *output)
 {
 	const struct op_place *target = &output->target;
@@ -85,6 +92,8 @@ static FILE *open_draft(struct pp_output *output)
 		hold_signals(&output->mask);
 		fd = openat(target->folder, output->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 			    DEFFILEMODE);
+		if (fd >= 0)
+			op_last_will_add(&output->will, remove_draft);
 	}
 
 	const bool is_ready =
@@ -96,6 +105,7 @@ static FILE *open_draft(struct pp_output *output)
 
 	const int cause = errno;
 
+	op_last_will_drop(&output->will);
 	if (output->delivery == PP_NAMED) {
 		if (fd >= 0)
 			unlinkat(target->folder, output->draft, 0);
@@ -213,6 +223,7 @@ int pp_output_close(struct pp_output *output, int result, struct op_error *err)
 	if (result >= 0 && !deliver(output))
 		result = op_fail_errno(err, "cannot write %s", output->path);
 	fclose(output->stream);
+	op_last_will_drop(&output->will);
 	if (result < 0 && output->delivery == PP_NAMED)
 		unlinkat(output->target.folder, output->draft, 0);
 	op_place_close(&output->target);

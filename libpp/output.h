@@ -8,6 +8,7 @@
 #include <opscope/error.h>
 
 #include "libop/place.h"
+#include "libop/shortage.h"
 
 enum pp_delivery {
 	PP_DIRECT,  /* the stream is the destination itself */
@@ -23,6 +24,7 @@ struct pp_output {
 	struct op_place target;
 	char draft[32]; /* its name in the target's folder */
 	sigset_t mask;	/* to go back to */
+	struct op_last_will will;
 };
 
 /* With no @path, or "-", the stream is @standard. */

@@ -3,6 +3,7 @@
 
 #include <opscope/text.h>
 
+#include "libop/memory_stream.h"
 #include "libpp/writers.h"
 
 void pp_safe_labels_free(struct pp_safe_labels *labels)
@@ -18,7 +19,7 @@ int pp_safe_labels_make(struct pp_safe_labels *safe, const struct op_pool *label
 
 	safe->starts = calloc((size_t)count + 1, sizeof(*safe->starts));
 
-	FILE *memory = safe->starts ? open_memstream(&safe->text, &size) : NULL;
+	FILE *memory = safe->starts ? op_open_memory(&safe->text, &size) : NULL;
 
 	if (!memory)
 		return -ENOMEM;
@@ -26,10 +27,7 @@ int pp_safe_labels_make(struct pp_safe_labels *safe, const struct op_pool *label
 		op_put_printable(memory, id ? op_pool_text(labels, id) : OPDB_UNKNOWN);
 		safe->starts[id + 1] = (size_t)ftell(memory);
 	}
-
-	const bool failed = ferror(memory);
-
-	if (fclose(memory) != 0 || failed)
+	if (fclose(memory) != 0)
 		return -ENOMEM;
 	for (char *at = safe->text; (at = strchr(at, ';'));)
 		*at = ':';

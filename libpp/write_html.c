@@ -8,6 +8,8 @@
 
 #include <opscope/text.h>
 
+#include "libop/memory_stream.h"
+
 #define DATA_VERSION 1
 
 struct memory {
@@ -24,13 +26,13 @@ static void drop_memory(struct memory *memory)
 
 static bool open_memory(struct memory *memory)
 {
-	memory->stream = open_memstream(&memory->text, &memory->size);
+	memory->stream = op_open_memory(&memory->text, &memory->size);
 	return memory->stream;
 }
 
 static bool is_whole(struct memory *memory)
 {
-	return fflush(memory->stream) == 0 && !ferror(memory->stream);
+	return op_flush_memory(memory->stream);
 }
 
 static void drop_html(struct pp_html *html)

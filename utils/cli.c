@@ -5,10 +5,12 @@
 #include <opscope/text.h>
 
 #include "ext/builtin.h"
+#include "libop/shortage.h"
 
 void cli_open(struct cli *cli, const char *program, int argc, const char **argv,
 	      const struct poptOption *options, const char *synopsis, unsigned int flags)
 {
+	op_shortage_is_fatal(program);
 	*cli = (struct cli){
 		.log = { .program = program, .terminal = stderr },
 		.features.builtins = ext_opt_table,
@@ -96,6 +98,7 @@ static void print_error(const struct cli *cli)
 
 int cli_close(struct cli *cli, int result)
 {
+	op_shortage_is_survived();
 	if ((fflush(stdout) != 0 || ferror(stdout)) && result >= 0)
 		result = op_fail_errno(&cli->err, "cannot write to standard output");
 	if (result < 0)

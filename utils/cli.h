@@ -40,7 +40,10 @@ struct cli {
 	const struct cli_foreign *foreign; /* optional; ends with an empty one */
 };
 
-/* @synopsis follows the command's name in --help. @flags are popt's. */
+/*
+ * @synopsis follows the command's name in --help. @flags are popt's. From here on, a lack of memory
+ * ends the command: see libop/shortage.h.
+ */
 void cli_open(struct cli *cli, const char *program, int argc, const char **argv,
 	      const struct poptOption *options, const char *synopsis, unsigned int flags);
 

@@ -162,6 +162,7 @@ static int replace_session(const struct importer *importer, struct recorder *rec
 	recorder->config.dir = &draft;
 	rc = rc ?: append ? opdb_draft_copy(&draft, dir, err) : opdb_dir_check_rotate(dir, err);
 	rc = rc ?: read_files(importer, recorder, files);
+	op_shortage_is_survived();
 	rc = rc
 		     ?: append ? opdb_draft_exchange(&draft, dir, err)
 			       : opdb_draft_publish(&draft, dir, err);

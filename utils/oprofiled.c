@@ -234,6 +234,7 @@ static int run(struct oprofiled *daemon, const char *dir)
 	struct cli *cli = &daemon->options.cli;
 	char counts[STATUS_TOTALS_SIZE];
 
+	op_shortage_is_fatal(cli->log.program); /* we may have been forked */
 	daemon->service = (struct service){ .recorder = recorder,
 					    .cli = cli,
 					    .options = &daemon->options.settings };
@@ -243,6 +244,7 @@ static int run(struct oprofiled *daemon, const char *dir)
 
 	if (rc < 0)
 		return rc;
+	op_shortage_is_survived();
 	if (!daemon->foreground)
 		opd_detach_finish(&daemon->launcher, daemon->terminal);
 	op_log_detail(&cli->log, "%s started, pid %d%s", PACKAGE_STRING, getpid(),

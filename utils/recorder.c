@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "utils/progress.h"
 #include "utils/status.h"
 
 /* What a verb returns when its answer will come later. */
@@ -208,6 +209,25 @@ static int share(struct recorder *recorder, struct op_error *err)
 	return op_control_share(dir->fd, dir->path, group, err);
 }
 
+/* An empty ./oprofile_data would hide the daemon's directory from the report tools. */
+static void remove_if_empty(const struct opdb_session_dir *dir)
+{
+	if (unlinkat(dir->fd, "samples", AT_REMOVEDIR) == 0 && unlinkat(dir->fd, "lock", 0) == 0)
+		rmdir(dir->path);
+}
+
+static void leave_nothing(struct op_last_will *will)
+{
+	const struct recorder *recorder = op_container_of(will, struct recorder, will);
+
+	if (recorder->cli->log.clear_line)
+		progress_erase();
+	if (recorder->config.dir != &recorder->dir)
+		opdb_draft_remove(&recorder->dir);
+	if (recorder->is_new_dir)
+		remove_if_empty(&recorder->dir);
+}
+
 int recorder_open(struct recorder *recorder, struct cli *cli, const struct op_settings *settings,
 		  const char *dir)
 {
@@ -226,6 +246,7 @@ int recorder_open(struct recorder *recorder, struct cli *cli, const struct op_se
 	    opdb_dir_lock(&recorder->dir, &cli->err) < 0)
 		return op_failure(cli->err.code);
 	recorder->is_new_dir = is_new;
+	op_last_will_add(&recorder->will, leave_nothing);
 	return opd_loop_open(&recorder->loop, &cli->err)
 		       ?: find_group(&recorder->dir, settings->group, &recorder->group, &cli->err);
 }
@@ -252,6 +273,7 @@ int recorder_serve(struct recorder *recorder, unsigned int flags)
 
 int recorder_start(struct recorder *recorder)
 {
+	op_shortage_is_survived();
 	return start(recorder, &recorder->cli->err);
 }
 
@@ -282,15 +304,9 @@ int recorder_change(struct recorder *recorder, const struct op_settings *setting
 	return 0;
 }
 
-/* An empty ./oprofile_data would hide the daemon's directory from the report tools. */
-static void remove_if_empty(const struct opdb_session_dir *dir)
-{
-	if (unlinkat(dir->fd, "samples", AT_REMOVEDIR) == 0 && unlinkat(dir->fd, "lock", 0) == 0)
-		rmdir(dir->path);
-}
-
 static void release(struct recorder *recorder, const struct op_error *answer)
 {
+	op_last_will_drop(&recorder->will);
 	opd_server_stop_listening(&recorder->server);
 	if (recorder->collector)
 		opd_collector_free(op_take(&recorder->collector));

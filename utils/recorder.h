@@ -6,6 +6,7 @@
 #define UTILS_RECORDER_H
 
 #include "daemon/server.h"
+#include "libop/shortage.h"
 #include "utils/cli.h"
 
 struct recorder {
@@ -17,7 +18,8 @@ struct recorder {
 	struct opd_server server;
 	char *ext_path;	 /* the search path, once a client has added to it */
 	bool is_new_dir; /* we made the directory, and have not yet had a use for it */
-	gid_t group;	 /* that the settings name, or OP_NO_GROUP */
+	struct op_last_will will;
+	gid_t group; /* that the settings name, or OP_NO_GROUP */
 	int (*reload)(struct recorder *recorder, struct op_error *err); /* optional */
 
 	/* What recorder_finish() found. */
@@ -32,6 +34,8 @@ int recorder_open_collector(struct recorder *recorder);
 
 /* Takes requests whenever the loop runs. "shutdown" ends the loop. @flags are OP_CONTROL_*. */
 int recorder_serve(struct recorder *recorder, unsigned int flags);
+
+/* From here on, a lack of memory costs samples and not the process. */
 int recorder_start(struct recorder *recorder);
 
 /* Goes on with other @settings, which are prepared. After a failure the old ones are in force. */

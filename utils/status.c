@@ -9,6 +9,8 @@
 #include <opscope/file.h>
 #include <opscope/text.h>
 
+#include "libop/memory_stream.h"
+
 #define MAX_FOLDER_DEPTH 4
 
 static uint64_t size_below(int parent, const char *folder, unsigned int depth)
@@ -227,7 +229,7 @@ void status_summarise(const struct op_log *log, const char *dir, const struct op
 	char counts[STATUS_TOTALS_SIZE], bytes[OP_SIZE_TEXT];
 	OP_AUTO_FREE char *option = NULL;
 	size_t option_size;
-	FILE *out = dir ? open_memstream(&option, &option_size) : NULL;
+	FILE *out = dir ? op_open_memory(&option, &option_size) : NULL;
 
 	if (out) {
 		fputs(" --session-dir=", out);

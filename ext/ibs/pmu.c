@@ -1,4 +1,5 @@
 /* The kernel's two IBS PMUs: what sysfs says that they can do, and the events that we ask for. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/perf_event.h>
@@ -24,11 +25,10 @@ static bool has_file(const char *pmu, const char *file)
 
 static bool has_cpu_flag(const char *flag)
 {
-	OP_AUTO_FILE FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
-	OP_AUTO_FREE char *line = NULL;
-	size_t room = 0;
+	OP_AUTO_FD int fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
+	struct op_line_reader cpuinfo = { .fd = fd };
 
-	while (cpuinfo && getline(&line, &room, cpuinfo) > 1) {
+	for (char *line; (line = op_read_next_line(&cpuinfo)) && *line;) {
 		if (!op_starts_with(line, "flags"))
 			continue;
 		for (char *rest = line; rest;)

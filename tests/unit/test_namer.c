@@ -194,8 +194,8 @@ static void use_script(const char *deed, unsigned int timeout_ms)
 	use("./script", timeout_ms);
 }
 
-/* The first file is given up after one try, and a second is none the worse for it. */
-static void expect_one_casualty(const char *words)
+/* The first file is given up after @tries, and a second is none the worse for it. */
+static void expect_one_casualty(const char *tries, const char *words)
 {
 	struct file bad, good;
 	struct opd_identity identity;
@@ -207,7 +207,7 @@ static void expect_one_casualty(const char *words)
 	ck_assert_str_eq(name_of(&bad.binary, hidden), "");
 	assert_ok(opd_namer_identify(namer, &bad.binary, &identity, &err));
 	ck_assert_str_ne(identity.digest, "");
-	ck_assert_str_eq(output_of("wc -l <starts"), "1");
+	ck_assert_str_eq(output_of("wc -l <starts"), tries);
 	use(inspect, PATIENT_MS);
 	ck_assert_str_eq(name_of(&good.binary, hidden), "hidden");
 	expect_notice(words);
@@ -216,14 +216,14 @@ static void expect_one_casualty(const char *words)
 START_TEST(a_crash_costs_one_file)
 {
 	use_script("kill -9 $$", PATIENT_MS);
-	expect_one_casualty("prog is left without names: opscope-inspect crashed");
+	expect_one_casualty("2", "prog is left without names: opscope-inspect crashed");
 }
 END_TEST
 
 START_TEST(a_stall_costs_one_file)
 {
 	use_script("exec sleep 100", 50);
-	expect_one_casualty("too long");
+	expect_one_casualty("1", "too long");
 }
 END_TEST
 
@@ -252,7 +252,7 @@ START_TEST(a_false_reply_costs_one_file)
 {
 	write_message("reply", lies[_i].type, lies[_i].body, lies[_i].size);
 	use_script("cat reply >&0; exec sleep 100", PATIENT_MS);
-	expect_one_casualty("malformed reply");
+	expect_one_casualty("1", "malformed reply");
 }
 END_TEST
 

@@ -80,6 +80,13 @@ static void put(struct top_canvas *canvas, enum top_style style, const char *tex
 	mvaddstr((int)canvas->y, (int)canvas->x, text);
 }
 
+static void restore(struct op_last_will *will)
+{
+	(void)will;
+	if (!isendwin())
+		endwin();
+}
+
 int top_screen_open(struct top_screen *screen, struct op_error *err)
 {
 	signal(SIGTSTP, do_nothing);
@@ -87,6 +94,7 @@ int top_screen_open(struct top_screen *screen, struct op_error *err)
 	if (!screen->curses)
 		return op_fail(err, ENOTTY, "cannot set up the terminal; try --batch");
 	catch_crashes();
+	op_last_will_add(&screen->will, restore);
 	cbreak();
 	noecho();
 	nodelay(stdscr, TRUE);
@@ -102,8 +110,8 @@ void top_screen_close(struct top_screen *screen)
 {
 	if (!screen->curses)
 		return;
-	if (!isendwin())
-		endwin();
+	op_last_will_drop(&screen->will);
+	restore(&screen->will);
 	delscreen(op_take(&screen->curses));
 }
 

@@ -2,6 +2,7 @@
 #ifndef UTILS_TOP_SCREEN_H
 #define UTILS_TOP_SCREEN_H
 
+#include "libop/shortage.h"
 #include "utils/top/layout.h"
 
 /* A zeroed one is closed. */
@@ -11,6 +12,7 @@ struct top_screen {
 	struct top_scroll scroll;
 	int attributes[TOP_NR_STYLES];
 	bool is_suspended;
+	struct op_last_will will;
 };
 
 /* Fails if there is no terminal that can show a screen. */

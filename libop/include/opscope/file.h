@@ -31,6 +31,20 @@ ssize_t op_read_file(int dirfd, const char *path, size_t limit, char **text, str
 int op_read_line(const char *path, char *line, size_t size);
 int op_read_number(const char *path, long long *number);
 
+/*
+ * Reads a file's lines, in /proc too. It allocates nothing, so a lack of memory cannot pass for the
+ * end of the file. Start with { .fd = fd }; a negative one has no lines.
+ */
+struct op_line_reader {
+	int fd;
+	size_t at, end;
+	char chunk[1024]; /* small, since the kernel describes only as much as is read */
+	char line[20480]; /* a mapping's, whose path is all escapes */
+};
+
+/* The next line without its LF, cut to fit, or NULL. */
+char *op_read_next_line(struct op_line_reader *reader);
+
 /* Puts new content in place whole or not at all, durably. */
 int op_replace_file(int dirfd, const char *name, const void *bytes, size_t size,
 		    struct op_error *err);
