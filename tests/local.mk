@@ -82,6 +82,17 @@ check-kills: check-stage
 	@KILLS=$(KILLS) OPSCOPE_PREFIX="$(STAGE)$(prefix)" \
 		$(PYTHON) -B -m unittest discover -s $(srcdir)/tests/e2e -p test_kills.py
 
+# make check-threads [T=...]. Reports go to files, since the tests do not read all that daemons say.
+THREADED = threads opcontrol service history kills stacks sched heap mem_kernel agents gpu_collect \
+	debuginfod optop opimport trace
+.PHONY: check-threads
+check-threads:
+	@test "$(SANITIZER_CFLAGS)" = -fsanitize=thread || \
+		{ echo "Configure a build folder with --enable-sanitizers=thread for this." >&2; exit 1; }
+	@logs=$$(mktemp -d) && chmod 1777 "$$logs" && trap 'rm -rf "$$logs"' EXIT && \
+		TSAN_OPTIONS="log_path=$$logs/race" $(MAKE) $(AM_MAKEFLAGS) check T="$(or $(T),$(THREADED))"; \
+		status=$$?; ! grep -rh '' "$$logs" && exit $$status
+
 # make -j lint [F="FILE..."]. Each file's clang-tidy is a target, so that they run side by side.
 LINT_FILES = $(or $(F),$(shell cd $(srcdir) && git ls-files -co --exclude-standard))
 LINT_SHELL = $(filter %.sh %.bash quickstart .ci/run,$(LINT_FILES))
@@ -92,8 +103,9 @@ TIDY = clang-tidy --quiet $(srcdir)/$* -- -Xclang -analyzer-config -Xclang max-n
 
 # These are compiled alone, as a user's code would be.
 STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
-TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$(filter-out tests/bench/simulate.c,$*)), \
-	-I$(srcdir)/libop/include -I$(srcdir)/libopagent -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
+WITH_OUR_SOURCES = tests/bench/simulate.c tests/programs/trace_stress.c
+TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$(filter-out $(WITH_OUR_SOURCES),$*)), \
+	-I$(srcdir)/libop/include -idirafter $(srcdir)/libopagent -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
 
 .PHONY: lint lint-format lint-shell lint-page lint-layers
 lint: config.h
