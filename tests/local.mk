@@ -103,8 +103,8 @@ TIDY = clang-tidy --quiet $(srcdir)/$* -- -Xclang -analyzer-config -Xclang max-n
 
 # These are compiled alone, as a user's code would be.
 STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
-WITH_OUR_SOURCES = tests/bench/simulate.c tests/programs/trace_stress.c
-TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$(filter-out $(WITH_OUR_SOURCES),$*)), \
+NOT_STANDALONE = tests/bench/simulate.c tests/programs/trace_stress.c
+TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$(filter-out $(NOT_STANDALONE),$*)), \
 	-I$(srcdir)/libop/include -idirafter $(srcdir)/libopagent -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
 
 .PHONY: lint lint-format lint-shell lint-page lint-layers
