@@ -82,6 +82,14 @@ check-kills: check-stage
 	@KILLS=$(KILLS) OPSCOPE_PREFIX="$(STAGE)$(prefix)" \
 		$(PYTHON) -B -m unittest discover -s $(srcdir)/tests/e2e -p test_kills.py
 
+# make check-allocations [ALLOCATIONS=stacks] [K=PATTERN]
+ALLOCATIONS = every
+.PHONY: check-allocations
+check-allocations: check-stage
+	@$(MAKE) $(AM_MAKEFLAGS) -s tests/unit/historian$(EXEEXT)
+	@OPSCOPE_ALLOCATIONS=$(ALLOCATIONS) OPSCOPE_PREFIX="$(STAGE)$(prefix)" $(PYTHON) -B -m unittest \
+		discover -s $(srcdir)/tests/e2e -p test_allocations.py $(K:%=-k %)
+
 # make check-threads [T=...]. Reports go to files, since the tests do not read all that daemons say.
 THREADED = threads opcontrol service history kills stacks sched heap mem_kernel agents gpu_collect \
 	debuginfod optop opimport trace

@@ -187,7 +187,7 @@ class Attaching(Case):
         self.wait_for(lambda: all(now <= then for now, then in
                                   zip(resources(daemon)[1:], before[1][1:])), "the daemon to settle")
         # A sanitizer keeps freed memory for a while, but fails the exit if any was leaked.
-        if "libasan" not in pathlib.Path(f"/proc/{daemon.pid}/maps").read_text():
+        if not harness.SANITIZED:
             self.assertLess(after[1][0] - before[1][0], 4096)
         self.control("--shutdown")
         self.assertEqual(daemon.wait(), 0)
