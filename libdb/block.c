@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -10,6 +11,8 @@
 #define MAGIC_SIZE 4
 #define ZSTD_LEVEL 3
 #define SMALLEST_WORTH_PACKING 96
+#define USUAL_RATIO 16
+#define LEAST_ROOM ((size_t)1 << 20)
 
 enum {
 	CODEC_STORED,
@@ -96,18 +99,30 @@ int opdb_block_pack(struct opdb_codec *codec, enum opdb_block_type type,
 	return 0;
 }
 
+/* Beyond the usual ratio, @size is believed only so far as the payload has borne it out. */
 static int decompress(struct opdb_codec *codec, struct op_cursor *payload, size_t size)
 {
-	op_buf_clear(&codec->scratch);
-
-	uint8_t *to = op_buf_extend(&codec->scratch, size);
-
-	if (!to || (!codec->unpacker && !(codec->unpacker = ZSTD_createDCtx())))
+	if (!codec->unpacker && !(codec->unpacker = ZSTD_createDCtx()))
 		return -ENOMEM;
-	if (ZSTD_decompressDCtx(codec->unpacker, to, size, payload->at, payload->left) != size)
-		return -EBADMSG;
-	*payload = op_cursor_over(to, size);
-	return 0;
+	for (size_t room = OP_MAX(payload->left * USUAL_RATIO, LEAST_ROOM);; room *= USUAL_RATIO) {
+		room = OP_MIN(room, size);
+		op_buf_clear(&codec->scratch);
+
+		uint8_t *to = op_buf_extend(&codec->scratch, room);
+
+		if (!to)
+			return -ENOMEM;
+
+		const size_t got =
+			ZSTD_decompressDCtx(codec->unpacker, to, room, payload->at, payload->left);
+
+		if (got == size) {
+			*payload = op_cursor_over(to, size);
+			return 0;
+		}
+		if (room == size || ZSTD_getErrorCode(got) != ZSTD_error_dstSize_tooSmall)
+			return -EBADMSG;
+	}
 }
 
 int opdb_block_unpack(struct opdb_codec *codec, const uint8_t *bytes, size_t size,

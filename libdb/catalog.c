@@ -10,8 +10,8 @@
  */
 #include "libdb/catalog.h"
 
-/* Far more than an epoch holds. It bounds what a forged first id can make us allocate. */
-#define MAX_IDS (UINT64_C(1) << 26)
+/* Those of many epochs. It bounds what forged first ids can make us allocate. */
+#define MAX_SKIPPED_IDS (UINT64_C(1) << 22)
 
 union entry {
 	struct opdb_image image;
@@ -149,20 +149,25 @@ const char *opdb_fact(const struct opdb_catalog *catalog, const char *key)
 	return value;
 }
 
-int opdb_ids_fill(struct opdb_ids *ids, uint64_t count, uint32_t id)
+static int fill(struct opdb_ids *ids, uint64_t count, uint32_t id)
 {
-	if (count < ids->count || count > MAX_IDS)
-		return -EBADMSG;
 	while (ids->count < count)
 		if (op_vec_push(ids, id) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
+int opdb_ids_skip(struct opdb_ids *ids, uint64_t next, uint32_t id, uint64_t *nr_skipped)
+{
+	if (next < ids->count || next - ids->count > MAX_SKIPPED_IDS - *nr_skipped)
+		return -EBADMSG;
+	*nr_skipped += next - ids->count;
+	return fill(ids, next, id);
+}
+
 uint32_t *opdb_ids_slot(struct opdb_ids *ids, size_t id)
 {
-	return id < ids->count || opdb_ids_fill(ids, id + 1, OPDB_MISSING) == 0 ? &ids->at[id]
-										: NULL;
+	return id < ids->count || fill(ids, id + 1, OPDB_MISSING) == 0 ? &ids->at[id] : NULL;
 }
 
 void opdb_translation_clear(struct opdb_translation *translation)
@@ -273,7 +278,7 @@ static int decode_strings(struct opdb_catalog *to, struct opdb_translation *tran
 	int rc = first && !translation->strings.count ? adopt_string(to, translation, "", 0) : 0;
 
 	if (rc == 0)
-		rc = opdb_ids_fill(&translation->strings, first, OPDB_MISSING);
+		rc = opdb_ids_skip(&translation->strings, first, OPDB_MISSING, &to->nr_skipped_ids);
 	for (; rc == 0 && count && !in->failed; count--) {
 		size_t size;
 		const char *text = op_get_text(in, &size);
@@ -288,7 +293,9 @@ static int decode_part(struct opdb_catalog *to, struct opdb_translation *transla
 {
 	uint64_t first = op_get_uint(in), count = op_get_uint(in), width = op_get_uint(in);
 	bool known = part < OPDB_NR_PARTS;
-	int rc = known ? opdb_ids_fill(&translation->parts[part], first, OPDB_MISSING) : 0;
+	int rc = known ? opdb_ids_skip(&translation->parts[part], first, OPDB_MISSING,
+				       &to->nr_skipped_ids)
+		       : 0;
 
 	for (; rc == 0 && count && width; count--) {
 		uint64_t values[MAX_MEMBERS] = { 0 };

@@ -93,6 +93,7 @@ enum opdb_part {
 struct opdb_catalog {
 	struct op_pool strings;
 	struct op_table parts[OPDB_NR_PARTS];
+	uint64_t nr_skipped_ids; /* in all that was decoded into it, for opdb_ids_skip() */
 };
 
 void opdb_catalog_init(struct opdb_catalog *catalog);
@@ -149,8 +150,11 @@ static inline uint32_t opdb_translate(const struct opdb_ids *ids, uint64_t id)
 	return id < ids->count ? ids->at[id] : OPDB_MISSING;
 }
 
-/* Maps every id from the last known up to @count to @id. Returns 0, -ENOMEM or -EBADMSG. */
-int opdb_ids_fill(struct opdb_ids *ids, uint64_t count, uint32_t id);
+/*
+ * Maps the ids that went with a damaged block, those before @next, to @id. Each takes memory and no
+ * room in a file, so they are added up in *nr_skipped. Returns 0, -ENOMEM or -EBADMSG.
+ */
+int opdb_ids_skip(struct opdb_ids *ids, uint64_t next, uint32_t id, uint64_t *nr_skipped);
 
 /* Where @id's translation goes, which is OPDB_MISSING at first. NULL when out of memory. */
 uint32_t *opdb_ids_slot(struct opdb_ids *ids, size_t id);

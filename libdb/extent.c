@@ -9,6 +9,7 @@
 #include "libop/place.h"
 
 #define MAX_OPEN_FILES 128
+#define LARGE_BLOCK (1 << 20)
 
 int opdb_open_session_file(int dir_fd, const char *name)
 {
@@ -80,21 +81,39 @@ static ssize_t read_extent(struct opdb_reader *reader, uint32_t part,
 	return fd < 0 ? fd : op_read_at(fd, bytes, extent->size, extent->offset);
 }
 
+/* Room for a large block is made only if the file reaches as far. */
+static int check_size(struct opdb_reader *reader, uint32_t part, const struct opdb_extent *extent)
+{
+	struct opdb_extent end = *extent;
+	char byte;
+
+	if (extent->size > OPDB_HEADER_SIZE + OPDB_MAX_PAYLOAD || extent->offset > INT64_MAX / 2)
+		return -EBADMSG;
+	if (extent->size < LARGE_BLOCK)
+		return 0;
+	end.offset += extent->size - 1;
+	end.size = 1;
+
+	const ssize_t size = read_extent(reader, part, &end, &byte);
+
+	return size > 0 ? 0 : (int)size ?: -ENODATA;
+}
+
 static int read_block(struct opdb_reader *reader, const struct opdb_extent *extent,
 		      const struct opdb_window *window, uint32_t part, struct op_cursor *payload)
 {
 	struct opdb_reader_state *state = reader->state;
 	struct opdb_block block;
+	int rc = check_size(reader, part, extent);
 
-	if (extent->size > OPDB_HEADER_SIZE + OPDB_MAX_PAYLOAD || extent->offset > INT64_MAX / 2)
-		return -EBADMSG;
+	if (rc < 0)
+		return rc;
 	op_buf_clear(&state->block);
 
 	uint8_t *bytes = op_buf_extend(&state->block, extent->size);
 	ssize_t size = bytes ? read_extent(reader, part, extent, bytes) : -ENOMEM;
-	int rc = size < 0 ? (int)size
-			  : opdb_block_unpack(&state->codec, bytes, (size_t)size, &block);
 
+	rc = size < 0 ? (int)size : opdb_block_unpack(&state->codec, bytes, (size_t)size, &block);
 	if (rc < 0)
 		return rc;
 	/* A file put in place of another has sound blocks, but not these. */
@@ -154,7 +173,8 @@ int opdb_reader_load_stacks(struct opdb_reader *reader, struct op_error *err)
 		if (rc == 0)
 			rc = opdb_stacks_decode(&reader->frames, &epoch->stacks,
 						&epoch->ids.parts[OPDB_IMAGES],
-						reader->state->lost_stack, &payload);
+						reader->state->lost_stack,
+						&reader->catalog.nr_skipped_ids, &payload);
 		if (survive(reader, epoch->part, extent, rc, err) < 0)
 			return -ENOMEM;
 	}

@@ -36,7 +36,8 @@ static struct op_cursor take_column(struct op_cursor *in, size_t count)
 }
 
 int opdb_stacks_decode(struct op_table *frames, struct opdb_ids *stacks,
-		       const struct opdb_ids *images, uint32_t lost, struct op_cursor *in)
+		       const struct opdb_ids *images, uint32_t lost, uint64_t *nr_skipped,
+		       struct op_cursor *in)
 {
 	uint64_t first = op_get_uint(in);
 	size_t count = op_get_below(in, in->left / NR_COLUMNS + 1);
@@ -49,7 +50,7 @@ int opdb_stacks_decode(struct op_table *frames, struct opdb_ids *stacks,
 	if (!stacks->count && op_vec_push(stacks, 0) < 0)
 		return -ENOMEM;
 
-	int rc = opdb_ids_fill(stacks, first, lost);
+	int rc = opdb_ids_skip(stacks, first, lost, nr_skipped);
 
 	for (; rc == 0 && count; count--) {
 		uint64_t distance = op_get_uint(&parent_column);

@@ -19,9 +19,10 @@ void opdb_stacks_encode(const struct op_table *frames, uint32_t first, struct op
 
 /*
  * Adds a block's frames to @frames, and their ids there to @stacks. Stacks that were lost to
- * damage become @lost. Returns 0, -ENOMEM or -EBADMSG.
+ * damage become @lost, by opdb_ids_skip(). Returns 0, -ENOMEM or -EBADMSG.
  */
 int opdb_stacks_decode(struct op_table *frames, struct opdb_ids *stacks,
-		       const struct opdb_ids *images, uint32_t lost, struct op_cursor *in);
+		       const struct opdb_ids *images, uint32_t lost, uint64_t *nr_skipped,
+		       struct op_cursor *in);
 
 #endif

@@ -53,7 +53,7 @@ fuzzers/%/fuzzer: tests/fuzz/%.c $(FUZZ_SHARED) $(filter %.a,$(FUZZ_LIBS))
 
 fuzz-%: fuzzers/%/fuzzer $(check_DATA)
 	@UBSAN_OPTIONS=$${UBSAN_OPTIONS-print_stacktrace=1} $< -max_total_time=$(SECONDS) -timeout=10 \
-		-artifact_prefix=$(<D)/ $(FUZZ_FLAGS) $(<D)/corpus \
+		-entropic=0 -artifact_prefix=$(<D)/ $(FUZZ_FLAGS) $(<D)/corpus \
 		$$(ls -d $(srcdir)/tests/fuzz/seeds/$* $(BUILT_SEEDS)/$* 2>/dev/null) \
 		>$(<D)/log 2>&1 || { tail -n 80 $(<D)/log; exit 1; }
 	@echo "$*: $$(grep -a DONE $(<D)/log | tail -n 1)"

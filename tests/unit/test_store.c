@@ -1,3 +1,4 @@
+#include <endian.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -5,9 +6,12 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <opscope/file.h>
 
-#include "libdb/reader.h"
+#include "libdb/reader_state.h"
 #include "libdb/snapshot.h"
 #include "libdb/writer.h"
 #include "tests/unit/unit.h"
@@ -373,6 +377,88 @@ START_TEST(forged_commits_do_no_harm)
 }
 END_TEST
 
+START_TEST(an_unpacked_size_is_believed_only_as_it_proves_true)
+{
+	const size_t true_size = 20 << 20;
+	const uint32_t forged_size = htole32(OPDB_MAX_PAYLOAD);
+	OP_AUTO(opdb_codec_free) struct opdb_codec packer = { 0 };
+	OP_AUTO(opdb_codec_free) struct opdb_codec codec = { 0 };
+	OP_AUTO(op_buf_free) struct op_buf payload = { 0 };
+	const struct op_buf *packed;
+	struct opdb_block block;
+
+	memset(op_buf_extend(&payload, true_size), 1, true_size);
+	payload.size = 4096;
+	assert_ok(opdb_block_pack(&packer, OPDB_BLOCK_ROWS, &(struct opdb_window){ 0 }, &payload,
+				  &packed));
+	memcpy(packed->bytes + 12, &forged_size, sizeof(forged_size));
+
+	const uint64_t sum = htole64(XXH3_64bits_withSeed(packed->bytes + OPDB_HEADER_SIZE,
+							  packed->size - OPDB_HEADER_SIZE,
+							  XXH3_64bits(packed->bytes, 32)));
+
+	memcpy(packed->bytes + 32, &sum, sizeof(sum));
+	ck_assert_int_eq(opdb_block_unpack(&codec, packed->bytes, packed->size, &block), -EBADMSG);
+	ck_assert(codec.scratch.room && codec.scratch.room < 4 << 20);
+
+	payload.size = true_size;
+	assert_ok(opdb_block_pack(&packer, OPDB_BLOCK_ROWS, &(struct opdb_window){ 0 }, &payload,
+				  &packed));
+	assert_ok(opdb_block_unpack(&codec, packed->bytes, packed->size, &block));
+	ck_assert(block.payload.left == true_size &&
+		  memcmp(block.payload.at, payload.bytes, true_size) == 0);
+}
+END_TEST
+
+START_TEST(an_extent_longer_than_its_file_takes_no_memory)
+{
+	const struct opdb_count *counts;
+
+	open_writer();
+	commit(0);
+	close_writer();
+
+	struct opdb_reader *reader = open_reader();
+	struct opdb_extent extent = reader->extents.at[0];
+
+	extent.size = OPDB_MAX_PAYLOAD;
+	ck_assert_int_eq(opdb_read_counts(reader, &extent, &counts, &err), 0);
+	ck_assert(reader->damage.count == 1 && reader->damage.at[0].code == ENODATA);
+	ck_assert_uint_lt(reader->state->block.room, 1 << 20);
+	opdb_reader_free(reader);
+}
+END_TEST
+
+/* Each commit begins an epoch, and says that a million strings came before it. */
+START_TEST(skipped_ids_are_bounded_over_all_epochs)
+{
+	OP_AUTO(opdb_codec_free) struct opdb_codec codec = { 0 };
+	OP_AUTO(op_buf_free) struct op_buf payload = { 0 };
+	const uint64_t fields[] = { 1, 0, 0, 1000000, 0, 0, 0, 0, 0, 0 };
+	const struct op_buf *block;
+	size_t nr_ids = 0;
+
+	open_writer();
+	commit(0);
+	close_writer();
+	for (size_t i = 0; i < OP_COUNT_OF(fields); i++)
+		op_put_uint(&payload, fields[i]);
+	assert_ok(opdb_block_pack(&codec, OPDB_BLOCK_COMMIT, &(struct opdb_window){ 0 }, &payload,
+				  &block));
+	for (int i = 0; i < 20; i++)
+		append(JOURNAL, block->bytes, block->size);
+
+	struct opdb_reader *reader = open_reader();
+
+	op_vec_each(epoch, &reader->state->epochs)
+		nr_ids += epoch->ids.strings.count;
+	ck_assert_uint_lt(nr_ids, 5000000);
+	ck_assert_uint_eq(reader->damage.count, 1);
+	opdb_reader_free(reader);
+	ck_assert_uint_eq(summarise().samples, SAMPLES_A_BATCH);
+}
+END_TEST
+
 START_TEST(a_failed_commit_leaves_nothing_and_can_be_repeated)
 {
 	OP_AUTO(opdb_batch_free) struct opdb_batch batch;
@@ -498,6 +584,9 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, any_flipped_bit_is_named_and_the_rest_is_read);
 	tcase_add_test(tests, unknown_blocks_are_skipped);
 	tcase_add_test(tests, forged_commits_do_no_harm);
+	tcase_add_test(tests, an_unpacked_size_is_believed_only_as_it_proves_true);
+	tcase_add_test(tests, an_extent_longer_than_its_file_takes_no_memory);
+	tcase_add_test(tests, skipped_ids_are_bounded_over_all_epochs);
 	tcase_add_test(tests, a_failed_commit_leaves_nothing_and_can_be_repeated);
 	tcase_add_test(tests, a_session_removed_under_the_writer_begins_again);
 	tcase_add_loop_test(tests, root_adds_nothing_to_the_files_of_others, 0, 2);
