@@ -8,7 +8,6 @@ import pathlib
 import re
 import resource
 import struct
-import subprocess
 import tarfile
 import tempfile
 import unittest
@@ -17,7 +16,8 @@ import made_session
 import oprofile_files
 import perfdata
 import rocprof_files
-from harness import SANITIZED, SOURCE, Case
+from collecting import CollectorCase
+from harness import SANITIZED, SOURCE
 
 MEMORY = 256 << 20
 CPU_SECONDS = 20 if SANITIZED else 5
@@ -45,7 +45,7 @@ def set_caps():
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
 
 
-class LimitCase(Case):
+class LimitCase(CollectorCase):
     def past(self, subject, *command, **more):
         with self.subTest(subject):
             result = self.call(*command, status=1, preexec_fn=set_caps, **more)
@@ -119,11 +119,9 @@ class Options(LimitCase):
 
     def test_a_request_to_the_daemon(self):
         target = self.spawn("sleep", "600")
-        self.spawn("oprofiled", "--foreground", "--session-dir=session", f"--pid={target.pid}",
-                   "--paused", "--event=cpu-clock", stderr=subprocess.DEVNULL)
-        self.wait_for((self.dir / "session/control").exists, "the daemon")
-        self.past("The argument of a request to the daemon", "opcontrol", "--session-dir=session",
-                  "--attach=mem:" + "x" * 8192)
+        self.daemon(f"--pid={target.pid}", "--event=cpu-clock")
+        self.past("The argument of a request to the daemon", "opcontrol",
+                  "--session-dir=oprofile_data", "--attach=mem:" + "x" * 8192)
 
 
 class Files(LimitCase):

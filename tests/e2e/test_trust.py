@@ -586,7 +586,7 @@ class Outputs(TrustCase):
         self.assertIn(SECRET, self.call("opannotate", "--source", "--search-dirs=vault").stdout)
         self.guard_vault()
         for command in ["opannotate", "--source"], ["oparchive", "--sources", "-o", "kept"]:
-            result = self.call(*command, status=None)
+            result = self.call(*command, "--verbose=all", status=None)  # or only five are named
             self.assertIn("steps.c is left out: it is private", result.stderr)
             self.assertNotIn(SECRET, result.stdout)
         self.call("opreport", "-o", "page.html")  # which is packed, so the guard must tell
