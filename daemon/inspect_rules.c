@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 
 #include "daemon/message.h"
@@ -141,12 +142,17 @@ int opd_rule_desk_answer(struct opd_rule_desk *desk, int fd, const struct opimg_
 bool opd_rule_desk_tidy(struct opd_rule_desk *desk)
 {
 	const uint64_t now = op_now();
-	bool any_left = false;
+	bool any_left = false, any_closed = false;
 
 	for (size_t i = 0; i < OPD_MAX_KEPT_BINARIES; i++) {
-		if (desk->kept[i].cfi && now - desk->kept[i].used > KEEP_FOR)
+		if (desk->kept[i].cfi && now - desk->kept[i].used > KEEP_FOR) {
 			close_binary(&desk->kept[i]);
+			any_closed = true;
+		}
 		any_left |= desk->kept[i].cfi != NULL;
 	}
+	/* The caller trims once the desk is empty, but new binaries may never stop coming. */
+	if (any_closed && any_left)
+		malloc_trim(0);
 	return any_left;
 }
