@@ -145,7 +145,7 @@ static bool read_slice(struct opd_link *link)
 
 static bool has_room(const struct opd_agents *agents, size_t bytes)
 {
-	return opd_parcel_bytes(&agents->features->tally->parcel) < bytes;
+	return opd_tally_load(agents->features->tally) < bytes;
 }
 
 static void read_all(struct opd_link *link)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/sysinfo.h>
 
 #include "daemon/collector_state.h"
 #include "libop/perf_open.h"
@@ -201,6 +202,7 @@ static int open_live(struct opd_collector *collector, struct op_error *err)
 	collector->target.awaits_exec = collector->config.from_exec;
 	collector->target.list_children = list_children;
 	collector->target.arg = collector;
+	collector->pipeline.tally.nr_cpus = (uint32_t)get_nprocs();
 	op_facts_read(&features->facts);
 	features->is_daemon = collector->config.is_daemon;
 	features->sampling = &collector->sampling;

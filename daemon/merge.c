@@ -170,10 +170,14 @@ bool opd_merge_drain(struct opd_merge *merge, const struct opd_taps *taps, struc
 	struct opd_merge_entry *heap = merge->heap.at;
 
 	while (merge->heap.count && heap->time <= horizon) {
+		const size_t next = merge->heap.count > 2 && heap[2].time < heap[1].time ? 2 : 1;
 		uint64_t limit = horizon;
 
-		for (size_t child = 1; child <= 2 && child < merge->heap.count; child++)
-			limit = OP_MIN(limit, heap[child].time);
+		/* Among many rings, each record is from another ring than the last. */
+		if (next < merge->heap.count && heap[next].time <= horizon) {
+			limit = heap[next].time;
+			opd_ring_prefetch_oldest(&heap[next].port->ring);
+		}
 		heap->time = send_until(merge, heap->port, limit, sink);
 		sift_down(merge, 0);
 	}

@@ -46,6 +46,16 @@ static inline void opd_ring_prefetch(const struct opd_ring *ring,
 	op_prefetch(ring->data + (next & (ring->size - 1)), 1);
 }
 
+/* Likewise for a record that has been peeked at, and the top of any stack copy in it. */
+static inline void opd_ring_prefetch_oldest(const struct opd_ring *ring)
+{
+	const size_t at = ring->tail & (ring->size - 1), wanted = 1024;
+	const struct perf_event_header *record = (const void *)(ring->data + at);
+
+	op_prefetch(record, OP_MIN(OP_MIN(record->size, wanted), ring->size - at));
+	opd_ring_prefetch(ring, record);
+}
+
 /* Gives the oldest record's room back to the kernel. */
 static inline void opd_ring_skip(struct opd_ring *ring, const struct perf_event_header *record)
 {

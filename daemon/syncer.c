@@ -155,7 +155,7 @@ void opd_syncer_submit(struct opd_syncer *syncer, struct opd_request *request)
 
 void opd_syncer_watch_size(struct opd_syncer *syncer)
 {
-	const size_t bytes = opd_parcel_bytes(&syncer->tally->parcel);
+	const size_t bytes = opd_tally_load(syncer->tally);
 
 	if (bytes > MAX_TALLY_BYTES)
 		syncer->tally->no_room = syncer->is_failing ? OPDB_LOST_WRITE : OPDB_LOST_MEMORY;
@@ -165,7 +165,7 @@ void opd_syncer_watch_size(struct opd_syncer *syncer)
 
 bool opd_syncer_is_large(const struct opd_syncer *syncer)
 {
-	return opd_parcel_bytes(&syncer->tally->parcel) > EARLY_SYNC_BYTES;
+	return opd_tally_load(syncer->tally) > EARLY_SYNC_BYTES;
 }
 
 void opd_syncer_hand_over(struct opd_syncer *syncer)

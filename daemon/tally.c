@@ -5,19 +5,24 @@
 
 #include <opscope/text.h>
 
+#define MAX_KNOWN_STACKS (128U << 10)
+
 static void begin_window(struct opd_tally *tally)
 {
 	tally->serial++;
 	tally->parcel.batch.window.start = op_now();
 	tally->last_stack.count = 0;
 	tally->last_stand_in.image = NULL;
+	op_table_clear(&tally->known_stacks);
 	op_table_clear(&tally->named);
 	opdb_translation_clear(&tally->imported);
 }
 
 void opd_tally_init(struct opd_tally *tally, const struct op_settings *settings)
 {
-	*tally = (struct opd_tally){ .settings = settings, .named = OP_SET(struct opdb_frame) };
+	*tally = (struct opd_tally){ .settings = settings,
+				     .known_stacks = OP_MAP(struct opd_known_stack, stack),
+				     .named = OP_SET(struct opdb_frame) };
 	opd_parcel_init(&tally->parcel);
 	opdb_catalog_init(&tally->declared);
 	begin_window(tally);
@@ -42,6 +47,7 @@ void opd_tally_free(struct opd_tally *tally)
 	close_contexts(tally);
 	op_vec_free(&tally->open_contexts);
 	op_vec_free(&tally->last_stack);
+	op_table_free(&tally->known_stacks);
 	op_table_free(&tally->named);
 	opdb_translation_free(&tally->imported);
 	opdb_catalog_free(&tally->declared);
@@ -374,7 +380,7 @@ static bool is_same_caller(const struct opd_caller *a, const struct opd_caller *
 }
 
 /* One stack mostly begins as the last did, and that part needs no hashing. */
-static int id_of_stack(struct opd_tally *tally, const struct opd_caller *callers, size_t depth)
+static int push_callers(struct opd_tally *tally, const struct opd_caller *callers, size_t depth)
 {
 	const struct opd_known_frame *known = tally->last_stack.at;
 	size_t shared = 0;
@@ -397,6 +403,43 @@ static int id_of_stack(struct opd_tally *tally, const struct opd_caller *callers
 				(struct opd_known_frame){ caller, (uint32_t)stack }) < 0)
 			return -ENOMEM;
 	}
+	return stack;
+}
+
+static uint64_t mix(uint64_t digest, const void *pointer, uint64_t number)
+{
+	digest ^= (uintptr_t)pointer * UINT64_C(0x9e3779b97f4a7c15) + number;
+	digest *= UINT64_C(0xbf58476d1ce4e5b9);
+	return digest ^ digest >> 29;
+}
+
+/*
+ * In a large tree each frame is a cache miss that waits for the last. So a stack that has been seen
+ * is known by 64 bits of digest. The window holds its images, so their addresses can stand for
+ * them.
+ */
+static int id_of_stack(struct opd_tally *tally, const struct opd_caller *callers, size_t depth)
+{
+	uint64_t digest =
+		mix((uintptr_t)tally, tally->last_stand_in.jit, tally->last_stand_in.slice);
+
+	if (!depth)
+		return 0;
+	for (const struct opd_caller *caller = callers; caller < callers + depth; caller++)
+		digest = mix(digest, (const char *)caller->place.image + caller->is_guess,
+			     caller->place.offset);
+	if (tally->known_stacks.count == MAX_KNOWN_STACKS)
+		op_table_clear(&tally->known_stacks);
+
+	struct opd_known_stack *known = op_table_get(&tally->known_stacks, &digest);
+
+	if (known && known->stack)
+		return (int)known->stack;
+
+	const int stack = push_callers(tally, callers, depth);
+
+	if (known && stack > 0)
+		known->stack = (uint32_t)stack;
 	return stack;
 }
 

@@ -52,6 +52,12 @@ struct opd_known_frame {
 	uint32_t stack;
 };
 
+struct opd_known_stack {
+	uint64_t digest; /* of its callers */
+
+	uint32_t stack;
+};
+
 /* The time within a recording. */
 struct opd_recorded_clock {
 	uint64_t start, now; /* of the window; 0 while samples are live */
@@ -71,6 +77,7 @@ struct opd_tally {
 	uint32_t serial; /* of the parcel, so that ids kept elsewhere can be told from stale ones */
 	struct opd_totals totals;
 	struct opd_recorded_clock clock;
+	uint32_t nr_cpus;    /* that are sampled live */
 	const char *no_room; /* if set, the cause under which all new data is lost */
 	struct opd_owed_loss owed[OPD_MAX_CAUSES];
 	size_t nr_owed;
@@ -81,6 +88,7 @@ struct opd_tally {
 
 	OP_VEC(struct opd_open_context) open_contexts; /* whose program is not known yet */
 	OP_VEC(struct opd_known_frame) last_stack;     /* outermost first */
+	struct op_table known_stacks;		       /* of this window */
 	struct opd_jit_stand_in last_stand_in;	       /* of the last hit's process and slice */
 	struct op_table named;			       /* places that were given by name */
 	struct opdb_count queued[OP_TABLE_BATCH];      /* not in the batch yet */
@@ -90,6 +98,15 @@ struct opd_tally {
 
 void opd_tally_init(struct opd_tally *tally, const struct op_settings *settings);
 void opd_tally_free(struct opd_tally *tally);
+
+/*
+ * The size to which limits apply. More CPUs meet more stacks, and if each early sync made us build
+ * their tree anew, we would not keep up.
+ */
+static inline size_t opd_tally_load(const struct opd_tally *tally)
+{
+	return opd_parcel_bytes(&tally->parcel) / (1 + tally->nr_cpus / 32);
+}
 
 struct opd_event_description {
 	const char *name, *mask, *unit, *description, *feature;
