@@ -1,5 +1,7 @@
 #include "daemon/live.h"
 
+#include <inttypes.h>
+
 #include <opscope/text.h>
 
 #include "daemon/cgroups.h"
@@ -199,6 +201,12 @@ static int open_to_fit(struct opd_live *live, struct op_error *err)
 
 static void remove_tap(struct opd_live *live, struct opd_tap **tap)
 {
+	uint64_t nr_samples = 0;
+
+	op_vec_each(port, &(*tap)->ports)
+		nr_samples += (*port)->nr_samples;
+	op_debug(live->config.log, OP_TOPIC_MISC, "%s: %" PRIu64 " samples were read",
+		 (*tap)->stream.name, nr_samples);
 	opd_tap_close(*tap);
 	free(*tap);
 	op_vec_remove(&live->taps, tap);

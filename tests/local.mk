@@ -55,6 +55,11 @@ BENCH_SERVICE = PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/ben
 bench-service: check-stage
 	@$(BENCH_SERVICE) $(B)
 
+# make bench-soak [B="ARGUMENTS of tests/bench/soak.py"]
+.PHONY: bench-soak
+bench-soak: check-stage
+	@PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/soak.py $(B)
+
 # make bench-whole [B="PROGRAM..."]
 .PHONY: bench-whole
 bench-whole: check-stage
@@ -68,6 +73,22 @@ BENCH_HISTORY = PATH="$(STAGE)$(bindir):$(abs_builddir)/tests/bench:$$PATH" \
 .PHONY: bench-history
 bench-history: check-stage tests/bench/simulate$(EXEEXT)
 	@$(BENCH_HISTORY) $(B)
+
+# make bench-many-cpus [B="ARGUMENTS of tests/bench/many_cpus.py"]
+noinst_PROGRAMS += tests/bench/many_cpus
+tests_bench_many_cpus_LDADD = $(COLLECT_LIBS)
+.PHONY: bench-many-cpus
+bench-many-cpus: check-stage
+	@cp tests/bench/many_cpus$(EXEEXT) "$(STAGE)$(bindir)" # from where it finds opscope-inspect
+	@PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/many_cpus.py $(B)
+
+# make bench-growth [B="ARGUMENTS of tests/bench/growth.py"]
+noinst_PROGRAMS += tests/bench/repeat
+tests_bench_repeat_LDADD = $(DB_LIBS) $(OP_LIBS)
+.PHONY: bench-growth
+bench-growth: check-stage
+	@PATH="$(STAGE)$(bindir):$(abs_builddir)/tests/bench:$$PATH" \
+		$(PYTHON) -B $(srcdir)/tests/bench/growth.py $(B)
 
 # make bench-page [B="ARGUMENTS of tests/bench/page.py"]
 BENCH_PAGE = PATH="$(STAGE)$(bindir):$$PATH" $(PYTHON) -B $(srcdir)/tests/bench/page.py
@@ -111,7 +132,8 @@ TIDY = clang-tidy --quiet $(srcdir)/$* -- -Xclang -analyzer-config -Xclang max-n
 
 # These are compiled alone, as a user's code would be.
 STANDALONE = tests/programs/% tests/workloads/% tests/bench/% doc/examples/%
-NOT_STANDALONE = tests/bench/simulate.c tests/programs/trace_stress.c
+NOT_STANDALONE = tests/bench/many_cpus.c tests/bench/repeat.c tests/bench/simulate.c \
+	tests/programs/trace_stress.c
 TIDY_FLAGS = -std=gnu11 $(if $(filter $(STANDALONE),$(filter-out $(NOT_STANDALONE),$*)), \
 	-I$(srcdir)/libop/include -idirafter $(srcdir)/libopagent -Wno-unknown-attributes,$(DEFS) -I. $(AM_CPPFLAGS) $(CPPFLAGS))
 

@@ -79,7 +79,7 @@ def run(command, watch_memory=True):
         result = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         all_cpu = reap_all()
         figures["work_cpu"], figures["work_wall"] = (
-            int(word) / 1e6 for word in cpu_file().read_text().split() or (0, 0))
+            int(word) / 1e6 for word in cpu_file().read_text().split()[:2] or (0, 0))
         figures["cpu"] = all_cpu - figures["work_cpu"]
         errors.seek(0)
         text = errors.read()

@@ -57,12 +57,30 @@ def within(cgroup, command):
                             stdout=subprocess.DEVNULL)
 
 
+def cgroup_root():
+    """None if there is no cgroup2 hierarchy that we may write to."""
+    mounts = map(str.split, pathlib.Path("/proc/self/mounts").read_text().splitlines())
+    root = next((fields[1] for fields in mounts if fields[2] == "cgroup2"), None)
+    return pathlib.Path(root) if root and os.access(root, os.W_OK) else None
+
+
+@contextlib.contextmanager
+def new_cgroup(root):
+    cgroup = root / f"opscope-bench-{os.getpid()}"
+    cgroup.mkdir()
+    try:
+        yield cgroup
+    finally:
+        (cgroup / "cgroup.kill").write_text("1")
+        while "populated 1" in (cgroup / "cgroup.events").read_text():
+            time.sleep(0.05)
+        cgroup.rmdir()
+
+
 @contextlib.contextmanager
 def watching(root, options):
     """Gives a new cgroup, and the pid of a daemon that samples it."""
-    cgroup = root / f"opscope-bench-{os.getpid()}"
-    cgroup.mkdir()
-    with tempfile.TemporaryDirectory(dir=".") as folder:
+    with new_cgroup(root) as cgroup, tempfile.TemporaryDirectory(dir=".") as folder:
         control = ["opcontrol", f"--session-dir={folder}"]
         try:
             subprocess.run([*control, "--start", "--callgraph", f"--cgroup={cgroup}", *options],
@@ -70,10 +88,6 @@ def watching(root, options):
             yield cgroup, int(pathlib.Path(folder, "lock").read_text())
         finally:
             subprocess.run([*control, "--shutdown"], check=False)
-            (cgroup / "cgroup.kill").write_text("1")
-            while "populated 1" in (cgroup / "cgroup.events").read_text():
-                time.sleep(0.05)
-            cgroup.rmdir()
 
 
 def steady(name, cgroup, daemon, seconds):
@@ -108,9 +122,8 @@ def main(arguments):
     parser.add_argument("--processes", type=int, default=100000)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(STEADY)} and brief")
     options = parser.parse_args(arguments[:cut])
-    mounts = map(str.split, pathlib.Path("/proc/self/mounts").read_text().splitlines())
-    root = next((fields[1] for fields in mounts if fields[2] == "cgroup2"), None)
-    if not root or not os.access(root, os.W_OK):
+    root = cgroup_root()
+    if not root:
         print("service: skipped: needs a writable cgroup2 hierarchy")
         return
     os.environ["DEBUGINFOD_URLS"] = ""
@@ -119,7 +132,7 @@ def main(arguments):
         subprocess.run(["gcc", "-O2", "-g", "-pthread", WORKLOADS / "split.c", "-o", "split"],
                        check=True)
         for name in options.workloads or [*STEADY, "brief"]:
-            with watching(pathlib.Path(root), arguments[cut + 1:]) as (cgroup, daemon):
+            with watching(root, arguments[cut + 1:]) as (cgroup, daemon):
                 if name == "brief":
                     brief(cgroup, daemon, options.processes)
                 else:
