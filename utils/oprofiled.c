@@ -14,6 +14,8 @@
 #include "utils/status.h"
 
 #define LOG_NAME "oprofiled.log"
+#define MAX_LOG_SIZE (8 << 20)
+#define LOG_CHECK_PERIOD (5 * OP_SEC)
 #define MAX_SETTINGS_SIZE (1 << 20)
 
 struct oprofiled {
@@ -27,6 +29,7 @@ struct oprofiled {
 	struct recorder recorder;
 	struct service service;
 	struct opd_signals signals;
+	struct opd_timer log_check;
 };
 
 enum {
@@ -161,6 +164,29 @@ static int open_log(struct oprofiled *daemon, struct op_error *err)
 	return 0;
 }
 
+/* Any user can add lines, by running files that we refuse. Those of --verbose were asked for. */
+static void on_log_check(struct opd_timer *timer)
+{
+	struct oprofiled *daemon = op_container_of(timer, struct oprofiled, log_check);
+	const struct op_log *log = &daemon->options.cli.log;
+	const int folder = daemon->recorder.dir.samples_fd;
+	struct op_error ignored;
+	struct stat st;
+
+	if (log->topics || fstat(fileno(log->file), &st) < 0 || st.st_size <= MAX_LOG_SIZE)
+		return;
+	renameat(folder, LOG_NAME, folder, LOG_NAME ".old");
+	open_log(daemon, &ignored);
+}
+
+static int watch_log(struct oprofiled *daemon, struct op_error *err)
+{
+	if (opd_timer_open(&daemon->log_check, &daemon->recorder.loop, on_log_check, err) < 0)
+		return op_failure(err->code);
+	opd_timer_set(&daemon->log_check, 1, LOG_CHECK_PERIOD);
+	return 0;
+}
+
 static void on_signal(struct opd_signals *signals, const struct signalfd_siginfo *info)
 {
 	struct oprofiled *daemon = op_container_of(signals, struct oprofiled, signals);
@@ -207,7 +233,7 @@ static int get_ready(struct oprofiled *daemon, const char *dir)
 	if (rc == 0 && !daemon->managed)
 		rc = op_settings_prepare(settings, &cli->features, &cli->log, &cli->err);
 	rc = rc ?: recorder_open(recorder, cli, settings, dir);
-	rc = rc ?: open_log(daemon, &cli->err);
+	rc = rc ?: open_log(daemon, &cli->err) ?: watch_log(daemon, &cli->err);
 	rc = rc
 		     ?: opd_signals_open(&daemon->signals, &recorder->loop, numbers, on_signal,
 					 &cli->err);
@@ -324,12 +350,15 @@ static int launch(struct oprofiled *daemon)
 
 int main(int argc, const char **argv)
 {
-	struct oprofiled daemon = { .launcher = -1, .signals.watch.fd = -1 };
+	struct oprofiled daemon = { .launcher = -1,
+				    .signals.watch.fd = -1,
+				    .log_check.watch.fd = -1 };
 	int rc = collect_options_parse(&daemon.options, &description, argc, argv);
 
 	if (rc == 0 && !daemon.options.done)
 		rc = launch(&daemon);
 	opd_signals_close(&daemon.signals, &daemon.recorder.loop);
+	opd_timer_close(&daemon.log_check, &daemon.recorder.loop);
 	recorder_close(&daemon.recorder);
 	importer_free(&daemon.importer);
 	free(daemon.replay);

@@ -379,6 +379,17 @@ class Oprofiled(DaemonCase):
         self.control("--shutdown")
         self.assertRegex(log.read_text(), "^.* request: shutdown\n.* ended after 0 samples")
 
+    def test_a_long_log_is_set_aside(self):
+        log = self.session / "samples/oprofiled.log"
+        self.call("oprofiled", self.where, self.pid, "--paused")
+        self.control("--shutdown")
+        os.truncate(log, 9 << 20)
+        self.call("oprofiled", self.where, self.pid, "--paused")
+        self.wait_for(log.with_suffix(".log.old").exists, "the old log")
+        self.control("--shutdown")
+        self.assertGreater(log.with_suffix(".log.old").stat().st_size, 9 << 20)
+        self.assertRegex(log.read_text(), "^.* request: shutdown\n.* ended after 0 samples")
+
     def test_oprofiles_command_line(self):
         self.call("oprofiled", self.where, self.pid, "--separate-lib=1", "--separate-kernel=1",
                   "--separate-thread=1", "--separate-cpu=0", "--no-vmlinux", "--verbose=misc",
