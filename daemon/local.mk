@@ -55,7 +55,9 @@ daemon_libdaemon_a_SOURCES = \
 # It takes from libimage only the walker and the readers of JIT files, which need no library.
 DAEMON_LIBS = daemon/libdaemon.a libimage/libimage.a
 
-check_PROGRAMS += tests/unit/test_pipeline tests/unit/test_sites
+check_PROGRAMS += tests/unit/test_pipeline tests/unit/test_sites tests/unit/test_tally
+tests_unit_test_tally_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
+tests_unit_test_tally_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opdb_batch_lose,--wrap=opdb_catalog_import
 tests_unit_test_sites_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
 tests_unit_test_pipeline_LDADD = $(DAEMON_LIBS) $(DB_LIBS) $(LDADD)
 

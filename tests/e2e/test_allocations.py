@@ -223,7 +223,8 @@ def with_every_field():
 
 def with_stack_copies():
     return recording("perf", "record", "-q", "-N", "-e", "cpu-clock:u", "-c", "1000000",
-                     "--call-graph=dwarf,1024", "-z", split(), "0.02") / "perf.data"
+                     "--call-graph=dwarf,1024", "-z", "-o", "perf.data", build("split.c", "-static"),
+                     "0.02") / "perf.data"
 
 
 def with_ibs():

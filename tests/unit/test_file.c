@@ -120,8 +120,27 @@ START_TEST(removing_a_tree_follows_no_link)
 	ck_assert_int_eq(count_names("outside"), 1);
 }
 
+START_TEST(lines_are_read_across_chunks_and_cut_to_fit)
+{
+	static struct op_line_reader reader;
+	static char text[sizeof(reader.line) + 3000];
+
+	snprintf(text, sizeof(text), "%1500d\n\n%*d\nlast", 1, (int)sizeof(reader.line) + 9, 2);
+	put("lines", text);
+
+	OP_AUTO_FD int fd = open("lines", O_RDONLY);
+
+	reader.fd = fd;
+	ck_assert_str_eq(op_read_next_line(&reader) + 1499, "1");
+	ck_assert_str_eq(op_read_next_line(&reader), "");
+	ck_assert_uint_eq(strlen(op_read_next_line(&reader)), sizeof(reader.line) - 1);
+	ck_assert_str_eq(op_read_next_line(&reader), "last");
+	ck_assert_ptr_null(op_read_next_line(&reader));
+}
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, lines_are_read_across_chunks_and_cut_to_fit);
 	tcase_add_test(tests, a_path_is_never_cut);
 	tcase_add_test(tests, a_file_is_read_up_to_its_limit);
 	tcase_add_test(tests, a_file_in_proc_has_content_but_no_size);
