@@ -17,6 +17,7 @@
 #define AREA_SIZE (OPA_CONTROL_SIZE + OPA_MIN_RING)
 #define FLOOD_RECORDS 520
 #define MAX_FLOODS 2
+#define FLOOD_RARITY 64
 
 enum step {
 	WRITE,	  /* uint type, uint size, the body */
@@ -46,7 +47,7 @@ struct bench {
 	struct opd_feature *feature;
 	struct opa_control *control;
 	int socket;
-	unsigned int nr_floods;
+	unsigned int floods_left;
 };
 
 static void do_nothing(struct opd_agents *agents)
@@ -133,15 +134,26 @@ static void write_bytes(struct opa_control *control, enum step step, struct op_c
 
 static void flood(struct bench *bench)
 {
-	if (bench->nr_floods++ >= MAX_FLOODS)
+	if (!bench->floods_left)
 		return;
+	bench->floods_left--;
 	for (uint64_t i = 0; i < FLOOD_RECORDS; i++) {
-		const uint64_t text[] = { (uint64_t)bench->nr_floods << 32 | i, 0 };
+		const uint64_t text[] = { (bench->floods_left + UINT64_C(1)) << 32 | i, 0 };
 
 		opd_agents_drain(&bench->agents);
 		put(bench->control, add_record(bench->control, OPA_TEXT, OPA_MAX_BODY), text,
 		    sizeof(text));
 	}
+}
+
+/* A flood takes twenty times as long as all else, so few inputs may have any. */
+static unsigned int floods_allowed(const uint8_t *data, size_t size)
+{
+	unsigned int sum = 0;
+
+	for (size_t i = 0; i < size; i++)
+		sum += data[i];
+	return sum % FLOOD_RARITY ? 0 : MAX_FLOODS;
 }
 
 static void sync_tally(struct opd_pipeline *pipeline)
@@ -155,9 +167,7 @@ static void sync_tally(struct opd_pipeline *pipeline)
 
 static void take_step(struct bench *bench, struct op_cursor *in)
 {
-	/* A flood takes long, so only its own number asks for one. */
-	const uint64_t number = op_get_uint(in);
-	const enum step step = number == FLOOD ? FLOOD : (enum step)(number % FLOOD);
+	const enum step step = (enum step)(op_get_uint(in) % (FLOOD + 1));
 	struct op_error err;
 
 	if (step < CLAIM) {
@@ -190,7 +200,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const struct op_settings settings = { .separate_thread = choice % 2 };
 	struct bench bench = { .agents = { .features = &bench.pipeline.features,
 					   .catch_up = do_nothing,
-					   .drained = do_nothing } };
+					   .drained = do_nothing },
+			       .floods_left = floods_allowed(data, size) };
 	const struct op_feature *code;
 	struct op_error err;
 

@@ -1,5 +1,8 @@
-/* An ELF file: its names, from symbols, stubs, Go's table and .eh_frame, and its unwind rules. */
+/* An ELF file: its layout, its names from every source, and its unwind rules. */
 #include "libimage/cfi.h"
+#include "libimage/layout.h"
+#include "libimage/origins.h"
+#include "libpp/oprofile_symbols.h"
 #include "tests/fuzz/fuzz.h"
 
 #define NR_OFFSETS 96
@@ -22,6 +25,30 @@ static void check_rule(struct opimg_cfi *cfi, uint64_t offset)
 	opimg_cfi_find(cfi, offset, &row);
 	fuzz_assert(offset - row.start < row.size);
 	fuzz_assert(opimg_rule_load(&room, &row.room, opimg_rule_size(&row.room.rule)));
+}
+
+static void read_layout(int fd, uint64_t address)
+{
+	struct opimg_layout layout;
+
+	if (opimg_layout_read(&layout, fd))
+		opimg_layout_offset(&layout, address, &address);
+}
+
+static void read_origins(const struct opimg *image, struct opimg_search *search)
+{
+	OP_AUTO(opimg_origins_free) struct opimg_origins origins = { 0 };
+
+	fuzz_assert(opimg_origins_read(&origins, image, search) == 0);
+}
+
+static void read_for_oprofile(const struct opimg *image, bool is_module, const uint64_t *offsets)
+{
+	OP_AUTO(pp_old_symbols_free) struct pp_old_symbols symbols = { 0 };
+	struct op_error err;
+
+	if (pp_old_symbols_of_object(&symbols, image, is_module, &err) == 0)
+		pp_old_symbols_find(&symbols, offsets, NR_OFFSETS, check_name, &(uint64_t){ 0 });
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -48,5 +75,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < NR_OFFSETS; i++)
 		check_rule(cfi, offsets[i]);
 	opimg_cfi_close(cfi);
+	read_layout(fd, size / 2);
+	read_origins(image, &search);
+	read_for_oprofile(image, size % 2, offsets);
 	return 0;
 }

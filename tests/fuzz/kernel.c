@@ -1,7 +1,10 @@
 /* The files of /proc and /sys that name the kernel's code, as fuzz_write_files() takes them. */
 #include "daemon/kernel.h"
 
+#include <opscope/file.h>
+
 #include "daemon/namer.h"
+#include "libpp/oprofile_symbols.h"
 #include "tests/fuzz/commands.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -34,6 +37,16 @@ static void look_up(struct opd_namer *namer, enum opdb_image_kind kind, const ch
 	opd_namer_lookup(namer, &binary, &variable, 1, check_name, &(uint64_t){ 0 }, &err);
 }
 
+static void read_for_oprofile(const char *root)
+{
+	OP_AUTO(pp_old_symbols_free) struct pp_old_symbols symbols = { 0 };
+	struct op_error err;
+	char path[PATH_MAX];
+
+	op_path(path, "%s/proc/kallsyms", root);
+	pp_old_symbols_of_kernel(&symbols, path, &err);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct op_log quiet;
@@ -51,5 +64,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		look_up(namer, OPDB_IMAGE_MODULE, kernel.modules.at[i].name,
 			kernel.modules.at[i].start);
 	opd_namer_free(namer);
+	read_for_oprofile(kernel.root);
 	return 0;
 }

@@ -23,7 +23,7 @@ FUZZ_CPPFLAGS = -DFUZZ_SEEDS='"$(abs_srcdir)/tests/fuzz/seeds"' \
 tests/unit/test_fuzz.$(OBJEXT) tests/unit/test_fuzz.c.tidy tests/fuzz/options.$(OBJEXT) \
 	tests/fuzz/options.c.tidy: AM_CPPFLAGS += $(FUZZ_CPPFLAGS)
 
-EXTRA_DIST += tests/fuzz/seeds tests/fuzz/seeds.py
+EXTRA_DIST += tests/fuzz/seeds tests/fuzz/seeds.py tests/fuzz/extremes.dict
 
 BUILT_SEEDS = fuzzers/seeds
 check_DATA = $(BUILT_SEEDS)/made $(BUILT_SEEDS)/binary/named $(BUILT_SEEDS)/binary/stripped \
@@ -53,7 +53,8 @@ fuzzers/%/fuzzer: tests/fuzz/%.c $(FUZZ_SHARED) $(filter %.a,$(FUZZ_LIBS))
 
 fuzz-%: fuzzers/%/fuzzer $(check_DATA)
 	@UBSAN_OPTIONS=$${UBSAN_OPTIONS-print_stacktrace=1} $< -max_total_time=$(SECONDS) -timeout=10 \
-		-entropic=0 -artifact_prefix=$(<D)/ $(FUZZ_FLAGS) $(<D)/corpus \
+		-entropic=0 -dict=$(srcdir)/tests/fuzz/extremes.dict -artifact_prefix=$(<D)/ \
+		$(FUZZ_FLAGS) $(<D)/corpus \
 		$$(ls -d $(srcdir)/tests/fuzz/seeds/$* $(BUILT_SEEDS)/$* 2>/dev/null) \
 		>$(<D)/log 2>&1 || { tail -n 80 $(<D)/log; exit 1; }
 	@echo "$*: $$(grep -a DONE $(<D)/log | tail -n 1)"

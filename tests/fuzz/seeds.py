@@ -26,6 +26,7 @@ from made_session import uints
 
 ZSTD = ctypes.CDLL("libzstd.so.1")
 KERNEL_TEXT = 0xffffffff81000000
+SLACK = 24  # after a payload, so that a number in it can grow and the block keep its size
 
 
 def words(*values, code="Q", order="<"):
@@ -93,7 +94,7 @@ class Scheduled(perfdata.Recording):
                 (b"header\0" + file("")) * 2 + self.pack("II", 0, len(self.POINTS)) + b"".join(systems),
                 **super().features()}
 
-    def run(self):
+    def run(self, as_pipe=False):
         records = [self.comm(5, "five"), self.comm(6, "six")]
         steps = ((0, 0, 0, 0, 5), (4, 5, 0, 0, 0), (2, 5, 0, 0, 64), (0, 5, 5, 1, 6),
                  (1, 6, 5, 0, 0), (0, 6, 6, 0, 5), (3, 5, 0, 0, 0), (0, 5, 5, 16, 6))
@@ -104,7 +105,11 @@ class Scheduled(perfdata.Recording):
             if self.switch_records and not event:
                 records += [self.tracking(14, b"", pid, time + 1, 1 << 13),
                             self.tracking(14, b"", following, time + 2, 0)]
-        return self.file([*records, self.lost(2, 10**7)])
+        records.append(self.lost(2, 10**7))
+        if not as_pipe:
+            return self.file(records)
+        tracing = perfdata.padded(self.features()[1])
+        return self.pipe([self.record(66, self.pack("II", len(tracing), 0)) + tracing, *records])
 
 
 def ibs_recording(family, model, count):
@@ -133,10 +138,17 @@ def perf_seeds():
         "compressed": usual.pipe(usual.compressed(plain_records(usual), 200, 83)),
         "every-field": group.file(plain_records(group)),
         "tracepoints": Scheduled(False).run(),
-        "switches": Scheduled(True).run(),
+        "switches": Scheduled(True).run(as_pipe=True),
         "ibs-zen2": ibs_recording(0x17, 0x31, 6),
         "ibs-zen5": ibs_recording(0x1a, 0x02, 12),
     }
+
+
+def perf_folder():
+    made = perfdata.Recording(perfdata.Event(fields=perfdata.USUAL | perfdata.CALLCHAIN))
+    records = plain_records(made)
+    return files({"data": made.file(records[:2]), "data.0": b"".join(records[2::2]),
+                  "data.1": b"".join(records[3::2])})
 
 
 def spproto_seeds():
@@ -151,8 +163,11 @@ def rocprof_seeds(scratch):
     small = "PRAGMA page_size = 512; VACUUM;"
     rocprof_files.rocpd(scratch / "1_results.db", small)
     rocprof_files.v1_database(scratch / "results.db", "OPS", small)
-    return {name: files({file: (scratch / file).read_bytes()})
-            for name, file in (("database", "1_results.db"), ("v1-database", "results.db"))}
+    kernels = rocprof_files.to_csv(rocprof_files.tables()["kernel_trace.csv"])
+    return {"database": files({"1_results.db": (scratch / "1_results.db").read_bytes()}),
+            "v1-database": files({"results.db": (scratch / "results.db").read_bytes()}),
+            "gzip": files({"1_kernel_trace.csv.gz": gzip.compress(kernels.encode(), mtime=0)}),
+            "utf-16": files({"1_kernel_trace.csv": kernels.encode("utf-16")})}
 
 
 def oprofile_file(machine, **fields):
@@ -169,6 +184,7 @@ def oprofile_seeds():
         "abi": oprofile_files.abi(machine).encode(),
         "samples/current/stats/event_lost_overflow": b"3\n",
         f"{app}/{{anon:anon}}/7.0x1000.0x2000/{event}": oprofile_file(machine, anon_start=0x1000),
+        f"{app}/{{anon:anon}}/7.jo": binary_seeds()["symbols"],
         f"{app}/{{kern}}/no-vmlinux/CYCLES.1000.0.7.8.0": oprofile_file(machine, is_kernel=1),
         f"{app}/{{root}}/no/app/{event}": oprofile_file(machine),
         f"{app}/{{root}}/no/app/{{cg}}/{{root}}/no/app/{event}": oprofile_file(machine),
@@ -234,6 +250,8 @@ def unpacked(folder):
                 payload = move_extents(payload, strings, lambda file, at: places[file or name, at])
             elif header[5] == 6:
                 payload = words(places[name, int.from_bytes(payload, "little")][0])
+            else:
+                payload += bytes(SLACK)
             places[name, at] = len(after[name]), 40 + len(payload)
             after[name] += header + payload
     return after
@@ -298,10 +316,11 @@ def agent_seeds():
             write(0xf1, words(3, 2, 0x3000)))
     blocks_ = (keys + write(6, words(2, 3, 5)) + block(0, 0x1000, 100) + block(0, 0x2000, 1 << 28) +
                write(1, words(0x1000)) + write(5, words(0)) + write(7, b""))
+    flooded = (blocks_ + flood + block(0, 0x3000, 8) + sync + flood + block(0, 0x4000, 8) + drain +
+               sync)
     return {
         "blocks": uints(2, 0) + blocks_ + drain + sync + reattach + block(0, 0x1000, 8) + hang_up,
-        "forgotten-keys": uints(4, 0) + blocks_ + flood + block(0, 0x3000, 8) + sync + flood +
-        block(0, 0x4000, 8) + drain + sync,
+        "forgotten-keys": uints(4, -(4 + sum(flooded)) % 64) + flooded,  # see floods_allowed()
         "mappings": uints(5, 0) + keys + block(2, 0x10000, 0x8000) +
         write(3, words(0x12000, 0x1000, 5)) + block(4, 0x40000, 0x2000) + drain + spoil + uints(384) +
         sized(words(3)) + block(0, 0x1000, 8) + drain + sync,
@@ -484,7 +503,8 @@ def all_seeds(opimport, scratch, folder):
                     "reply": b"OPCTL\1" + uints(3, 0, 0) + sized(b"a notice\n") + sized(b"output\n")},
         "fleet": {"stacks": fleet_seed()}, "inspect": inspect_seeds(),
         "jit": {"dump": jit_dump("<"), "swapped-dump": jit_dump(">")},
-        "kernel": {"modules": kernel_seed()}, "oprofile": oprofile_seeds(), "perf": perf,
+        "kernel": {"modules": kernel_seed()}, "oprofile": oprofile_seeds(),
+        "perf": {**perf, "folder": perf_folder()},
         "records": perf, "rocprof": rocprof,
         "session": {"packed": files(contents(history)), "history": files(unpacked(history)),
                     **{name: files(unpacked(path)) for name, path in sessions.items()}},
