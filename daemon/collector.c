@@ -338,7 +338,7 @@ int opd_collector_finish(struct opd_collector *collector, struct op_error *err)
 {
 	opd_collector_stop(collector);
 	opd_timer_set(&collector->tick, 0, 0);
-	collector->pipeline.unwinder.awaited = 0;
+	opd_unwinder_call_off(&collector->pipeline.unwinder);
 	return opd_syncer_finish(&collector->syncer, collector->successor ? keep_draining : NULL,
 				 collector, err);
 }

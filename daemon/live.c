@@ -348,7 +348,7 @@ void opd_live_free(struct opd_live *live)
 		remove_tap(live, live->taps.at);
 	op_vec_free(&live->taps);
 	op_vec_free(&live->cpus.lives);
-	op_vec_free(&live->merge.heap);
+	opd_merge_free(&live->merge);
 	opd_timer_close(&live->pause, live->config.loop);
 	opd_loop_unwatch(live->config.loop, &live->samples);
 	opd_loop_unwatch(live->config.loop, &live->tracking);

@@ -28,6 +28,11 @@ void opd_merge_init(struct opd_merge *merge)
 	merge->clock_offset = read_clock_offset();
 }
 
+void opd_merge_free(struct opd_merge *merge)
+{
+	op_vec_free(&merge->heap);
+}
+
 int opd_merge_prepare(struct opd_merge *merge, const struct opd_taps *taps, struct op_error *err)
 {
 	size_t nr_ports = 0;

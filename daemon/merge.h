@@ -18,6 +18,7 @@ struct opd_merge {
 
 /* @merge is zeroed. */
 void opd_merge_init(struct opd_merge *merge);
+void opd_merge_free(struct opd_merge *merge);
 
 /* Makes room for the ports that @taps have now, so that draining cannot fail. */
 int opd_merge_prepare(struct opd_merge *merge, const struct opd_taps *taps, struct op_error *err);

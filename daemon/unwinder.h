@@ -55,6 +55,12 @@ void opd_unwinder_settle(struct opd_unwinder *unwinder, void (*meanwhile)(void *
  */
 void opd_unwinder_hurry(struct opd_unwinder *unwinder);
 
+/* Ends a hurry without calling @hurried. */
+static inline void opd_unwinder_call_off(struct opd_unwinder *unwinder)
+{
+	unwinder->awaited = 0;
+}
+
 /* Returns to the system the memory that a backlog took, once it has cleared. */
 void opd_unwinder_trim(struct opd_unwinder *unwinder);
 
