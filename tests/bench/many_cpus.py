@@ -42,15 +42,14 @@ def record(name):
                            0, [min(os.sched_getaffinity(0))]))
 
 
-def replay(name, samples):
-    shutil.rmtree("session", ignore_errors=True)
-    result = run("many_cpus", f"{name}.data", samples // ROUND, "session")
+def replay(name, samples, session):
+    result = run("many_cpus", f"{name}.data", samples // ROUND, session)
     loop, everything = zip(*(map(int, line.split()) for line in result.stdout.splitlines()))
     played = int(result.stderr.split()[-2])
-    report = json.loads(run("opreport", "--session-dir=session", "--format=json").stdout)
+    report = json.loads(run("opreport", f"--session-dir={session}", "--format=json").stdout)
     reported = sum(event["samples"] for event in report["events"])
-    stacks = [line.rsplit(" ", 1) for line in
-              run("opreport", "--session-dir=session", "--format=folded").stdout.splitlines()]
+    folded = run("opreport", f"--session-dir={session}", "--format=folded")
+    stacks = [line.rsplit(" ", 1) for line in folded.stdout.splitlines()]
 
     def mean(measure):
         return (sum(measure(stack) * int(weight) for stack, weight in stacks) /
@@ -59,10 +58,12 @@ def replay(name, samples):
     own = statistics.median(loop)
     others = statistics.median(both - one for one, both in zip(loop, everything))
     rate = 1e9 / max(own, others)
+    whole = mean(lambda stack: "[truncated]" not in stack)
+    # A stack that is given up costs less.
+    verdict = f"VOID\n{folded.stderr}" if whole < 0.95 else "met" if rate >= TARGET else "MISSED"
     print(f"{name:10} {len(stacks):7} {mean(lambda stack: stack.count(';')):6.1f} "
-          f"{mean(lambda stack: '[truncated]' not in stack):6.1%} {own:8.0f} "
-          f"{(max(loop) - min(loop)) / own:6.0%} {others:9.0f} {rate:10,.0f}  "
-          f"{'met' if rate >= TARGET else 'MISSED'}", flush=True)
+          f"{whole:6.1%} {own:8.0f} "
+          f"{(max(loop) - min(loop)) / own:6.0%} {others:9.0f} {rate:10,.0f}  {verdict}", flush=True)
     if reported != played:
         sys.exit(f"{played} samples were played, but {reported} reported")
 
@@ -85,7 +86,8 @@ def main():
         for name in options.workloads or RECORDINGS:
             if not os.path.exists(f"{name}.data"):
                 record(name)
-            replay(name, options.samples)
+            with tempfile.TemporaryDirectory(prefix="opscope-bench-", dir="/dev/shm") as session:
+                replay(name, options.samples, session)
             if not options.keep:
                 os.unlink(f"{name}.data")
 

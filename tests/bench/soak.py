@@ -8,6 +8,7 @@ import collections
 import contextlib
 import itertools
 import json
+import math
 import os
 import pathlib
 import re
@@ -29,7 +30,7 @@ OPENCL_LIFE = 10  # rounds
 # The wall clock gains 20 minutes this often, since only history of an hour's age is compacted.
 STEP_SECONDS = 10
 FOOTPRINT = "daemon's kB", "helpers' kB", "descriptors", "mappings"
-WARM_UP = 120  # seconds, in which every kind of work is done, compaction too
+WARM_UP = 60  # rounds, in which every kind of work is done, compaction too
 MOST_GROWTH, MOST_SWING, MOST_CLOCK_ERROR = 0.1, 0.25, 0.05
 
 # Other arguments than the last make the daemon load a feature anew.
@@ -234,10 +235,11 @@ def endure(soak, seconds):
             if time.monotonic() > start + until:
                 return
 
-    list(work(WARM_UP, None))
+    list(itertools.islice(work(math.inf, None), WARM_UP))
+    warm = time.monotonic() - start
     print("tenth", *(f"{name:>17}" for name in FOOTPRINT), " (least and most)")
     for tenth in range(10):
-        seen = list(zip(*work(WARM_UP + (seconds - WARM_UP) * (tenth + 1) / 10, tenth)))
+        seen = list(zip(*work(warm + (seconds - warm) * (tenth + 1) / 10, tenth)))
         tenths.append(list(map(min, seen)))
         print(f"{tenth + 1:5}", *(f"{min(each):10}{max(each):7}" for each in seen), flush=True)
     return tenths
