@@ -114,7 +114,7 @@ static void put(struct opd_ring *ring, const void *bytes, size_t used, size_t si
 static uint64_t renumber(const struct cpu *cpu, uint64_t two_ids)
 {
 	const uint64_t base =
-		FIRST_PID + ((cpu->lap % 64 * NR_CPUS + (uint64_t)(cpu - cpus)) << 16);
+		FIRST_PID + (((uint64_t)cpu->lap % 64 * NR_CPUS + (uint64_t)(cpu - cpus)) << 16);
 
 	return (two_ids & UINT64_C(0xffff0000ffff)) + (base << 32 | base);
 }
