@@ -233,16 +233,21 @@ int main(int argc, const char **argv)
 {
 	struct operf operf = { .signals.watch.fd = -1, .end.fd = -1, .progress.watch.fd = -1 };
 	int rc = collect_options_parse(&operf.options, &description, argc, argv);
-	bool has_run = false;
+	bool has_begun = false, has_run = false;
 
 	if (rc == 0 && !operf.options.done) {
 		rc = prepare(&operf) ?: begin(&operf);
-		has_run = rc == 0 || operf.cannot_run;
+		has_begun = rc == 0;
+		has_run = has_begun || operf.cannot_run;
 		rc = rc ?: record(&operf);
 	}
 	opd_timer_close(&operf.progress, &operf.recorder.loop);
 	opd_signals_close(&operf.signals, &operf.recorder.loop);
+	/* What features say of a run that never began would only hide the reason. */
+	if (!has_begun)
+		operf.options.cli.log.terminal = NULL;
 	recorder_close(&operf.recorder);
+	operf.options.cli.log.terminal = stderr;
 	op_close(&operf.end.fd);
 
 	int wait_status = opd_command_wait(&operf.command);

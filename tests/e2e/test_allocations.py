@@ -128,7 +128,7 @@ class Sweep(CollectorCase):
             news = new_lines(run.errors, usual.errors)
             if run.status not in (0, 1, 126):  # the last is for a command that operf cannot run
                 return f"exit status {run.status}"
-            if run.status:
+            if run.status:  # a feature that has started may have a last word
                 if not (is_intact() if is_intact else self.files() == before):
                     return "it failed, and changed files"
                 if len([line for line in news if "no program was traced" not in line]) != 1:

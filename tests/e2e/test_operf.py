@@ -163,6 +163,10 @@ class Command(CollectorCase):
         self.assertEqual(self.call("operf", "-t", "echo", "-g", "--", "--help", "").stdout,
                          "-g -- --help \n")
 
+    def test_features_say_nothing_of_a_command_that_never_ran(self):
+        result = self.call("operf", "-x", "gpu", "-x", "mem:heap", "no-such-command", status=127)
+        self.assertNotIn("no program", result.stderr)
+
     def test_a_command_that_cannot_run_leaves_the_sessions_alone(self):
         for _ in range(2):
             self.call("operf", split(), 0.02)
