@@ -43,7 +43,8 @@ AC_DEFUN([OP_REQUIRE_LIB], [
 missing=
 OP_REQUIRE([POPT], [popt], [libpopt-dev])
 OP_REQUIRE([ELF], [libelf], [libelf-dev])
-OP_REQUIRE([DW], [libdw], [libdw-dev])
+dnl Earlier ones take the rules of arm64's signed return addresses for SPARC's.
+OP_REQUIRE([DW], [libdw >= 0.181], [libdw-dev])
 OP_REQUIRE([LZMA], [liblzma], [liblzma-dev])
 OP_REQUIRE([ZLIB], [zlib], [zlib1g-dev])
 OP_REQUIRE([ZSTD], [libzstd], [libzstd-dev])

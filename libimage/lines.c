@@ -1,6 +1,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <opscope/file.h>
 #include <opscope/text.h>
@@ -17,13 +18,17 @@ static bool has_dwarf(const struct opimg *image)
 
 static void find_folder(struct opimg_lines *lines)
 {
-	char link[PATH_MAX];
+	char path[PATH_MAX];
+	struct stat st;
 
-	if (op_path(link, "/proc/self/fd/%d", lines->holder->fd) == 0 &&
-	    realpath(link, lines->folder))
-		*strrchr(lines->folder, '/') = '\0';
-	else
+	if (op_path(path, "/proc/self/fd/%d", lines->holder->fd) < 0 ||
+	    !realpath(path, lines->folder)) {
 		strcpy(lines->folder, ".");
+		return;
+	}
+	lines->has_special_package = op_path(path, "%s.dwp", lines->folder) == 0 &&
+				     stat(path, &st) == 0 && !S_ISREG(st.st_mode);
+	*strrchr(lines->folder, '/') = '\0';
 }
 
 static bool take_shared(struct opimg_lines *lines, int taken, const char *build_id)

@@ -64,7 +64,7 @@ static bool is_special_file(const char *base, const char *folder, const char *na
 	       stat(path, &st) == 0 && !S_ISREG(st.st_mode);
 }
 
-/* A split unit's tree is in a .dwo file, which libdw opens without asking what it is. */
+/* A split unit's tree is in a .dwo or .dwp file, which libdw opens without asking what it is. */
 static bool find_root(struct opimg_lines *lines, struct opimg_unit *unit, Dwarf_Die *root)
 {
 	Dwarf_Attribute attribute;
@@ -76,7 +76,7 @@ static bool find_root(struct opimg_lines *lines, struct opimg_unit *unit, Dwarf_
 	*root = unit->die;
 	if (!name)
 		return true;
-	if (!is_special_file(lines->folder, "", name) &&
+	if (!lines->has_special_package && !is_special_file(lines->folder, "", name) &&
 	    !is_special_file(lines->folder, folder ?: "", name) &&
 	    dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 &&
 	    root->addr)

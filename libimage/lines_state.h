@@ -42,6 +42,7 @@ struct opimg_lines {
 	uint64_t first_code; /* code that the linker dropped is described as lying below this */
 	OP_VEC(struct opimg_unit) units;
 	struct opimg_spans spans; /* of the units */
+	bool has_special_package; /* its .dwp is a FIFO or the like */
 	const char *missing_part;
 };
 

@@ -183,7 +183,7 @@ START_TEST(a_lost_dwo_file_costs_only_the_inlines)
 
 	require("g++ --version");
 	build("g++ -g -gsplit-dwarf");
-	run("rm one.dwo two.dwo && mkfifo two.dwo");
+	run("rm one.dwo two.dwo && mkfifo %s", _i ? "prog.dwp" : "two.dwo");
 	assert_ok(open_subject(&subject));
 	ck_assert_int_eq(write_chains(&subject), 1);
 	ck_assert(op_ends_with(opimg_lines_missing_part(subject.lines), ".dwo"));
@@ -242,7 +242,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, chains_are_those_of_addr2line, 0, (int)OP_COUNT_OF(builds));
 	tcase_add_test(tests, a_function_opens_at_its_brace);
 	tcase_add_loop_test(tests, checksums_are_those_of_md5sum, 0, 2);
-	tcase_add_test(tests, a_lost_dwo_file_costs_only_the_inlines);
+	tcase_add_loop_test(tests, a_lost_dwo_file_costs_only_the_inlines, 0, 2);
 	tcase_add_loop_test(tests, a_wrong_dwz_file_is_refused, 0, 2);
 	tcase_add_loop_test(tests, damage_is_survived, 0, 4);
 }
