@@ -141,7 +141,7 @@ static void put_earlier_levels(struct op_buf *sql, const struct fleet_question *
 		       "SELECT DISTINCT host, session, arrayJoin(event_ids) AS level "
 		       "FROM windows WHERE id");
 	put_counted(sql, question);
-	fleet_sql(sql, ") AS recorded ANY INNER JOIN ");
+	fleet_sql(sql, ") AS recorded ALL INNER JOIN ");
 	put_net_events(sql, "DISTINCT id AS level, name, period", scope);
 	fleet_sql(sql,
 		  " AS net USING level GROUP BY host, session, name) "
