@@ -6,6 +6,7 @@ import pathlib
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 import unittest
 
@@ -142,6 +143,13 @@ class Nvtx(Case):
 
 @needs_cupti
 class Cupti(Case):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        code = f"from ctypes import *; CDLL('{CUPTI}').cuptiGetVersion(byref(c_uint()))"
+        if subprocess.run([sys.executable, "-S", "-c", code]).returncode < 0:
+            raise unittest.SkipTest("this CUPTI crashes without a driver, as that of CUDA 13.2 does")
+
     def run_job(self, *lines, messages=0, env=None):
         records = self.records(cupti_job(), input="\n".join(lines) + "\n",
                                env={"CUDA_INJECTION64_PATH": CUDA_AGENT, **(env or {})})
@@ -214,6 +222,7 @@ class Cupti(Case):
     def test_a_cupti_that_cannot_be_used_declines_once(self):
         for env, saying in (({"OPSCOPE_CUPTI": "/nonexistent/libcupti.so"}, "No such file"),
                             ({"OPSCOPE_CUPTI": "libc.so.6"}, "CUPTI lacks cupti"),
+                            ({"STANDIN_OLD_DRIVER": "1"}, "driver is of CUDA 11"),
                             ({"STANDIN_VERSION": "17"}, "version 17 is not of CUDA"),
                             ({"STANDIN_VERSION": "990000"}, "version 990000 is not of CUDA")):
             with self.subTest(env):

@@ -55,6 +55,12 @@ CUptiResult cuptiGetVersion(uint32_t *version)
 	return CUPTI_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int *driverVersion)
+{
+	*driverVersion = getenv("STANDIN_OLD_DRIVER") ? 11080 : CUDA_VERSION;
+	return CUDA_SUCCESS;
+}
+
 static void tear_down(void)
 {
 	__atomic_store_n(&is_gone, true, __ATOMIC_RELAXED);

@@ -143,9 +143,29 @@ bool cuda_owns(uintptr_t address)
 	return false;
 }
 
+/* The CUDA release that the driver supports, as 1000 * major + 10 * minor, or 0. */
+static int driver_version(void)
+{
+	void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	__typeof__(cuDriverGetVersion) *get = dlsym(driver ?: RTLD_DEFAULT, "cuDriverGetVersion");
+	int version = 0;
+
+	return get && get(&version) == CUDA_SUCCESS ? version : 0;
+}
+
 const char *cuda_load(void)
 {
 	static char fault[512];
+	const int driver = driver_version();
+
+	/* Asked first, as any call to CUPTI 13.2 crashes if it cannot use the driver. */
+	if (driver && driver / 1000 < MAJOR) {
+		snprintf(fault, sizeof(fault),
+			 "the driver is of CUDA %d, not %d; update it, or rebuild opscope with its "
+			 "toolkit",
+			 driver / 1000, MAJOR);
+		return fault;
+	}
 	void *library = open_cupti();
 
 	if (!library) {
