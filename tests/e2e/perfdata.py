@@ -41,6 +41,7 @@ class Event:
     period: int = 1000
     branch_type: int = 0
     regs: int = 0b111
+    precise: bool = False
 
 
 class Recording:
@@ -64,7 +65,7 @@ class Recording:
 
     def attr(self, event):
         flags = sum(1 << (bit if self.order == "<" else 63 - bit)
-                    for bit in (8, 9, 18))  # mmap, comm, sample_id_all
+                    for bit in (8, 9, 18, *(15, 16) * event.precise))  # mmap, comm, sample_id_all, precise_ip
         whole = self.pack("II5QII4QIiQ", event.type, self.attr_size, event.config, event.period,
                           event.fields, event.read_format, flags, 0, 0, 0, 0, event.branch_type,
                           event.regs if event.fields & REGS_USER else 0, 64, 0,

@@ -105,6 +105,13 @@ class Layouts(ReplayCase):
                     "app;app+0x100": 300, "app;app+0x100;libfar.so+0x3200": 50,
                     "app;app+0x100;libfar.so+0x3200;[kernel]+0x40": 4})
 
+    def test_a_precise_sample_is_not_called_by_the_kernel_that_its_interrupt_met(self):
+        made, kernel = Recording(Event(fields=pd.USUAL | pd.CALLCHAIN, precise=True)), 0xFFFF800010000000
+        chain = pd.CONTEXT_KERNEL, kernel + 0x40, kernel + 0x81, pd.CONTEXT_USER, IN_LIB + 2, IN_APP + 1
+        self.load(made.file([made.kernel(kernel), *start(made),
+                             made.sample(PID, IN_LIB, 10, period=5, chain=chain)]))
+        self.assertEqual(self.folded(), {"app;app+0x100;libfar.so+0x3200": 5})
+
     @needs("perf")
     def test_perf_reads_these_files_alike(self):
         for machine in self.MACHINES:
