@@ -17,10 +17,10 @@ import subprocess
 import tempfile
 
 import perfdata as pd
-from harness import SCRATCH, Case
+from harness import SANITIZED, SCRATCH, Case
 from history import DAY, HISTORIAN, HOUR, SECOND, needs_historian
 
-FIRST_SEED, _, LAST_SEED = os.environ.get("OPSCOPE_SEEDS", "1-3").partition("-")
+FIRST_SEED, _, LAST_SEED = os.environ.get("OPSCOPE_SEEDS", "4" if SANITIZED else "1-3").partition("-")
 NR_STEPS = 20
 NR_FUNCTIONS = 6
 FUNCTION_SIZE = 256
