@@ -192,7 +192,8 @@ static bool get_site(struct op_cursor *in, const struct opdb_cell_ids *ids, uint
 	const uint32_t context = opdb_translate(&ids->catalog->parts[OPDB_CONTEXTS], *site - 1);
 	const uint32_t stack = opdb_translate(ids->stacks, op_get_uint(in));
 
-	*site = opdb_site(context, stack == OPDB_MISSING ? ids->lost_stack : stack);
+	/* Readers count on a site to have a frame. */
+	*site = opdb_site(context, !stack || stack == OPDB_MISSING ? ids->lost_stack : stack);
 	return context != OPDB_MISSING;
 }
 

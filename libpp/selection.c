@@ -207,6 +207,9 @@ static int match_catalog(struct pp_selection *selection)
 		selection->images[id] =
 			judge_path(&selection->options->spec, PP_TAG_LIB_IMAGE,
 				   pp_text(selection, opdb_image(catalog, id)->path));
+	/* Loading the stacks may add this one, for sites whose own are lost. */
+	selection->images[nr_images] =
+		judge_path(&selection->options->spec, PP_TAG_LIB_IMAGE, OPDB_TRUNCATED);
 	for (uint32_t id = 0; id < nr_contexts; id++)
 		selection->contexts[id] = judge_context(selection, opdb_context(catalog, id));
 	for (uint32_t id = 0; id < nr_events; id++)

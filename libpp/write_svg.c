@@ -229,7 +229,8 @@ static void put_box(const struct graph *graph, uint32_t frame)
 		&(page->comparison ? changes : kinds)[swatch_of(graph, frame)];
 	const struct box *box = &graph->boxes[frame];
 	const double x = MARGIN + (double)box->left * graph->scale;
-	const double width = (double)box->total.weight * graph->scale;
+	/* A part can outweigh the whole only where the sum has wrapped. */
+	const double width = OP_MIN((double)box->total.weight * graph->scale, WIDTH - 2 * MARGIN);
 	const uint64_t y = TOP + (uint64_t)(box->depth - 1) * ROW;
 	FILE *out = graph->out;
 

@@ -112,6 +112,14 @@ bool fuzz_import(const char *folder, const char *name)
 	return rc == 0;
 }
 
+unsigned int fuzz_features_in(const uint8_t *data, size_t size)
+{
+	return (memmem(data, size, "gpu", 3) ? FUZZ_GPU : 0U) |
+	       (memmem(data, size, "ibs", 3) ? FUZZ_IBS : 0U) |
+	       (memmem(data, size, "mem", 3) ? FUZZ_MEM : 0U) |
+	       (memmem(data, size, "sched", 5) ? FUZZ_SCHED : 0U);
+}
+
 const char *fuzz_pick_report(unsigned int contents, const uint8_t *data, size_t size)
 {
 	static const unsigned int rows = FUZZ_GPU | FUZZ_MEM | FUZZ_SCHED;

@@ -28,8 +28,10 @@ enum fuzz_content {
 	FUZZ_IBS = 1 << 3,
 	FUZZ_MEM = 1 << 4,
 	FUZZ_SCHED = 1 << 5,
-	FUZZ_ANYTHING = (1 << 6) - 1,
 };
+
+/* Those of features, by whether the input names them. */
+unsigned int fuzz_features_in(const uint8_t *data, size_t size);
 
 /* The arguments of one of those reports. Nearly any change to the input picks another. */
 const char *fuzz_pick_report(unsigned int contents, const uint8_t *data, size_t size);

@@ -5,8 +5,9 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const char *folder = fuzz_empty_folder();
+	const unsigned int contents = FUZZ_COUNTS | FUZZ_ADDRESSES | fuzz_features_in(data, size);
 
 	fuzz_write_session(data, size);
-	fuzz_report(folder, NULL, fuzz_pick_report(FUZZ_ANYTHING, data, size));
+	fuzz_report(folder, NULL, fuzz_pick_report(contents, data, size));
 	return 0;
 }

@@ -324,6 +324,22 @@ START_TEST(details_are_shares_of_their_symbol)
 			  "  00000300 1        100.000\n");
 }
 
+START_TEST(a_flame_graph_keeps_its_width_when_weights_wrap)
+{
+	record((struct samples){ 1, "/a", .weight = INT64_MAX });
+	record((struct samples){ 1, "/b", .weight = INT64_MAX });
+	record((struct samples){ 1, "/c", .weight = 10 });
+	commit();
+	options.format = "svg";
+	assert_ok(report(""));
+
+	const double whole = strtod(strstr(output, " width=\"") + 8, NULL);
+
+	assert_has(output, "<g><title>");
+	for (const char *at = output; (at = strstr(at, " width=\"")); at++)
+		ck_assert(strtod(at + 8, NULL) <= whole);
+}
+
 void add_tests(TCase *tests)
 {
 	add_session_fixture(tests);
@@ -342,4 +358,5 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, guesses_are_marked_and_split_nothing);
 	tcase_add_test(tests, a_session_without_stacks_says_so);
 	tcase_add_test(tests, details_are_shares_of_their_symbol);
+	tcase_add_test(tests, a_flame_graph_keeps_its_width_when_weights_wrap);
 }

@@ -88,6 +88,22 @@ START_TEST(rows_are_selected_by_their_site)
 	assert_has(notices, "has no rows");
 }
 
+/* Only a forged file has one. */
+START_TEST(a_site_without_a_frame_counts_as_truncated)
+{
+	const struct opdb_table table = { OPD_GAUGES, string("waits"),
+					  .fields = string("time\t1\tns\nstack\t5\t\n") };
+	uint64_t cells[] = { 1, 0 };
+
+	record((struct samples){ 1, "/a", .callers = call(0, "/a", 0x110) });
+	cells[1] = opdb_site(0, 0);
+	assert_ok(opdb_batch_row(&batch,
+				 (uint32_t)opdb_catalog_add(&batch.catalog, OPDB_TABLES, &table),
+				 cells, OP_COUNT_OF(cells)));
+	commit();
+	assert_waits(NULL, NULL, "", "1,[truncated]\r\n");
+}
+
 START_TEST(any_column_sorts)
 {
 	three_waits();
@@ -306,6 +322,7 @@ void add_tests(TCase *tests)
 	add_session_fixture(tests);
 	tcase_add_test(tests, sites_come_in_every_format);
 	tcase_add_test(tests, rows_are_selected_by_their_site);
+	tcase_add_test(tests, a_site_without_a_frame_counts_as_truncated);
 	tcase_add_test(tests, any_column_sorts);
 	tcase_add_test(tests, views_get_arguments_and_places);
 	tcase_add_test(tests, details_wait_to_be_asked_for);
