@@ -93,7 +93,11 @@ static int compare_parts(const void *left, const void *right)
 		return OP_COMPARE(a->first_sync, b->first_sync);
 	if (a->last_sync != b->last_sync)
 		return OP_COMPARE(b->last_sync, a->last_sync);
-	return OP_COMPARE(b->revision, a->revision);
+	if (a->revision != b->revision)
+		return OP_COMPARE(b->revision, a->revision);
+	/* We make no such twins, but readers and compaction must agree on which one stands. */
+	return OP_COMPARE(a->from, b->from) ?: OP_COMPARE(a->to, b->to)
+		       ?: OP_COMPARE(a->kind, b->kind) ?: OP_COMPARE(a->grain, b->grain);
 }
 
 int opdb_parts_list(struct opdb_parts *parts, int dir_fd)
@@ -216,8 +220,19 @@ static int remove_file(int dir_fd, const char *name)
 	return unlinkat(dir_fd, name, 0) < 0 && errno != ENOENT ? op_failure(errno) : 0;
 }
 
+/* A journal that was copied under another name, or from another session, has the same files. */
+static bool is_needed(const struct opdb_parts *parts, uint64_t sync)
+{
+	op_vec_each(part, parts)
+		if (part->kind == OPDB_SEALED && !part->is_superseded && part->first_sync <= sync &&
+		    sync <= part->last_sync)
+			return true;
+	return false;
+}
+
 /* A reader opens data files as it needs them, and holds a lock on their journal meanwhile. */
-static int remove_sealed(const struct opdb_history_part *part, int dir_fd, const char *journal)
+static int remove_sealed(const struct opdb_parts *parts, const struct opdb_history_part *part,
+			 int dir_fd, const char *journal)
 {
 	OP_AUTO_FD int fd = op_open_regular(dir_fd, journal, O_NOFOLLOW);
 	OP_AUTO_DIR DIR *names = op_open_dir(dir_fd, ".");
@@ -229,7 +244,8 @@ static int remove_sealed(const struct opdb_history_part *part, int dir_fd, const
 		return 0;
 	for (const char *name; (name = op_next_name(names));)
 		if (is_data_file(name, &sync) && part->first_sync <= sync &&
-		    sync <= part->last_sync && remove_file(dir_fd, name) < 0)
+		    sync <= part->last_sync && !is_needed(parts, sync) &&
+		    remove_file(dir_fd, name) < 0)
 			return op_failure(errno);
 	return remove_file(dir_fd, journal);
 }
@@ -249,7 +265,7 @@ int opdb_parts_sweep(const struct opdb_parts *parts, int dir_fd)
 		is_flushed = true;
 		opdb_part_name(name, part);
 
-		const int rc = part->kind == OPDB_SEALED ? remove_sealed(part, dir_fd, name)
+		const int rc = part->kind == OPDB_SEALED ? remove_sealed(parts, part, dir_fd, name)
 							 : remove_file(dir_fd, name);
 
 		result = result ?: rc;

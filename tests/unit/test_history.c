@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <glob.h>
 
+#include <opscope/file.h>
+
 #include "libdb/parts.h"
 #include "libop/amount.h"
 #include "tests/unit/chronicle.h"
@@ -104,6 +106,30 @@ START_TEST(an_early_reader_reads_whole_and_its_files_go_afterwards)
 	run(0, 0);
 	ck_assert_uint_lt(count_files("*.journal", NULL), pinned);
 	ck_assert_uint_eq(count_files("stacks*", NULL), count_files("*journal", NULL));
+}
+END_TEST
+
+START_TEST(a_copy_of_a_journal_does_not_take_its_files_along)
+{
+	char journal[PATH_MAX], copy[PATH_MAX];
+
+	for (int i = 0; i < 5; i++)
+		assert_ok(chronicle_sync(&past, 15 * OPDB_MINUTE));
+	ck_assert_uint_ge(count_files("*.journal", journal), 1);
+	memcpy(copy, journal, sizeof(copy));
+	strchr(copy, 'Z')[-1] = '1';
+	ck_assert_int_eq(link(journal, copy), 0);
+
+	OP_AUTO_FD int dir_fd = open(CHRONICLE_SESSION, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_FREE struct opdb_parts parts = { 0 };
+
+	assert_ok(opdb_parts_list(&parts, dir_fd));
+	assert_ok(opdb_parts_sweep(&parts, dir_fd));
+	ck_assert(access(journal, F_OK) == 0 && access(copy, F_OK) < 0);
+
+	const struct chronicle_summary all = chronicle_check_all();
+
+	ck_assert(all.first_sync == 0 && all.end_sync == 5);
 }
 END_TEST
 
@@ -409,6 +435,7 @@ void add_tests(TCase *tests)
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, windows_grow_with_age_and_totals_stay);
 	tcase_add_test(tests, an_early_reader_reads_whole_and_its_files_go_afterwards);
+	tcase_add_test(tests, a_copy_of_a_journal_does_not_take_its_files_along);
 	tcase_add_test(tests, gaps_steps_and_reboots_are_never_merged_over);
 	tcase_add_test(tests, arcs_are_merged_and_stay_arcs);
 	tcase_add_test(tests, idle_time_costs_nothing_and_is_no_gap);
