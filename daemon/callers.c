@@ -2,7 +2,7 @@
 
 #include "libimage/walk.h"
 
-#define PREFETCH_BYTES 8192
+#define PREFETCH_BYTES 4096
 
 struct user_walk {
 	struct opimg_walk walk;
