@@ -30,7 +30,7 @@ OPENCL_LIFE = 10  # rounds
 # The wall clock gains 20 minutes this often, since only history of an hour's age is compacted.
 STEP_SECONDS = 10
 FOOTPRINT = "daemon's kB", "helpers' kB", "descriptors", "mappings"
-WARM_UP = 60  # rounds, in which every kind of work is done, compaction too
+WARM_UP = 120  # rounds: memory rises for about 90, as each kind of work is first done
 MOST_GROWTH, MOST_SWING, MOST_CLOCK_ERROR = 0.1, 0.25, 0.05
 
 # Other arguments than the last make the daemon load a feature anew.
@@ -327,8 +327,8 @@ def main():
     root = cgroup_root()
     if os.geteuid() or not root or not os.path.exists(POCL):
         sys.exit("the soak needs root, a cgroup2 hierarchy and pocl-opencl-icd")
-    if options.minutes < 3:
-        sys.exit("the first two minutes are a warm-up; give --minutes=3 or more")
+    if options.minutes < 5:
+        sys.exit("the first four minutes are a warm-up; give --minutes=5 or more")
     os.environ["DEBUGINFOD_URLS"] = ""
     with tempfile.TemporaryDirectory(prefix="opscope-bench-") as scratch, new_cgroup(root) as cgroup:
         os.chdir(options.keep or scratch)
