@@ -67,7 +67,6 @@ static void prefetch(const struct perf_event_header *record)
 {
 	op_prefetch(record, OP_MIN(record->size, PREFETCH_BYTES));
 	op_prefetch((const char *)record + record->size - 1, 1);
-	__asm__ volatile(""); /* or GCC drops the call, as having no effect */
 }
 
 static void deliver(struct opd_order *order, uint64_t until, size_t most)

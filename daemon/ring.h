@@ -44,8 +44,6 @@ static inline void opd_ring_prefetch(const struct opd_ring *ring,
 
 	op_prefetch(ring->data + ((next - 1) & (ring->size - 1)), 1);
 	op_prefetch(ring->data + (next & (ring->size - 1)), 1);
-	/* GCC drops the calls of a function that only prefetches, as having no effect. */
-	__asm__ volatile("");
 }
 
 /* Likewise for a record that has been peeked at, and the top of any stack copy in it. */

@@ -43,6 +43,8 @@ static inline void op_prefetch(const void *bytes, size_t size)
 
 	for (size_t at = 0; at < size; at += cache_line)
 		__builtin_prefetch((const char *)bytes + at);
+	/* GCC drops the calls of a function that only prefetches, as having no effect. */
+	__asm__ volatile("");
 }
 
 /* Closes *fd if it is open and marks it closed. Keeps errno. */
