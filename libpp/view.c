@@ -133,6 +133,28 @@ static int each_row_of_all(struct opd_report *report, const char *table, const c
 	return read_table(report, pp_each_row_of_all, table, fields, visit, arg, err);
 }
 
+static int expect(struct opd_report *report, const struct opd_table *table, struct op_error *err)
+{
+	const struct pp_selection *selection = host_of(report)->selection;
+	const struct opdb_table *stored = pp_find_table(selection, table->name);
+	OP_AUTO(opdb_fields_free) struct opdb_fields fields = { 0 };
+
+	if (stored && pp_table_fields(selection, stored, &fields, err) < 0)
+		return op_failure(err->code);
+	for (const struct opd_field *field = table->fields;
+	     field < table->fields + table->nr_fields; field++) {
+		const int place = opdb_fields_find(&fields, field->name, strlen(field->name));
+
+		if (place >= 0 && fields.at[place].type != field->type)
+			return op_fail(err, EBADMSG,
+				       "field '%s' of table '%s' has another type than the feature "
+				       "gives it; --view=" TABLE_PREFIX
+				       "%s lists the rows as they are",
+				       field->name, table->name, table->name);
+	}
+	return 0;
+}
+
 static int each_level(struct opd_report *report, const char *table, const char *const *fields,
 		      int (*visit)(void *arg, const union opd_value *values), void *arg,
 		      struct op_error *err)
@@ -435,7 +457,8 @@ static int open_host(struct pp_view *view, struct pp_selection *selection, struc
 			    .stream_rows = stream_rows,
 			    .wall_time = wall_time,
 			    .each_level = each_level,
-			    .each_row_of_all = each_row_of_all },
+			    .each_row_of_all = each_row_of_all,
+			    .expect = expect },
 		.view = view,
 		.selection = selection,
 	};

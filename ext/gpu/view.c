@@ -8,6 +8,9 @@ const struct opd_ext_view *const gpu_views[] = {
 int gpu_view_require(struct opd_report *report, struct op_error *err)
 {
 	for (enum gpu_kind kind = 0; kind < GPU_NR_KINDS; kind++)
+		if (report->expect(report, &gpu_tables[kind], err) < 0)
+			return op_failure(err->code);
+	for (enum gpu_kind kind = 0; kind < GPU_NR_KINDS; kind++)
 		if (report->has(report, gpu_tables[kind].name))
 			return 0;
 	return op_fail(err, ENODATA,

@@ -146,11 +146,14 @@ int ibs_view_each_row(struct opd_report *report, const char *table, const struct
 		      void *arg, struct op_error *err)
 {
 	const char *names[OPD_MAX_FIELDS + 2] = { 0 };
+	const struct opd_table expected = { sizeof(expected), OPD_GAUGES, table, .fields = fields,
+					    .nr_fields = nr_fields };
 
 	for (size_t i = 0; i < nr_fields; i++)
 		names[i] = fields[i].name;
 	names[nr_fields] = "time";
-	return report->each_row(report, table, names, visit, arg, err);
+	return report->expect(report, &expected, err)
+		       ?: report->each_row(report, table, names, visit, arg, err);
 }
 
 int ibs_view_wants(struct opd_report *report, const char *word, struct op_error *err)

@@ -57,7 +57,9 @@ static int walk_table(struct walk *walk)
 	for (size_t i = 0; i < table->nr_fields; i++)
 		names[i] = table->fields[i].name;
 	names[table->nr_fields] = "time";
-	return report->each_level(report, table->name, names, take_values, walk, walk->books->err);
+	return report->expect(report, table, walk->books->err)
+		       ?: report->each_level(report, table->name, names, take_values, walk,
+					     walk->books->err);
 }
 
 int mem_books_each_row(struct mem_books *books, const struct opd_table *table,

@@ -66,6 +66,9 @@ int sched_view_begin(struct opd_report *report, struct sched_detail *detail, str
 			"the profile has no scheduling data; record some with 'operf -x sched "
 			"COMMAND' or 'opcontrol --attach=sched', or run opimport on the file of "
 			"'perf sched record'");
+	for (size_t i = 0; i < SCHED_NR_TABLES; i++)
+		if (report->expect(report, &sched_tables[i], err) < 0)
+			return op_failure(err->code);
 	if (sched_each_gauge(report, &sched_tables[SCHED_STATUS], SCHED_ALL, SCHED_NR_STATUS_FIELDS,
 			     take_status, &status, err) < 0)
 		return op_failure(err->code);

@@ -336,7 +336,9 @@ int sp_export_memory(struct sp_writer *writer)
 		.taken_names = OP_SET(uint64_t),
 	};
 
-	if ((report->has(report, mem_pools_table.name) &&
+	if (report->expect(report, &mem_pools_table, err) < 0 ||
+	    report->expect(report, &mem_tags_table, err) < 0 ||
+	    (report->has(report, mem_pools_table.name) &&
 	     report->each_level(report, mem_pools_table.name, pool_fields, take_pool, &memory,
 				err) < 0) ||
 	    (report->has(report, mem_tags_table.name) &&

@@ -178,7 +178,9 @@ int sp_export_threads(struct sp_writer *writer)
 		.processes = OP_MAP(struct process, born),
 	};
 
-	if ((report->has(report, SCHED_THREAD_TABLE) &&
+	if (report->expect(report, &sched_tables[SCHED_THREADS], err) < 0 ||
+	    report->expect(report, &sched_tables[SCHED_SWAPS], err) < 0 ||
+	    (report->has(report, SCHED_THREAD_TABLE) &&
 	     report->each_row(report, SCHED_THREAD_TABLE, thread_fields, take_thread, &threads,
 			      err) < 0) ||
 	    (report->has(report, SCHED_SWAP_TABLE) &&

@@ -58,10 +58,14 @@ def records(rows):
     return uints(len(rows), len(rows[0]) if rows else 1, *(cell for row in rows for cell in row))
 
 
+def summed(head, payload):
+    return head + struct.pack("<Q", _hash(payload, len(payload), _hash(head, 32, 0))) + payload
+
+
 def block(kind, commit, payload):
     head = b"opdb" + struct.pack("<4B2I2Q", 1, kind, 0, 0, len(payload), len(payload),
                                  commit.start * SECOND, commit.end * SECOND)
-    return head + struct.pack("<Q", _hash(payload, len(payload), _hash(head, 32, 0))) + payload
+    return summed(head, payload)
 
 
 def numbering(first):

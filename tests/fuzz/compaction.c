@@ -4,6 +4,7 @@
  */
 #include <opscope/file.h>
 
+#include "libdb/block.h"
 #include "libdb/compact.h"
 #include "libdb/reader.h"
 #include "tests/fuzz/commands.h"
@@ -22,7 +23,7 @@ static uint64_t count_samples(const char *folder, uint64_t *newest)
 	op_vec_each(extent, &reader->extents) {
 		const struct opdb_count *counts;
 
-		if (extent->type != OPDB_BLOCK_COUNTS)
+		if (!opdb_has_counts(extent->type))
 			continue;
 		for (ssize_t i = opdb_read_counts(reader, extent, &counts, &err); i > 0; i--)
 			samples += counts[i - 1].samples;

@@ -18,6 +18,7 @@ TESTS = pathlib.Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(TESTS / "e2e"))
 
 import make_ibs_perf_data as ibs
+import made_session
 import oprofile_files
 import perfdata
 import rocprof_files
@@ -239,22 +240,31 @@ def move_extents(commit, strings, place):
     return head + b"".join(uints(*extent) for extent in extents) + stream.read()
 
 
-def unpacked(folder):
-    """Its files without compression, which no mutation survives. The target mends the headers."""
+def unpacked(folder, forge=bytes):
+    """Its files without compression, which no mutation survives. The target mends the checksums."""
     before = {str(name): data for name, data in contents(folder).items()}
     after, places = dict.fromkeys(before, b""), {}
     for name in sorted(before, key=lambda name: name.endswith("journal")):
         strings = {0: ""}
         for at, header, payload in blocks(before[name]):
             if header[5] == 1:
-                payload = move_extents(payload, strings, lambda file, at: places[file or name, at])
+                payload = forge(move_extents(payload, strings,
+                                             lambda file, at: places[file or name, at]))
             elif header[5] == 6:
                 payload = words(places[name, int.from_bytes(payload, "little")][0])
             else:
                 payload += bytes(SLACK)
             places[name, at] = len(after[name]), 40 + len(payload)
-            after[name] += header + payload
+            after[name] += header[:8] + words(len(payload), len(payload), code="I") + header[16:] + payload
     return after
+
+
+def write_forged(folder, copy):
+    """A copy of the session in which every field of text claims to be a number."""
+    copy.mkdir()
+    for name, data in unpacked(folder, lambda commit: commit.replace(b"\t3\t", b"\t1\t")).items():
+        (copy / name).write_bytes(b"".join(
+            made_session.summed(header[:32], payload) for _, header, payload in blocks(data)))
 
 
 def tar(named, form, **more):
@@ -277,6 +287,7 @@ def import_sessions(opimport, scratch, folder, recordings):
         subprocess.run([opimport, "--session-dir", scratch / "imported", scratch / name], check=True,
                        env={"ASAN_OPTIONS": "detect_leaks=0"}, capture_output=True)
         shutil.move(scratch / "imported" / "samples" / "current", samples / name)
+        write_forged(samples / name, samples / f"forged-{name}")
     inside = "var/lib/oprofile/samples/current"
     shutil.copytree(samples / "current", folder / "folder" / inside)
     (folder / "one.tar").write_bytes(tar(contents(folder / "folder"), tarfile.GNU_FORMAT))

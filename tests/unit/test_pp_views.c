@@ -150,6 +150,16 @@ static int run_places(struct opd_report *host, struct op_error *error)
 
 	assert_fails(host->describe(host, 77, &frame, error), "not a site");
 	ck_assert(host->has(host, "waits") && host->has(host, "clock") && !host->has(host, "x"));
+	assert_ok(host->expect(
+		host, &(struct opd_table){ .name = "waits", .fields = columns, .nr_fields = 1 },
+		error));
+	assert_fails(host->expect(host,
+				  &(struct opd_table){
+					  .name = "waits",
+					  .fields = &(struct opd_field){ "pid", OPD_TEXT, NULL },
+					  .nr_fields = 1 },
+				  &err),
+		     "field 'pid' of table 'waits' has another type");
 	host->note(host, "%s at grain %d", host->demangle(host, host->args), (int)host->grain);
 	assert_ok(host->set_columns(host, columns, OP_COUNT_OF(columns), error));
 	return host->each_count(host, NULL, add_place, host, error);

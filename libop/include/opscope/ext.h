@@ -605,6 +605,12 @@ struct opd_report {
 			       const char *const *fields,
 			       int (*visit)(void *arg, const union opd_value *values), void *arg,
 			       struct op_error *err);
+	/*
+	 * Fails if the sessions have a table of that name in which one of its fields has another
+	 * type. A value is of the stored type, so call it before taking one for a text.
+	 */
+	int (*expect)(struct opd_report *report, const struct opd_table *table,
+		      struct op_error *err);
 };
 
 /* In a column of numbers, a cell that has none: "-" in text, null in JSON, empty in CSV. */
