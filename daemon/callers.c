@@ -2,8 +2,6 @@
 
 #include "libimage/walk.h"
 
-#define PREFETCH_BYTES 4096
-
 struct user_walk {
 	struct opimg_walk walk;
 	struct opd_callers *callers;
@@ -116,8 +114,6 @@ static enum opimg_end unwind(struct user_walk *user, const struct opd_trace *tra
 		return OPIMG_NO_WAY_UP;
 	if (user->is_late && user->walk.chain_size)
 		regs.value[machine->pc] = user->walk.chain[0];
-	/* Another CPU wrote the copy, and each step's loads wait for the last's. */
-	op_prefetch(sample->stack, OP_MIN(sample->stack_size, PREFETCH_BYTES));
 	user->walk.regs = &regs;
 	user->walk.stack = (struct opimg_stack){ machine, sample->stack, regs.value[machine->sp],
 						 sample->stack_size };

@@ -110,14 +110,15 @@ static uint64_t send_until(struct opd_merge *merge, struct opd_port *port, uint6
 {
 	const struct perf_event_header *record;
 
-	while ((record = opd_ring_peek(&port->ring, &merge->copy))) {
+	while ((record = opd_ring_glance(&port->ring, &merge->copy))) {
 		uint64_t time = opd_record_time(&port->tap->stream.attr, record);
 
 		if (record->type == PERF_RECORD_LOST)
 			foretell_loss(port, port->lost_told + count_lost(record), time, sink);
 		if (time > limit)
 			return time;
-		opd_ring_prefetch(&port->ring, record);
+		opd_ring_prefetch(&port->ring);
+		record = opd_ring_peek(&port->ring, &merge->copy);
 		send_record(port, record, time, sink);
 		opd_ring_skip(&port->ring, record);
 	}
@@ -151,7 +152,8 @@ static bool fill_heap(struct opd_merge *merge, const struct opd_taps *taps)
 			opd_ring_refresh(ring);
 			(*port)->was_crowded = is_crowded(*port);
 
-			const struct perf_event_header *record = opd_ring_peek(ring, &merge->copy);
+			const struct perf_event_header *record =
+				opd_ring_glance(ring, &merge->copy);
 
 			if (!record)
 				continue;
@@ -181,7 +183,7 @@ bool opd_merge_drain(struct opd_merge *merge, const struct opd_taps *taps, struc
 		/* Among many rings, each record is from another ring than the last. */
 		if (next < merge->heap.count && heap[next].time <= horizon) {
 			limit = heap[next].time;
-			opd_ring_prefetch_oldest(&heap[next].port->ring);
+			opd_ring_prefetch(&heap[next].port->ring);
 		}
 		heap->time = send_until(merge, heap->port, limit, sink);
 		sift_down(merge, 0);

@@ -4,6 +4,9 @@
 
 #include <opscope/error.h>
 
+/* A header, an identifier, an address, the ids of a thread, and a time. */
+#define THROUGH_TIME (5 * sizeof(uint64_t))
+
 int opd_ring_map(struct opd_ring *ring, int fd, size_t size)
 {
 	const size_t page_size = (size_t)getpagesize();
@@ -22,7 +25,8 @@ void opd_ring_unmap(struct opd_ring *ring)
 	ring->page = NULL;
 }
 
-const struct perf_event_header *opd_ring_peek(struct opd_ring *ring, struct opd_record_copy *copy)
+static const struct perf_event_header *look(struct opd_ring *ring, struct opd_record_copy *copy,
+					    size_t most_of_sample)
 {
 	const size_t at = ring->tail & (ring->size - 1), before_end = ring->size - at;
 	const struct perf_event_header *record = (const void *)(ring->data + at);
@@ -36,8 +40,24 @@ const struct perf_event_header *opd_ring_peek(struct opd_ring *ring, struct opd_
 		__atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
 		return NULL;
 	}
-	if (record->size <= before_end)
+	ring->oldest_size = record->size;
+
+	const size_t size = record->type == PERF_RECORD_SAMPLE
+				    ? OP_MIN(record->size, most_of_sample)
+				    : record->size;
+
+	if (size <= before_end)
 		return record;
-	memcpy(mempcpy(copy->words, record, before_end), ring->data, record->size - before_end);
+	memcpy(mempcpy(copy->words, record, before_end), ring->data, size - before_end);
 	return (const void *)copy->words;
+}
+
+const struct perf_event_header *opd_ring_peek(struct opd_ring *ring, struct opd_record_copy *copy)
+{
+	return look(ring, copy, sizeof(*copy));
+}
+
+const struct perf_event_header *opd_ring_glance(struct opd_ring *ring, struct opd_record_copy *copy)
+{
+	return look(ring, copy, THROUGH_TIME);
 }

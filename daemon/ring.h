@@ -11,6 +11,7 @@ struct opd_ring {
 	const uint8_t *data;
 	size_t size; /* of the data, a power of two */
 	uint64_t head, tail;
+	size_t oldest_size; /* as last seen, so that a prefetch need not wait for it */
 };
 
 /* Room for a record that wraps around the end of its ring. */
@@ -36,24 +37,22 @@ static inline size_t opd_ring_used(const struct opd_ring *ring)
 /* The oldest record, or NULL. It stays until it is skipped, or @copy is used again. */
 const struct perf_event_header *opd_ring_peek(struct opd_ring *ring, struct opd_record_copy *copy);
 
-/* Asks the cache for the end of the oldest record, and the start of the next. */
-static inline void opd_ring_prefetch(const struct opd_ring *ring,
-				     const struct perf_event_header *record)
+/* The same, but of a sample only as much as holds its time. A stack copy that wraps is dear. */
+const struct perf_event_header *opd_ring_glance(struct opd_ring *ring,
+						struct opd_record_copy *copy);
+
+/*
+ * Asks the cache for what is read first of the record that was last looked at: its start, and its
+ * end, where a stack copy has its true size. And for the start of the record after it.
+ */
+static inline void opd_ring_prefetch(const struct opd_ring *ring)
 {
-	const uint64_t next = ring->tail + record->size;
+	const size_t mask = ring->size - 1, at = ring->tail & mask, wanted = 1024;
+	const uint64_t next = ring->tail + ring->oldest_size;
 
-	op_prefetch(ring->data + ((next - 1) & (ring->size - 1)), 1);
-	op_prefetch(ring->data + (next & (ring->size - 1)), 1);
-}
-
-/* Likewise for a record that has been peeked at, and the top of any stack copy in it. */
-static inline void opd_ring_prefetch_oldest(const struct opd_ring *ring)
-{
-	const size_t at = ring->tail & (ring->size - 1), wanted = 1024;
-	const struct perf_event_header *record = (const void *)(ring->data + at);
-
-	op_prefetch(record, OP_MIN(OP_MIN(record->size, wanted), ring->size - at));
-	opd_ring_prefetch(ring, record);
+	op_prefetch(ring->data + ((next - 1) & mask), 1);
+	op_prefetch(ring->data + (next & mask), 1);
+	op_prefetch(ring->data + at, OP_MIN(OP_MIN(ring->oldest_size, wanted), ring->size - at));
 }
 
 /* Gives the oldest record's room back to the kernel. */

@@ -3,6 +3,7 @@
 /* A signal that lands further than this from the copy was taken on another stack. */
 #define NEARBY (UINT64_C(1) << 20)
 #define MAX_STRAY_FRAMES 2
+#define FETCH_AHEAD 2048
 
 /* Where a walk has got to. */
 struct position {
@@ -114,6 +115,18 @@ struct agreement {
 	size_t end_depth;
 };
 
+/* Another CPU wrote the copy, and each step's loads wait for the last's. Gives how far it got. */
+static uint64_t fetch_ahead(const struct opimg_stack *stack, uint64_t sp, uint64_t fetched)
+{
+	const uint64_t at = OP_MIN(sp - stack->start, stack->size);
+	const uint64_t from = OP_MAX(fetched, at), to = OP_MIN(at + FETCH_AHEAD, stack->size);
+
+	if (to <= from)
+		return fetched;
+	op_prefetch(stack->bytes + from, to - from);
+	return to;
+}
+
 /* Gives OPIMG_GO_ON if it needs a register that it did not bother to restore. */
 static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold, struct agreement *agreed)
 {
@@ -121,8 +134,11 @@ static enum opimg_end walk_once(struct opimg_walk *walk, bool with_cold, struct 
 	struct position at = {
 		*walk->regs, { .address = walk->regs->value[machine->pc] }, NULL, false
 	};
+	uint64_t fetched = 0;
 
 	for (*agreed = (struct agreement){ 0 };;) {
+		fetched = fetch_ahead(&walk->stack, at.regs.value[machine->sp], fetched);
+
 		enum opimg_end end = walk->visit(walk, &at.frame, &at.rule);
 
 		if (end != OPIMG_GO_ON)
