@@ -35,6 +35,15 @@ static bool is_in_proc(int fd)
 	return fstatfs(fd, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC;
 }
 
+/* Its links, such as stdout, are root's, though in a user namespace they may seem nobody's. */
+static bool is_dev(int folder)
+{
+	struct stat st, dev;
+
+	return fstat(folder, &st) == 0 && stat("/dev", &dev) == 0 && st.st_dev == dev.st_dev &&
+	       st.st_ino == dev.st_ino && !(st.st_mode & (S_IWGRP | S_IWOTH));
+}
+
 /* Only with O_DIRECTORY is an automount point mounted. */
 static int hold(int folder, const char *name)
 {
@@ -96,9 +105,10 @@ static int step(struct walk *walk, const char *name, mode_t mode)
 		return cross_to_open_file(place, walk->err);
 
 	const uid_t owner = place->st.st_uid;
+	const bool is_suspect = is_stranger(owner) && !is_dev(place->folder);
 	const int rc = cross_link(walk);
 
-	if (rc == 0 && is_stranger(owner) && place->st.st_uid != owner)
+	if (rc == 0 && is_suspect && place->st.st_uid != owner)
 		return op_fail(walk->err, EXDEV,
 			       "'%s' is a link of user %u to what is not theirs; remove it, or "
 			       "name its target",

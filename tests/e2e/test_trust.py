@@ -576,6 +576,17 @@ class Outputs(TrustCase):
         self.call("opreport", "-o", "theirs/given")
         self.assertIn("steps", (self.theirs / "given").read_text())
 
+    @needs("unshare")
+    def test_the_links_in_dev_are_followed_where_root_has_no_id(self):
+        unshare = "unshare", "--map-root-user"
+        if self.call(*unshare, "true", status=None, unprivileged=True).returncode:
+            self.skipTest("an ordinary user may not make a user namespace")
+        self.call("operf", steps(), "spin:20", unprivileged=True)
+        for name in "/dev/stdout", "/dev/fd/1":
+            result = self.call(*unshare, "sh", "-c", f"opreport -o {name} | cat",
+                               unprivileged=True)
+            self.assertIn("steps", result.stdout, result.stderr)
+
     def test_a_users_binary_gets_no_source_that_they_cannot_read(self):
         source = self.vault / "steps.c"
         source.write_text((PROGRAMS / "steps.c").read_text().replace("SPINNER(in_main)",
