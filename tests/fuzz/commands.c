@@ -18,6 +18,7 @@
 #include "utils/recorder.h"
 
 #define MARK "\n--file "
+#define MAX_OUTPUT ((size_t)1 << 20)
 
 /* Places in a block's header. */
 enum {
@@ -247,13 +248,28 @@ static int take_arguments(struct pp_options *options, char *rest, struct op_erro
 	return rc;
 }
 
+/* Some formats have a record for each sample, and an input may claim a billion. */
+static ssize_t write_nowhere(void *room, const char *bytes, size_t size)
+{
+	size_t *left = room;
+
+	(void)bytes;
+	if (size > *left)
+		errno = ENOSPC;
+	size = OP_MIN(size, *left);
+	*left -= size;
+	return (ssize_t)size;
+}
+
 void fuzz_report(const char *folder, struct pp_fleet *fleet, const char *arguments)
 {
 	static const char *const command[] = { "opreport", NULL };
 	OP_AUTO(pp_options_free) struct pp_options options = { .command = command };
 	OP_AUTO(op_features_free) struct op_features features = { .builtins = ext_opt_table };
 	OP_AUTO_FREE char *words = strdup(arguments);
-	OP_AUTO_FILE FILE *out = fopen("/dev/null", "we");
+	size_t room = MAX_OUTPUT;
+	OP_AUTO_FILE FILE *out =
+		fopencookie(&room, "w", (cookie_io_functions_t){ .write = write_nowhere });
 	const struct op_log log = { .program = "fuzz", .terminal = out };
 	struct op_error err = { 0 };
 

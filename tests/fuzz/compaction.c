@@ -10,12 +10,17 @@
 #include "tests/fuzz/commands.h"
 #include "tests/fuzz/fuzz.h"
 
-static uint64_t count_samples(const char *folder, uint64_t *newest)
+struct reading {
+	uint64_t samples, newest;
+	size_t nr_missing_files;
+};
+
+static struct reading read_session(const char *folder)
 {
 	struct opdb_reader *reader;
 	struct op_error err;
 	char path[PATH_MAX];
-	uint64_t samples = 0;
+	struct reading reading = { 0 };
 
 	op_path(path, "%s/samples/" OPDB_CURRENT, folder);
 	fuzz_assert(opdb_reader_new(&reader, &err) == 0);
@@ -26,11 +31,13 @@ static uint64_t count_samples(const char *folder, uint64_t *newest)
 		if (!opdb_has_counts(extent->type))
 			continue;
 		for (ssize_t i = opdb_read_counts(reader, extent, &counts, &err); i > 0; i--)
-			samples += counts[i - 1].samples;
+			reading.samples += counts[i - 1].samples;
 	}
-	*newest = reader->reach.newest;
+	op_vec_each(damage, &reader->damage)
+		reading.nr_missing_files += damage->code == ENOENT;
+	reading.newest = reader->reach.newest;
 	opdb_reader_free(reader);
-	return samples;
+	return reading;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -42,12 +49,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const char *folder = fuzz_empty_folder();
 	struct opdb_session_dir dir;
 	struct op_error err = { 0 };
-	uint64_t newest;
 
 	fuzz_write_session(data, size);
 
-	const uint64_t before = count_samples(folder, &newest);
-	const uint64_t then = OP_MIN(newest, INT64_MAX);
+	const struct reading before = read_session(folder);
+	const uint64_t then = OP_MIN(before.newest, INT64_MAX);
 	struct opdb_compaction compaction = { .dir = &dir,
 					      .budget = is_tight ? tight : ample,
 					      .present = { then, then + age } };
@@ -56,8 +62,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fuzz_assert(opdb_compact(&compaction, &err) == 0 || err.text[0]);
 	opdb_dir_close(&dir);
 
-	const uint64_t after = count_samples(folder, &newest);
+	const struct reading after = read_session(folder);
 
-	fuzz_assert(is_tight || after == before);
+	/* A journal that points into another's files loses them with it, and says so. */
+	fuzz_assert(is_tight || after.samples == before.samples ||
+		    after.nr_missing_files > before.nr_missing_files);
 	return 0;
 }
