@@ -70,9 +70,13 @@ int opd_worker_open(struct opd_worker *worker, struct opd_loop *loop, struct op_
 	sem_init(&worker->finished, 0, 0);
 	if (opd_loop_watch(loop, &worker->watch, EPOLLIN, err) < 0)
 		return op_failure(err->code);
-	errno = start_thread(worker);
-	if (errno)
-		return op_fail_errno(err, "cannot start a thread");
+
+	const int code = start_thread(worker);
+
+	if (code)
+		return op_fail(err, code,
+			       "cannot start a thread: %s; raise the limit on processes or memory",
+			       strerror(code));
 	op_take_fd(&fd);
 	worker->loop = loop;
 	return 0;

@@ -1,4 +1,4 @@
-/* The tally's account of losses, when there is no memory to keep it in. */
+/* The tally: telling stacks apart, and its account of losses when there is no memory. */
 #include "daemon/tally.h"
 #include "tests/unit/unit.h"
 
@@ -79,8 +79,66 @@ START_TEST(losses_of_very_many_events_keep_their_sum)
 	opd_tally_free(&tally);
 }
 
+#define DEPTH 6
+#define NR_STACKS (1U << 3 * DEPTH) /* more than are known by digest at a time */
+
+/* Three bits of @number for each caller: its image, its offset, and whether it is a guess. */
+static void hit_stack(struct opd_image *const *images, struct opd_process *process, uint32_t number)
+{
+	struct opd_caller callers[DEPTH];
+	struct opd_hit hit = {
+		.process = process, .leaf = { images[0], 0 }, .callers = callers, .depth = DEPTH
+	};
+
+	for (uint32_t i = 0, bits = number; i < DEPTH; i++, bits >>= 3)
+		callers[i] = (struct opd_caller){ { images[bits & 1], bits >> 1 & 1 }, bits & 4 };
+	opd_tally_hit(&tally, &hit, EVENT, number);
+}
+
+static uint32_t number_of(const struct opdb_batch *batch, const struct opdb_count *count)
+{
+	uint32_t number = 0, shift = 0;
+
+	for (uint32_t stack = count->callers; stack; shift += 3) {
+		const struct opdb_frame *frame = op_table_at(&batch->frames, stack - 1);
+
+		number |= ((frame->image != count->image) | (uint32_t)frame->offset << 1 |
+			   (frame->flags ? 4U : 0))
+			  << shift;
+		stack = frame->parent;
+	}
+	return number;
+}
+
+START_TEST(stacks_that_differ_in_the_least_are_counted_apart)
+{
+	const struct op_log log = { .program = "test" };
+	struct opd_images all;
+	size_t nr_right = 0;
+
+	assert_ok(opd_images_init(&all, &settings.images, false, &log, &err));
+
+	struct opd_image *const images[] = { opd_images_label(&all, "[one]"),
+					     opd_images_label(&all, "[other]") };
+	struct opd_process process = { .app = images[0] };
+
+	opd_tally_init(&tally, &settings);
+	for (uint32_t number = 0; number < NR_STACKS; number++) {
+		hit_stack(images, &process, number);
+		hit_stack(images, &process, number ^ 9);
+	}
+	opd_tally_flush(&tally);
+	op_table_each(struct opdb_count, count, &tally.parcel.batch.counts)
+		nr_right += count->samples == 2 &&
+			    count->weight == UINT64_C(2) * number_of(&tally.parcel.batch, count);
+	ck_assert_uint_eq(nr_right, NR_STACKS);
+	opd_tally_free(&tally);
+	opd_images_free(&all);
+}
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, stacks_that_differ_in_the_least_are_counted_apart);
 	tcase_add_test(tests, a_window_that_cannot_be_stored_is_counted_in_a_later_one);
 	tcase_add_test(tests, losses_of_very_many_events_keep_their_sum);
 }
