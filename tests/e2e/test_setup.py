@@ -93,8 +93,11 @@ class Layers(Tree):
     def setUp(self):
         super().setUp()
         for name in ("libop/log.h libop/include/opscope/ext.h libdb/db.h libimage/image.h "
-                     "daemon/loop.h libpp/pp.h utils/cli.h ext/builtin.h ext/one/one.h").split():
+                     "daemon/loop.h libpp/pp.h utils/cli.h ext/builtin.h ext/one/one.h "
+                     "ext/gpu/local.mk").split():
             self.write(name)
+        self.write("daemon/ring.c", "void drain(void)\n")
+        self.write("doc/architecture.md", "| Drain | `daemon/ring.c` | `drain` | |\n")
 
     def check(self, status):
         return self.call(sys.executable, harness.SOURCE / "tests/lint/layers.py", ".",
@@ -128,6 +131,15 @@ class Layers(Tree):
                 self.addCleanup(planted.unlink, missing_ok=True)
                 self.assertRegex(self.check(1), rf"\A{source}:2: includes .*\n\Z")
                 planted.unlink()
+
+    def test_a_features_name_outside_its_folder_fails(self):
+        self.write("ext/gpu/a.c", "int gpu_time;\n")
+        self.write("libpp/a.c", "\nint gpu_time;\n")
+        self.assertRegex(self.check(1), r"\Alibpp/a.c:2: names the feature gpu.*\n\Z")
+
+    def test_a_step_that_the_code_lacks_fails(self):
+        self.write("daemon/ring.c", "void renamed(void)\n")
+        self.assertIn("daemon/ring.c has no function drain", self.check(1))
 
     def test_a_new_folder_must_be_given_a_place(self):
         self.write("libnew/a.c")
