@@ -491,7 +491,8 @@ def binary_seeds():
                               (b".rela.plt", 4, 2, 3, 24, words(8, 1 << 32 | 1026, 0))]),
         "i386": elf(3, 4, [(b".text", 1, 6, 0, 0, bytes.fromhex("58b877000000cd80 b8ad000000cd80")),
                            (b".plt", 1, 6, 0, 16, bytes.fromhex("ff2508000000 6800000000 e900000000") * 4),
-                           (b".dynsym", 11, 2, 4, 16, bytes(16) + struct.pack("<3IBBH", 1, 128, 8, 0x12, 0, 1)),
+                           (b".dynsym", 11, 2, 4, 16,
+                            bytes(16) + struct.pack("<3IBBH", 1, 128, 8, 0x12, 0, 1)),
                            strings, (b".rel.plt", 9, 2, 3, 8, words(8, 1 << 8 | 7, code="I"))]),
     }
 
