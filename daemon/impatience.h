@@ -24,7 +24,8 @@ struct opd_impatience {
 struct opd_impatience opd_impatience_begin(void);
 void opd_impatience_end(struct opd_impatience *impatience);
 
-#define OPD_IMPATIENT \
-	OP_AUTO(opd_impatience_end) struct opd_impatience impatience = opd_impatience_begin()
+#define OPD_IMPATIENT               \
+	OP_AUTO(opd_impatience_end) \
+	__attribute__((unused)) struct opd_impatience impatience = opd_impatience_begin()
 
 #endif
