@@ -109,7 +109,7 @@ static void gather(struct opd_syncer *syncer)
 	opd_detach_failed(collector);
 	tell_of_brief_threads(collector);
 	if (now - collector->tasks_checked > TASK_CHECK_PERIOD) {
-		opd_tasks_check(&pipeline->tasks, now);
+		opd_tasks_check(&pipeline->tasks);
 		collector->tasks_checked = now;
 	}
 	opd_tasks_reap(&pipeline->tasks, now);

@@ -496,11 +496,12 @@ void opd_tasks_reap(struct opd_tasks *tasks, uint64_t now)
 	tasks->reap_above = tasks->threads.count + tasks->threads.count / 2 + FEWEST_TO_REAP;
 }
 
-void opd_tasks_check(struct opd_tasks *tasks, uint64_t now)
+/* The clock is read after the look: the thread's last samples may still be in the rings. */
+void opd_tasks_check(struct opd_tasks *tasks)
 {
 	op_table_each(struct opd_thread, thread, &tasks->threads)
 		if (can_scan(tasks, thread) && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
-			thread->ended = now;
+			thread->ended = op_now();
 }
 
 void opd_tasks_drop_newer(struct opd_tasks *tasks, uint64_t boottime)

@@ -103,7 +103,7 @@ void opd_tasks_reap(struct opd_tasks *tasks, uint64_t now);
 /* Ends the threads that are gone, or whose ids belong to ones born after @boottime. */
 void opd_tasks_drop_newer(struct opd_tasks *tasks, uint64_t boottime);
 /* Finds the threads whose exit we missed. It costs a system call for each. */
-void opd_tasks_check(struct opd_tasks *tasks, uint64_t now);
+void opd_tasks_check(struct opd_tasks *tasks);
 
 static inline struct opd_process *opd_process_hold(struct opd_process *process)
 {

@@ -170,6 +170,23 @@ START_TEST(the_dead_run_only_in_the_kernel)
 }
 END_TEST
 
+START_TEST(a_thread_that_is_found_gone_keeps_its_last_samples)
+{
+	const uint32_t gone = INT32_MAX; /* above any real pid */
+
+	begin();
+	run(gone, "/brief", BASE);
+	clock_now = op_now() - 1;
+	pipeline.images.is_live = true;
+	opd_tasks_check(&pipeline.tasks);
+	pipeline.images.is_live = false;
+	sample(gone, BASE + 1);
+	clock_now = op_now();
+	sample(gone, BASE + 2);
+	expect("/brief: /brief+1 =1/1\n[unknown]: [unknown]+0 =1/1\nno mapping =1\n");
+}
+END_TEST
+
 START_TEST(threads_outlive_the_first)
 {
 	begin();
@@ -298,6 +315,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_recycled_pid_inherits_nothing, 0, 4);
 	tcase_add_test(tests, a_recycled_pid_that_only_forks_is_its_parent_again);
 	tcase_add_test(tests, the_dead_run_only_in_the_kernel);
+	tcase_add_test(tests, a_thread_that_is_found_gone_keeps_its_last_samples);
 	tcase_add_test(tests, threads_outlive_the_first);
 	tcase_add_test(tests, a_synthetic_fork_wipes_nothing);
 	tcase_add_test(tests, a_fork_copies_and_a_map_splits);
