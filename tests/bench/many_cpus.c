@@ -234,9 +234,11 @@ static void add_port(struct opd_tap *tap, struct opd_port *port, uint32_t cpu)
 			     MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 
 	must(base != MAP_FAILED && op_vec_push(&tap->ports, port) == 0, "out of memory");
-	*port = (struct opd_port){ .tap = tap,
-				   .cpu = cpu,
-				   .ring = { (void *)base, base + page, tap->ring_size } };
+	*port = (struct opd_port){
+		.tap = tap,
+		.cpu = cpu,
+		.ring = { .page = (void *)base, .data = base + page, .size = tap->ring_size }
+	};
 	/* Real rings are not in step, so their records do not compete for the same cache sets. */
 	port->ring.page->data_head = port->ring.page->data_tail = port->ring.tail =
 		cpu * UINT64_C(104729) * WORD;
