@@ -231,7 +231,8 @@ def way_deb(work, tarball):
     expect("the version in debian/changelog",
            "opscope-" + run("dpkg-parsechangelog", "-SVersion", cwd=tree).strip(), tree.name)
     # CFLAGS would displace Debian's hardening flags, so -O0 is asked for in Debian's way.
-    cheap = {"DEB_BUILD_OPTIONS": "noopt noautodbgsym", "DEB_CFLAGS_STRIP": "-g"}
+    cheap = {"DEB_BUILD_OPTIONS": "noopt noautodbgsym", "DEB_CFLAGS_STRIP": "-g",
+             "DPKG_DEB_COMPRESSOR_LEVEL": "1"}
     run("env", "-u", "CFLAGS", "dpkg-buildpackage", "--no-sign", f"--jobs={JOBS}", cwd=tree,
         CONFIGURE_FLAGS="-q --enable-werror --enable-silent-rules",
         **cheap if "-O0" in ENV.get("CFLAGS", "").split() else {})
