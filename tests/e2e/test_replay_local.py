@@ -32,6 +32,11 @@ def ends_with(stack, inner):
     return stack[len(stack) - len(inner):] == inner
 
 
+def rises_to(stack, root):
+    """To be in it is not enough: clone is the root of a new thread, and a leaf of the old one."""
+    return stack[:1] == root and any(image != "[kernel]" for image, _ in stack[1:])
+
+
 @unittest.skipUnless(shutil.which("perf") and subprocess.run(
     ["perf", "stat", "-e", "cpu-clock:u", "true"], capture_output=True).returncode == 0,
     "needs a perf that works with this kernel")
@@ -69,25 +74,22 @@ class Stacks(PerfCase):
     """A frame is an image and the offset of a function, so that aliases do not matter."""
 
     def our_stacks(self):
-        paths, stacks, self.addresses = {}, collections.Counter(), {}
+        paths, stacks, self.bases = {}, collections.Counter(), {}
         for row in self.report("--view=tree")["rows"]:
             path = paths.get(row["parent"], ())
             if row["kind"] == "function" and row["image"] not in ("[truncated]", "[unknown]"):
                 path += ((row["image"], row.get("offset") or 0),)
-                self.addresses[path[-1]] = int(row.get("vma") or "0", 16)
+                if row["image"].startswith("/") and row.get("vma"):
+                    self.bases[row["image"]] = int(row["vma"], 16) - row["offset"]
             paths[row["id"]] = path
             stacks[path] += row["self_samples"]
         return +stacks
 
-    def inside_bare_code(self, stack):
-        """From the innermost frame that has no unwind table, if there is one."""
-        for index, frame in reversed(list(enumerate(stack))):
-            if frame[0].startswith("/") and not any(low <= self.addresses[frame] < high
-                                                    for low, high in unwind_ranges(frame[0])):
-                return stack[index:]
-        return None
+    def lacks_rules(self, image, offset):
+        return image in self.bases and not any(low <= self.bases[image] + offset < high
+                                               for low, high in unwind_ranges(image))
 
-    def perf_stacks(self, ours, user_returns):
+    def perf_stacks(self, ours, by_frame_pointers):
         starts = collections.defaultdict(list)
         for image, offset in sorted({frame for stack in ours for frame in stack}):
             starts[image].append(offset)
@@ -98,38 +100,43 @@ class Stacks(PerfCase):
                 if image == "[unknown]":  # no code, and so no way to its caller
                     break
                 in_kernel, offset = image == "[kernel.kallsyms]", int(address, 16)
-                offset -= was_in_kernel == in_kernel and (in_kernel or user_returns)
+                offset -= was_in_kernel == in_kernel and (in_kernel or by_frame_pointers)
                 if in_kernel:
                     image, offset = "[kernel]", offset - kernel_text()
                 index = bisect.bisect_right(starts[image], offset)
                 stack.insert(0, (image, starts[image][index - 1] if index else offset))
                 was_in_kernel = in_kernel
+                if not by_frame_pointers and self.lacks_rules(image, offset):
+                    break
             stacks[tuple(stack)] += 1
         return stacks
 
-    def check(self, *arguments, user_returns=False, event=CLOCK):
-        """The stacks are the same, but for two things.
+    def check(self, *arguments, by_frame_pointers=False, event=CLOCK):
+        """The stacks are the same, as far as perf knows them.
 
-        perf gives up in the vdso, at an empty copy and before a copy's last word. And in code
-        without unwind tables, such as _fini, it follows the frame pointer and so skips the caller.
+        It gives up in the vdso, at an empty copy and before a copy's last word. And past code
+        without unwind rules, such as _fini or clone's system call, it follows whatever the frame
+        pointer holds, so it skips a caller or makes one up.
         """
         self.record(*event, *arguments)
         self.load("perf.data")
         ours = self.our_stacks()
-        theirs = self.perf_stacks(ours, user_returns)
+        theirs = self.perf_stacks(ours, by_frame_pointers)
         self.assertEqual(ours.total(), theirs.total())
         self.assertGreater((ours & theirs).total(), ours.total() / 2)
         root = ours.most_common(1)[0][0][:1]
         left = sorted((ours - theirs).elements(), key=len)
         for stack in sorted((theirs - ours).elements(), key=len, reverse=True):
-            matches = [each for each in left if stack[:1] != root and ends_with(each, stack)] or [
-                each for each in left if each[-1:] == stack[-1:] and
-                (inner := self.inside_bare_code(each)) and ends_with(stack, inner)]
+            matches = [each for each in left if not rises_to(stack, root) and ends_with(each, stack)]
             self.assertTrue(matches, f"perf's {stack} is none of {left}")
             left.remove(matches[0])
 
     def test_copies_of_the_stack(self):
         self.check("--call-graph", "dwarf", split(), 0.1, 2)
+
+    def test_the_start_of_a_thread(self):
+        self.check("--call-graph", "dwarf", build("brief_threads.c"), 200, 1000000,
+                   event=("-e", "cpu-clock", "-c", MS // 2))
 
     def test_a_stripped_interpreter(self):
         self.check("--call-graph", "dwarf", "/usr/bin/python3", WORKLOADS / "interp.py", 0.15)
@@ -139,7 +146,8 @@ class Stacks(PerfCase):
                    event=("-e", "page-faults", "-c", 1))
 
     def test_frame_pointers(self):
-        self.check("-g", build("split.c", "-O0", "-fno-omit-frame-pointer"), 0.1, user_returns=True)
+        self.check("-g", build("split.c", "-O0", "-fno-omit-frame-pointer"), 0.1,
+                   by_frame_pointers=True)
 
 
 class Modes(PerfCase):
