@@ -93,17 +93,17 @@ static const uint64_t *word_at(const struct opd_agent_ring *ring, uint64_t posit
 }
 
 /* If just one record lacks its header, the next is near and can be told by its stamp. */
-static enum opd_agent_reading skip_to_next(struct opd_agent_ring *ring)
+static enum opd_agent_reading skip_to_next(struct opd_agent_ring *ring, enum opd_agent_reading what)
 {
-	for (size_t skipped = 0; skipped <= OPA_MAX_BODY && ring->tail != ring->limit;
-	     skipped += sizeof(uint64_t)) {
+	for (size_t skipped = 0; skipped <= OPA_MAX_BODY; skipped += sizeof(uint64_t)) {
 		ring->tail += sizeof(uint64_t);
 
 		const uint32_t stamp =
 			(uint32_t)__atomic_load_n(word_at(ring, ring->tail), __ATOMIC_RELAXED);
 
-		if (stamp == opa_stamp(ring->tail) || stamp == ~opa_stamp(ring->tail))
-			return OPD_AGENT_DAMAGE;
+		if (ring->tail == ring->limit || stamp == opa_stamp(ring->tail) ||
+		    stamp == ~opa_stamp(ring->tail))
+			return what;
 	}
 	return skip_to_limit(ring);
 }
@@ -152,10 +152,10 @@ enum opd_agent_reading opd_agent_ring_read(struct opd_agent_ring *ring,
 		return OPD_AGENT_NOTHING;
 	if ((flaw && flaw != UINT32_MAX) || !size || size > left ||
 	    size - sizeof(header) > OPA_MAX_BODY)
-		return skip_to_next(ring);
+		return skip_to_next(ring, flaw ? OPD_AGENT_UNFINISHED : OPD_AGENT_DAMAGE);
 	ring->tail += size;
 	if (flaw)
-		return OPD_AGENT_DAMAGE;
+		return OPD_AGENT_UNFINISHED;
 	if (header >> 56 != (ring->round & UINT8_MAX))
 		return OPD_AGENT_STALE;
 	record->type = header >> 48 & UINT8_MAX;

@@ -44,8 +44,9 @@ uint64_t opd_agent_ring_look(struct opd_agent_ring *ring);
 enum opd_agent_reading {
 	OPD_AGENT_NOTHING,
 	OPD_AGENT_RECORD,
-	OPD_AGENT_STALE,  /* a record of an earlier round was passed over */
-	OPD_AGENT_DAMAGE, /* likewise an unfinished one, or nonsense and all up to the limit */
+	OPD_AGENT_STALE,      /* a record of an earlier round was passed over */
+	OPD_AGENT_UNFINISHED, /* likewise one whose writer can be waited for no longer */
+	OPD_AGENT_DAMAGE,     /* likewise nonsense, and perhaps all up to the limit */
 };
 
 enum opd_agent_reading opd_agent_ring_read(struct opd_agent_ring *ring,

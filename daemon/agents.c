@@ -133,7 +133,9 @@ static bool read_slice(struct opd_link *link)
 		if (reading == OPD_AGENT_DAMAGE ||
 		    (reading == OPD_AGENT_RECORD && !deliver(link, &record)))
 			lose(link, OPDB_LOST_MALFORMED, 1);
-		if (reading == OPD_AGENT_DAMAGE) {
+		if (reading == OPD_AGENT_UNFINISHED)
+			lose(link, OPDB_LOST_UNFINISHED, 1);
+		if (reading == OPD_AGENT_DAMAGE || reading == OPD_AGENT_UNFINISHED) {
 			/* It may have held definitions. */
 			ask_for_keys_again(link);
 			tell_of_gap(link);

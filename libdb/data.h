@@ -96,6 +96,7 @@ struct opdb_name {
 #define OPDB_LOST_SHORTAGE "memory shortage" /* syncs in which an allocation failed */
 #define OPDB_LOST_WRITE "write failed"	     /* samples of syncs that could not be stored */
 #define OPDB_LOST_AGENT "agent overflow"     /* records that an agent had no room for */
+#define OPDB_LOST_UNFINISHED "unfinished"    /* records that an agent was still writing */
 #define OPDB_LOST_REFUSED "agents refused"   /* processes whose agents were not taken on */
 #define OPDB_LOST_MALFORMED "malformed"	     /* records that could not be decoded */
 #define OPDB_LOST_UNKNOWN "unknown type"     /* records of a recording, from a newer perf */

@@ -55,6 +55,8 @@ static const struct cause {
 	  NULL },
 	{ OPDB_LOST_BUDGET, SAMPLING_SLOWED, "for more detail, raise the budget", NULL },
 	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded", NULL },
+	{ OPDB_LOST_UNFINISHED, RECORDS_LOST,
+	  "a crash, a stop or a detach caught the writer midway", NULL },
 	{ OPDB_LOST_UNREADABLE, FILES_UNREAD, "read a sound copy if there is one", NULL },
 };
 

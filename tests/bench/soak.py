@@ -293,6 +293,7 @@ def accounts(soak, status):
     yield equal("losses that the daemon counted",
                 dict(sorted((loss["cause"], loss["count"]) for loss in status["losses"])),
                 dict(sorted(causes.items())))
+    yield equal("malformed records", 0, causes["malformed"])
 
     overflow = lost[MARK, "buffer overflow"]
     yield (rows(MARK) + overflow == soak.known["marks"],

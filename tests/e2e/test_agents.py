@@ -48,9 +48,10 @@ class Commands(Case):
         self.assertIn(";ping_often;fork 600\n", folded)
 
     def test_records_outlive_a_crash_in_the_middle_of_one(self):
-        self.profile("plain 10\nunfinished 20\n", status=-signal.SIGKILL)
-        self.assertEqual(self.pings(), {"plain": 10, "unfinished": 20})
-        self.assertEqual(self.losses()["malformed"], 1)
+        for verb in "unfinished", "headless":
+            self.profile(f"plain 10\n{verb} 20\ncrash 0\n", status=-signal.SIGKILL)
+            self.assertEqual(self.pings(), {"plain": 10, verb: 20})
+            self.assertEqual(self.losses(), {"unfinished": 1})
 
     def test_a_flood_is_all_either_counted_or_admitted(self):
         self.profile("threads 300000\n")
@@ -111,6 +112,18 @@ class Dormant(Case):
         for process in (program, daemon):
             maps = pathlib.Path(f"/proc/{process.pid}/maps").read_text()
             self.assertEqual(maps.count("opscope-agent"), 2 if process is program else 1)
+
+    def test_a_record_that_a_detach_cuts_short_is_not_called_malformed(self):
+        program = self.start()
+        self.watch(program)
+        self.await_agents(1, program)
+        for line in "unfinished 0", "headless 0", "unfinished 5", "headless 5":
+            self.control("--attach=pings")
+            self.ask(program, line)
+            self.control("--detach=pings")
+        self.control("--dump")
+        self.assertEqual(self.pings(), {"unfinished": 5, "headless": 5})
+        self.assertEqual((self.losses()["unfinished"], self.losses()["malformed"]), (4, 0))
 
     def test_a_program_outlives_one_daemon_and_finds_the_next(self):
         program = self.start()

@@ -130,6 +130,9 @@ int main(void)
 			replace_descriptors();
 		if (strcmp(verb, "unfinished") == 0)
 			opa_reserve(&pings, opa_round(&pings), 1, 16);
+		/* A writer that got no further than claiming the room. */
+		if (strcmp(verb, "headless") == 0)
+			((struct opa_control *)(void *)pings.area)->head += 24;
 		if (strcmp(verb, "threads") == 0)
 			in_threads(&total);
 		else if (strcmp(verb, "fork") == 0)
@@ -138,7 +141,7 @@ int main(void)
 			scribble();
 		else
 			ping_often(&total);
-		if (strcmp(verb, "unfinished") == 0)
+		if (strcmp(verb, "crash") == 0)
 			raise(SIGKILL);
 		printf("%ld\n", total);
 		fflush(stdout);
