@@ -131,7 +131,7 @@ int main(void)
 		if (strcmp(verb, "unfinished") == 0)
 			opa_reserve(&pings, opa_round(&pings), 1, 16);
 		/* A writer that got no further than claiming the room. */
-		if (strcmp(verb, "headless") == 0)
+		if (strcmp(verb, "headless") == 0 && pings.area)
 			((struct opa_control *)(void *)pings.area)->head += 24;
 		if (strcmp(verb, "threads") == 0)
 			in_threads(&total);
