@@ -17,10 +17,10 @@
  *	gpu-correlations   external
  *
  * name, domain, operation and cause are texts; the names of kernels may be mangled. site is the
- *launching stack, or in an import the launching call or marker. delay is the time from enqueueing
- *to start. device, source, queue, bytes and delay are OPD_NO_VALUE where unknown. A queue is told
- *by its pid, device and queue together. Rows are in no order. All ten tables exist, even if they
- *are empty.
+ * launching stack, or in an import the launching call or marker. delay is the time from enqueueing
+ * to start. device, source, queue, bytes and delay are OPD_NO_VALUE where unknown. A queue is told
+ * by its pid, device and queue together. Rows are in no order. All ten tables exist, even if they
+ * are empty.
  */
 #ifndef EXT_GPU_TABLES_H
 #define EXT_GPU_TABLES_H

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import unittest
 
 import harness
 
@@ -251,6 +252,27 @@ class Interface(Case):
         self.refused("operf", self.path, "-x", "probe:init", "true",
                      saying="probe.*init failed on purpose")
         self.assertEqual(self.trace(), ["init", "deinit"])
+
+
+class Headers(harness.Case):
+    STRICT = "-Wall", "-Wextra", "-Werror"
+
+    @harness.needs("g++")
+    def test_each_compiles_alone_as_c_and_as_cxx(self):
+        headers = sorted(harness.PREFIX.glob("include/opscope/*.h"))
+        interface = [path for path in headers if path.name == "ext.h"]
+        self.assertTrue(interface)
+        for language, standard, files in (("c", "gnu11", headers), ("c++", "gnu++11", headers),
+                                          ("c", "c11", interface), ("c++", "c++11", interface)):
+            self.call("gcc", "-fsyntax-only", f"-std={standard}", *self.STRICT,
+                      *pkg_config("--cflags"), "-x", language, *files)
+
+    @harness.needs("g++")
+    @unittest.skipIf(harness.SANITIZED, "the library would need its sanitizer's runtime")
+    def test_the_helpers_serve_cxx(self):
+        program = harness.build("helpers.cpp", "-std=gnu++11", *self.STRICT, *pkg_config("--cflags"),
+                                *pkg_config("--libs"), compiler="g++")
+        self.assertEqual(self.call(program, "/a/7", "b/30", "7").stdout, "7 2\n30 1\n3 names\n")
 
 
 class Releases(Case):

@@ -10,6 +10,10 @@
 
 #include <opscope/base.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct op_buf {
 	uint8_t *bytes;
 	size_t size, room;
@@ -49,7 +53,7 @@ struct op_cursor {
 
 static inline struct op_cursor op_cursor_over(const void *bytes, size_t size)
 {
-	return (struct op_cursor){ .at = bytes, .left = size };
+	return (struct op_cursor){ (const uint8_t *)bytes, size, false };
 }
 
 static inline void op_cursor_fail(struct op_cursor *cursor)
@@ -78,5 +82,9 @@ static inline uint64_t op_get_step(struct op_cursor *cursor, uint64_t *last)
 {
 	return *last += (uint64_t)op_get_int(cursor);
 }
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

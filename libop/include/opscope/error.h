@@ -11,6 +11,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define OP_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 
 struct op_error {
@@ -49,5 +53,9 @@ OP_PRINTF(2, 3) int op_prefix_error(struct op_error *err, const char *fmt, ...);
 
 /* Passes on a lower layer's error, with more context and ": " before its text. */
 #define op_fail_within(err, ...) op_failure(op_prefix_error(err, __VA_ARGS__))
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

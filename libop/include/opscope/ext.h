@@ -40,6 +40,9 @@ extern "C" {
 struct perf_event_attr;
 struct perf_event_header;
 
+/* Goes up with each release that adds to this file, for source that must build against several. */
+#define OPD_EXT_VERSION 1
+
 #define OPD_HAS(object, member) \
 	((object)->size >= offsetof(__typeof__(*(object)), member) + sizeof((object)->member))
 

@@ -7,6 +7,10 @@
 #include <opscope/base.h>
 #include <opscope/error.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Formats a path into @path, which has PATH_MAX bytes. Fails with ENAMETOOLONG. */
 OP_PRINTF(2, 3) int op_path(char *path, const char *fmt, ...);
 const char *op_basename(const char *path);
@@ -59,5 +63,9 @@ int op_remove_tree(int parent, const char *name);
 DIR *op_open_dir(int dirfd, const char *path);
 /* The next name other than "." and "..", or NULL. */
 const char *op_next_name(DIR *dir);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

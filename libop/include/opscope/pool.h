@@ -8,6 +8,10 @@
 #include <opscope/table.h>
 #include <opscope/vec.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct op_pool {
 	OP_VEC(const char *) texts; /* of ids 1 and up */
 	struct op_pool_chunk *chunks;
@@ -34,5 +38,9 @@ static inline uint32_t op_pool_count(const struct op_pool *pool)
 
 void op_pool_clear(struct op_pool *pool);
 void op_pool_free(struct op_pool *pool);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -3,11 +3,11 @@
  *
  * $OPSCOPE_COLLECTOR is "UID:NAME". The agent connects to the abstract SOCK_SEQPACKET socket NAME,
  * makes sure that UID, its own user or root is listening, and sends a struct opa_hello with a memfd
- *that is sealed against shrinking. The collector answers with a byte once it has set the round.
- *After that a byte from the agent is a wake-up, and either side ends by closing.
+ * that is sealed against shrinking. The collector answers with a byte once it has set the round.
+ * After that a byte from the agent is a wake-up, and either side ends by closing.
  *
  * The memfd is OPA_CONTROL_SIZE bytes that begin with struct opa_control, then a ring whose size is
- *a power of two. Head and tail count bytes and never wrap. A record is a 64-bit header and a body:
+ * a power of two. Head and tail count bytes and never wrap. A record is a 64-bit header and a body:
  *
  *	bits 0-31	opa_stamp() of its position, once it is whole; until then the complement
  *	bits 32-47	its size in words of 8 bytes, the header included
@@ -20,7 +20,7 @@
  *  3. The collector keeps its own tail, and copies a record before it looks at it. A program that
  *     writes nonsense here spoils only its own data.
  *  4. A text or a stack is known by a 64-bit hash, and is sent before the first record that uses
- *it. Sending one again is harmless. After the round or the memory changes, all are sent again.
+ *     it. Sending it again is harmless. After the round or the memory changes, all are sent again.
  */
 #ifndef OPSCOPE_RING_H
 #define OPSCOPE_RING_H

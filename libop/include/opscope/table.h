@@ -10,6 +10,10 @@
 
 #include <opscope/base.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct op_slot {
 	uint32_t hash;
 	uint32_t entry; /* index + 1; 0 is a free slot */
@@ -29,17 +33,17 @@ struct op_table {
 };
 
 /* An empty table of @type, keyed by all that comes before @first_value, or by the whole. */
-#define OP_MAP(type, first_value) \
-	((struct op_table){ .key_size = offsetof(type, first_value), .entry_size = sizeof(type) })
-#define OP_SET(type) ((struct op_table){ .key_size = sizeof(type), .entry_size = sizeof(type) })
+#define OP_MAP(type, first_value) OP_TABLE(offsetof(type, first_value), sizeof(type))
+#define OP_SET(type) OP_TABLE(sizeof(type), sizeof(type))
+#define OP_TABLE(key_size, entry_size) \
+	((struct op_table){ NULL, 0, 0, key_size, entry_size, { NULL, 0, 0 } })
 
 void *op_table_find(const struct op_table *table, const void *key);
 
 /* Finds the entry, or adds it with a zeroed value. NULL when out of memory. */
 void *op_table_get(struct op_table *table, const void *key);
 
-/* Lets the cache misses of up to OP_TABLE_BATCH lookups overlap. The keys are @stride bytes apart.
- */
+/* Overlaps the cache misses of up to OP_TABLE_BATCH lookups, of keys @stride bytes apart. */
 #define OP_TABLE_BATCH 32
 void op_table_prefetch(const struct op_table *table, const void *keys, size_t count, size_t stride);
 
@@ -63,9 +67,11 @@ static inline uint32_t op_table_id(const struct op_table *table, const void *ent
 	return (uint32_t)((size_t)((const char *)entry - table->entries) / table->entry_size);
 }
 
-#define op_table_each(type, entry, table)                          \
-	for (__typeof__(type) *(entry) = (void *)(table)->entries; \
+/* NOLINTBEGIN(bugprone-macro-parentheses): g++ warns of them around a name being declared. */
+#define op_table_each(type, entry, table)                                            \
+	for (__typeof__(type) *entry = (__typeof__(type) *)(void *)(table)->entries; \
 	     (entry) && (void *)(entry) < op_table_at(table, (table)->count); (entry)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Differs from run to run, so that nobody can prepare colliding keys. Not for files. */
 uint32_t op_hash(const void *bytes, size_t size);
@@ -74,5 +80,9 @@ uint32_t op_hash(const void *bytes, size_t size);
 int op_index_reserve(struct op_index *index);
 void op_index_remove(struct op_index *index, const struct op_slot *slot);
 void op_index_clear(struct op_index *index);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -5,6 +5,10 @@
 #include <opscope/base.h>
 #include <opscope/error.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 static inline bool op_starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -55,5 +59,9 @@ void op_put_xml(FILE *out, const char *text);
 /* "812 B", "45.1 kB", "3.2 MB". Returns @text. */
 #define OP_SIZE_TEXT 16
 const char *op_format_size(char text[OP_SIZE_TEXT], uint64_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -7,6 +7,10 @@
 
 #include <opscope/base.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define OP_VEC(type)                  \
 	struct {                      \
 		__typeof__(type) *at; \
@@ -38,8 +42,14 @@ int op_vec_grow(void *items, size_t *room, size_t wanted, size_t item_size);
 
 #define op_vec_free(vec) (free((vec)->at), (vec)->at = NULL, (void)((vec)->count = (vec)->room = 0))
 
-#define op_vec_each(item, vec)                           \
-	for (__typeof__(*(vec)->at) *(item) = (vec)->at; \
+/* NOLINTBEGIN(bugprone-macro-parentheses): g++ warns of them around a name being declared. */
+#define op_vec_each(item, vec)                         \
+	for (__typeof__(*(vec)->at) *item = (vec)->at; \
 	     (item) && (item) < (vec)->at + (vec)->count; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
