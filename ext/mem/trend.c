@@ -3,8 +3,7 @@
 #include <opscope/base.h>
 
 #define LAST (MEM_NR_SLICES - 1)
-/* Fewer rises are steps. That many are growth, however much comes and goes on top. */
-#define MIN_RISES 3
+/* That many are growth, however much comes and goes on top. */
 #define SURE_RISES 6
 /* A cache that is filling up slows down: lately it must have kept this part of its pace. */
 #define RECENT_SLICES 2
@@ -66,7 +65,7 @@ double mem_trend_growth(struct mem_trend *trend, uint64_t final)
 			nr_rises++;
 		}
 	}
-	if (nr_rises < MIN_RISES || final < floors[LAST].level ||
+	if (nr_rises < MEM_MIN_RISES || final < floors[LAST].level ||
 	    time_of(trend, LAST) <= time_of(trend, first))
 		return 0;
 	if (nr_rises < SURE_RISES && floors[LAST].level <= trend->ceilings[first])

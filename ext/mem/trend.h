@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #define MEM_NR_SLICES 8
+#define MEM_MIN_RISES 3 /* fewer are steps */
 
 struct mem_point {
 	uint64_t time, level;

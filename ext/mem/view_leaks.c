@@ -17,6 +17,8 @@ struct search {
 	struct op_table stacked_pools; /* their tags would only repeat their stacks */
 	struct op_table series;
 	struct mem_trend *trends; /* of each series */
+	uint64_t last_change;
+	size_t nr_changes; /* snapshots with a row, after the beginning of the judged time */
 };
 
 static const struct opd_field columns[] = {
@@ -57,6 +59,10 @@ static int follow_row(void *arg, const struct mem_row *row)
 	const struct mem_series *series = op_table_find(&search->series, &row->key);
 	const struct mem_point point = { row->time, row->figures.of[MEM_TAG_ACTIVE_BYTES] };
 
+	if (row->time > OP_MAX(search->last_change, search->books.from)) {
+		search->last_change = row->time;
+		search->nr_changes++;
+	}
 	if (series && row->time != series->exit_time)
 		mem_trend_add(&search->trends[op_table_id(&search->series, series)], point);
 	return 0;
@@ -165,6 +171,23 @@ static int add_leak(const struct mem_books *books, const struct leak *leak)
 	return books->report->add_row(books->report, row, books->err);
 }
 
+/* That nothing grows is said only if growth could have been seen. */
+static void note_silences(const struct search *search)
+{
+	struct opd_report *report = search->books.report;
+	const bool can_judge = search->nr_changes >= MEM_MIN_RISES;
+
+	if (!search->leaks.count)
+		report->note(report, "Nothing %swas left at an exit.",
+			     can_judge ? "keeps growing, and nothing " : "");
+	if (!can_judge)
+		report->note(
+			report,
+			"Memory changed in %zu snapshot%s of this time, and growth shows only "
+			"over %d or more. Judge a longer time, or record with a shorter every=.",
+			search->nr_changes, search->nr_changes == 1 ? "" : "s", MEM_MIN_RISES);
+}
+
 static int show_leaks(struct opd_report *report, struct op_error *err)
 {
 	OP_AUTO(free_search)
@@ -179,10 +202,9 @@ static int show_leaks(struct opd_report *report, struct op_error *err)
 	    report->set_columns(report, columns, OP_COUNT_OF(columns), err) < 0)
 		return op_failure(err->code);
 	mem_books_note_times(&search.books, "Judged");
-	if (!search.leaks.count) {
-		report->note(report, "Nothing keeps growing, and nothing was left at an exit.");
+	note_silences(&search);
+	if (!search.leaks.count)
 		return 0;
-	}
 	qsort(search.leaks.entries, search.leaks.count, sizeof(struct leak), compare_leaks);
 	op_table_each(struct leak, leak, &search.leaks)
 		if (add_leak(&search.books, leak) < 0)

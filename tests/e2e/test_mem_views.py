@@ -148,6 +148,14 @@ class Leaks(Scripted):
         self.assertIn("cache", self.leaks("leaks:to=3s"))
         self.assertEqual(list(self.leaks("leaks:min=20k")), ["leak"])
 
+    def test_a_time_too_short_to_judge_gives_no_all_clear(self):
+        self.load_levels({"leak": lambda t: 1000 + 5000 * min(t, 5),
+                          "sawtooth": lambda t: 1 + 10 ** 5 * (t % 1)})
+        short = " ".join(self.report("--view=leaks:from=1s,to=1.2s")["notes"])
+        self.assertIn("Memory changed in 2 snapshots of this time", short)
+        self.assertNotIn("Nothing keeps growing", short)
+        self.assertIn("Nothing keeps growing", " ".join(self.report("--view=leaks:from=6s")["notes"]))
+
     def test_what_remains_at_exit_is_told_from_what_grows(self):
         self.load_levels({"leak": lambda t: 100 + 100 * t, "table": lambda t: 9000,
                           "tidy": lambda t: 500, "unsure": lambda t: 70},
