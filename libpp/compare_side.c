@@ -245,7 +245,17 @@ static int read_side(struct reading *reading)
 		return op_failure(err->code);
 	if (pp_compares_stacks(comparison))
 		pp_cuts_finish(&side->paths.cuts);
-	return side->leaves.count ? 0 : pp_nothing_matches(side->selection, err);
+	return 0;
+}
+
+static int check_both_have_samples(const struct pp_comparison *comparison, struct op_error *err)
+{
+	const struct pp_compared_side *old = &comparison->sides[PP_OLD];
+	const bool in_old = old->leaves.count, in_new = comparison->sides[PP_NEW].leaves.count;
+
+	if (in_old != in_new)
+		return pp_refuse_lone_side(in_old ? PP_OLD : PP_NEW, err);
+	return in_old ? 0 : pp_nothing_matches(old->selection, err);
 }
 
 int pp_compare_read(struct pp_comparison *comparison, struct op_error *err)
@@ -255,5 +265,5 @@ int pp_compare_read(struct pp_comparison *comparison, struct op_error *err)
 	for (size_t side = 0; side < PP_NR_SIDES; side++)
 		if (read_side(&(struct reading){ comparison, side, err }) < 0)
 			return op_fail_within(err, "the %s side", pp_side_name(side));
-	return 0;
+	return check_both_have_samples(comparison, err);
 }

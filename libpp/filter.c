@@ -273,6 +273,7 @@ int pp_filter_apply(struct pp_filter *filter, struct pp_selection *selection,
 			  "these samples were recorded without call stacks, so --focus and "
 			  "--ignore see only the sampled function; %s",
 			  pp_how_to_record_stacks(selection, PP_NONE));
+	filter->left_nothing = !kept;
 	if (!kept)
 		return explain_empty(filter, err);
 	tell_shares(filter, log);

@@ -19,6 +19,7 @@ struct pp_filter {
 	uint8_t *stack_marks;	      /* and any frame of a stored stack */
 	OP_VEC(uint32_t) pending;
 	bool saw_callers;
+	bool left_nothing; /* of the samples that it was offered */
 };
 
 /*

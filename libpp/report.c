@@ -286,6 +286,23 @@ static int open_side(struct pair *pair, enum pp_side side, const struct report *
 	return 0;
 }
 
+/* A pattern that matches on one side is not misspelt. */
+static int open_sides(struct pair *pair, const struct report *whole, const struct op_log *log,
+		      struct op_error *err)
+{
+	const struct pp_filter *old = &pair->reports[PP_OLD].filter,
+			       *new = &pair->reports[PP_NEW].filter;
+
+	if (open_side(pair, PP_OLD, whole, log, err) < 0 && !old->left_nothing)
+		return op_failure(err->code);
+	if (open_side(pair, PP_NEW, whole, log, err) < 0 &&
+	    (!new->left_nothing || old->left_nothing))
+		return op_failure(err->code);
+	if (old->left_nothing || new->left_nothing)
+		return pp_refuse_lone_side(old->left_nothing ? PP_NEW : PP_OLD, err);
+	return 0;
+}
+
 static enum pp_compared compared_of(const struct report *whole)
 {
 	switch (pp_shape_of(whole->options, whole->format)) {
@@ -346,9 +363,7 @@ static int write_comparison(struct pair *pair, const struct report *whole, FILE 
 {
 	struct pp_output output;
 
-	if (open_side(pair, PP_OLD, whole, log, err) < 0 ||
-	    open_side(pair, PP_NEW, whole, log, err) < 0 ||
-	    build_comparison(pair, whole, log, err) < 0 ||
+	if (open_sides(pair, whole, log, err) < 0 || build_comparison(pair, whole, log, err) < 0 ||
 	    pp_output_open(&output, whole->options->output, out, err) < 0)
 		return op_failure(err->code);
 

@@ -50,6 +50,15 @@ int pp_check_comparison(const struct pp_options *options, struct op_error *err)
 	return 0;
 }
 
+int pp_refuse_lone_side(size_t side, struct op_error *err)
+{
+	return op_fail(
+		err, ENOENT,
+		"only the %s side has samples with the symbols chosen, so there are no shares to "
+		"compare; report on that side alone, or compare without choosing symbols",
+		pp_side_name(side));
+}
+
 static int copy_list(struct pp_list *to, const struct pp_list *from, struct op_error *err)
 {
 	op_vec_each(word, from)

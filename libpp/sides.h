@@ -19,6 +19,9 @@ int pp_check_comparison(const struct pp_options *options, struct op_error *err);
 int pp_side_options(struct pp_options *own, const struct pp_options *options, enum pp_side side,
 		    struct op_error *err);
 
+/* Fails, for when options that choose by symbol leave samples on @side and none on the other. */
+int pp_refuse_lone_side(size_t side, struct op_error *err);
+
 static inline const char *pp_side_name(size_t side)
 {
 	return side == PP_OLD ? "old" : "new";

@@ -218,6 +218,22 @@ START_TEST(what_cannot_be_compared_is_refused)
 	assert_refused("", "applies to a comparison");
 }
 
+START_TEST(a_symbol_of_one_side_is_not_called_misspelt)
+{
+	struct pp_list *list = _i ? &options.focus : &options.include_symbols;
+
+	two_builds();
+	show_symbols(true);
+	assert_ok(pp_list_split(list, "fresh", &err));
+	assert_refused(SIDES, "only the new side has samples");
+	pp_list_free(list);
+	assert_ok(pp_list_split(list, "gone", &err));
+	assert_refused(SIDES, "only the old side has samples");
+	pp_list_free(list);
+	assert_ok(pp_list_split(list, "frseh", &err));
+	assert_refused(SIDES, _i ? "is on no stack" : "take exact names");
+}
+
 /* Names are old up to the NULL, and new after it. Gives the partner of each old one, or '-'. */
 static const char *partners(int (*pair)(struct pp_candidates *), const char *const *names,
 			    size_t count)
@@ -328,6 +344,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, namesakes_stay_apart_and_builds_of_a_side_add_up);
 	tcase_add_test(tests, stacks_are_compared_in_every_shape);
 	tcase_add_test(tests, what_cannot_be_compared_is_refused);
+	tcase_add_loop_test(tests, a_symbol_of_one_side_is_not_called_misspelt, 0, 2);
 	tcase_add_test(tests, functions_pair_across_suffixes_and_hashes);
 	tcase_add_test(tests, paths_pair_across_folders_and_versions);
 	tcase_add_test(tests, chances_go_by_samples_and_not_by_their_weight);
