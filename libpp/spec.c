@@ -134,6 +134,8 @@ static int take_tag(const char **word, struct op_error *err)
 		return PP_TAG_BARE;
 	op_copy_text(name, OP_MIN(size + 2, sizeof(name)), *word);
 	*word += size + 1;
+	if (strcasecmp(name, "pid:") == 0)
+		return PP_TAG_TGID;
 	return pp_choose("tag", name, tag_names, err);
 }
 

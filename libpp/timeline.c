@@ -150,13 +150,13 @@ static int write_for_programs(const struct timeline *timeline, struct op_error *
 	const struct pp_buckets *buckets = &timeline->buckets;
 	struct opd_report *report = timeline->report;
 	const struct opd_field columns[] = {
-		{ "time", OPD_TEXT, NULL },	{ "length", OPD_UINT, "ns" },
-		{ "recorded", OPD_UINT, "ns" }, { "event", OPD_TEXT, NULL },
-		{ "samples", OPD_UINT, NULL },	{ "weight", OPD_INT, timeline->event->unit },
-		{ "rate", OPD_REAL, "/s" },	{ "cpus", OPD_REAL, NULL },
-		{ "top1", OPD_TEXT, NULL },	{ "top1_percent", OPD_REAL, "%" },
-		{ "top2", OPD_TEXT, NULL },	{ "top2_percent", OPD_REAL, "%" },
-		{ "top3", OPD_TEXT, NULL },	{ "top3_percent", OPD_REAL, "%" },
+		{ "time", OPD_TEXT, NULL },	   { "length_ns", OPD_UINT, "ns" },
+		{ "recorded_ns", OPD_UINT, "ns" }, { "event", OPD_TEXT, NULL },
+		{ "samples", OPD_UINT, NULL },	   { "weight", OPD_INT, timeline->event->unit },
+		{ "rate", OPD_REAL, "/s" },	   { "cpus", OPD_REAL, NULL },
+		{ "top1", OPD_TEXT, NULL },	   { "top1_percent", OPD_REAL, "%" },
+		{ "top2", OPD_TEXT, NULL },	   { "top2_percent", OPD_REAL, "%" },
+		{ "top3", OPD_TEXT, NULL },	   { "top3_percent", OPD_REAL, "%" },
 	};
 	int rc = report->set_columns(report, columns, OP_COUNT_OF(columns), err);
 	char time[OP_MOMENT_TEXT];

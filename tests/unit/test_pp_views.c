@@ -79,6 +79,7 @@ START_TEST(rows_are_selected_by_their_site)
 	assert_waits(NULL, NULL, "lib-image:b", ROW_2);
 	assert_waits(NULL, NULL, "image-exclude:lib", ROW_2 ROW_3);
 	assert_waits(NULL, NULL, "tgid:1 a", ROW_1);
+	assert_waits(NULL, NULL, "pid:1 a", ROW_1);
 	assert_waits(&options.include_symbols, "table", "", ROW_2);
 	assert_waits(&options.exclude_symbols, "table", "", ROW_1 ROW_3);
 	assert_waits(&options.focus, "drain", "", ROW_1);

@@ -42,6 +42,11 @@ START_TEST(the_timeline_shares_windows_and_shows_gaps)
 	assert_has(output, "00:17:00 +0000        -     -  (not recorded)\n");
 	assert_has(output, "00:17:10 +0000      150  2.00  ####################  c 100%\n");
 	assert_has(output, "00:17:20 +0000      151  2.00  ####################  c 100%\n");
+	options.format = "json";
+	options.view = "timeline:10s";
+	assert_ok(report(""));
+	assert_has(output, "\"length_ns\": 10000000000, \"recorded_ns\": 0, \"event\": \"clock\", "
+			   "\"samples\": null, \"weight\": null, \"rate\": null, \"cpus\": null");
 }
 
 /* Busy until 1010, idle until 1040, and busy until 1050. */
