@@ -289,11 +289,11 @@ void opd_origin_report(const struct opd_origin *origin, const char *path)
 	const struct op_log *log = origin->config->log;
 
 	if (origin->nr_missing)
-		op_notice(
-			log,
-			"%s: %u of its binaries, such as %s, are not here and stay without names; "
-			"say where they are with --root or --image-path, or use 'perf archive'",
-			path, origin->nr_missing, origin->first_missing);
+		op_notice(log,
+			  "%s: %u of its binaries, such as %s, are missing or of another build, "
+			  "and stay without names; say where they are with --root or --image-path, "
+			  "or use 'perf archive'",
+			  path, origin->nr_missing, origin->first_missing);
 	if (origin->nr_trusted)
 		op_notice(log,
 			  "%s has no build-id for %u of the binaries that you gave, so they were "

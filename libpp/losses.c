@@ -55,6 +55,10 @@ static const struct cause {
 	  NULL },
 	{ OPDB_LOST_BUDGET, SAMPLING_SLOWED, "for more detail, raise the budget", NULL },
 	{ OPDB_LOST_MALFORMED, RECORDS_LOST, "their source wrote what could not be decoded", NULL },
+	{ OPDB_LOST_AGENT, RECORDS_LOST,
+	  "a program outran the collector; trace less, or see whether the feature has a "
+	  "'lossless' option",
+	  NULL },
 	{ OPDB_LOST_UNFINISHED, RECORDS_LOST,
 	  "a crash, a stop or a detach caught the writer midway", NULL },
 	{ OPDB_LOST_UNREADABLE, FILES_UNREAD, "read a sound copy if there is one", NULL },
@@ -67,8 +71,8 @@ static const struct cause *cause_of(const struct pp_selection *selection,
 				    const struct pp_loss *loss)
 {
 	static const struct cause of_a_feature = {
-		"", RECORDS_LOST,
-		"see 'oprofiled --ext-help=FEATURE' for the feature that lost them", NULL
+		"", RECORDS_LOST, "a feature dropped them; its page of the manual gives its limits",
+		NULL
 	};
 
 	for (size_t i = 0; i < OP_COUNT_OF(causes); i++)

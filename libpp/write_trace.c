@@ -219,10 +219,10 @@ static int refuse_empty(const struct pp_selection *selection, struct op_error *e
 			return op_fail(err, ENOENT,
 				       "no span matches the profile spec and the time asked for; "
 				       "widen them, or see 'opreport --view=help' for the tables");
-	return op_fail(
-		err, ENOENT,
-		"a trace needs spans or counters, and the session has none; record with a "
-		"feature that stores them (see 'operf -x help'), or use --format=speedscope");
+	return op_fail(err, ENOENT,
+		       "a trace needs spans or counters, and the session has none; record with a "
+		       "feature that stores them (see 'oprofiled --list-ext-opt'), or use "
+		       "--format=speedscope");
 }
 
 int pp_trace_write(const struct pp_writer *writer, struct pp_selection *selection)

@@ -225,7 +225,7 @@ class Binaries(PerfCase):
             self.load("perf.data")
             self.assertRegex("\n".join(self.folded()), "main;worker;via_outer;via_inner;leaf_sixty")
         shutil.rmtree(self.dir / ".debug")
-        self.assertIn("not here and stay without names", self.load("perf.data").stderr)
+        self.assertIn("of another build, and stay without names", self.load("perf.data").stderr)
         self.assertEqual({symbol for image, symbol in self.sums("image", "symbol")
                           if image == str(program)}, {None})
 
