@@ -35,10 +35,15 @@ static long long now(void)
 	return time.tv_sec * 1000 * MSEC + time.tv_nsec;
 }
 
+/* Without stdio's lock: two threads that end together would add a wait for it to the known ones. */
 static void tell(const char *name, long long began)
 {
-	printf("%s %d %lld\n", name, gettid(), now() - began);
-	fflush(stdout);
+	const long long length = now() - began;
+	char line[64];
+	const int size = snprintf(line, sizeof(line), "%s %d %lld\n", name, gettid(), length);
+
+	if (write(STDOUT_FILENO, line, (size_t)size) != size)
+		exit(1);
 }
 
 static NOINLINE void spin(long long length)
