@@ -14,6 +14,8 @@ from harness import NOBODY, PREFIX, PROGRAMS, build, needs, needs_root
 LIB = PREFIX / "lib"
 REGION = "[anon]+0x200000000"
 LINE = "200000000 20 {}\n"
+# The usual buffer holds 60 ms of stacks. This holds every spin of a run, however late it is read.
+ROOMY = "--stack-size=2k", "--cpu-buffer-size=800"
 # A pid namespace with a /tmp of its own, which is gone when its last process is.
 CONTAINER = ["unshare", "--pid", "--kill-child", "--mount", "sh", "-c",
              f'exec 3<"$0" 4<{LIB} && mount -t tmpfs none /tmp && '
@@ -34,9 +36,9 @@ class JitCase(CollectorCase):
         self.addCleanup(path.unlink, missing_ok=True)
         return path
 
-    def profile(self, *command, **more):
+    def profile(self, *command, options=ROOMY, **more):
         """Runs a command under operf, and removes the maps that it leaves."""
-        result = self.call("operf", "-g", "-e", CLOCK, "--separate-thread", "--", *command,
+        result = self.call("operf", "-g", "-e", CLOCK, "--separate-thread", *options, "--", *command,
                            env={"JITDUMPDIR": str(self.dir)}, input="", **more)
         for pid in set(re.findall(r'"tgid": ?(\d+)', self.call("opreport", "--format=json").stdout)):
             self.remove_map(pid)
@@ -150,7 +152,9 @@ class Maps(JitCase):
         errors = self.profile(jitter(), "memfd", "map=twice mapped", "spin")
         self.assert_spins("twice mapped")
         self.assertNotIn("memfd", errors)
-        self.assertNotIn("guessed", self.call("opreport", "--format=folded").stderr)
+        # A stray sample in _init or _fini has a guessed caller, since they have no unwind rules.
+        self.assertNotIn("guessed",
+                         self.call("opreport", "--format=folded", "--focus=twice mapped").stderr)
 
     def test_code_in_the_program_itself(self):
         self.profile(jitter(), "anon", "own=builtin", "map=loop", "spin")
@@ -239,7 +243,7 @@ class Agent(JitCase):
 @needs("node")
 class Node(JitCase):
     def run_with(self, flag):
-        self.profile("node", flag, PROGRAMS / "hot.js")
+        self.profile("node", flag, PROGRAMS / "hot.js", options=())
         self.assert_whole("hotLoop", "ArrayMap", "_start")
 
     def test_map(self):
@@ -256,7 +260,7 @@ class Java(JitCase):
         return ["java", "-XX:+PreserveFramePointer", "-XX:-Inline", *flags, "-cp", ".", "Hot"]
 
     def run_with(self, *flags):
-        self.profile(*self.java(*flags))
+        self.profile(*self.java(*flags), options=())
         self.assert_whole(r"Hot\.hotLoop", "JavaCalls::call.*Interpreter", "clone")
 
     def test_map_at_exit(self):
