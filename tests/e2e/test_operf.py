@@ -82,7 +82,7 @@ class Profile(CollectorCase):
         target = self.spinner(unprivileged=True)
         operf = self.piped("operf", "--pid", target.pid, unprivileged=True)
         self.read_until(operf.stderr.fileno(), "profiling")
-        self.spin(target)
+        self.spin(target, 0.25)  # of 100 samples, leaf_thirty now and then gets the most
         target.kill()
         self.assertRegex(self.finish(operf), SUMMARY)
         self.assertEqual(self.report("-l")["rows"][0]["symbol"], "leaf_sixty")
