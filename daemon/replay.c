@@ -66,8 +66,10 @@ static int pass_on_failure(const struct replay *replay, struct op_error *err)
 	return 0;
 }
 
+/* A sample that is still parked would be counted in a later window than its own. */
 static void hand_over(struct replay *replay)
 {
+	opd_unwinder_finish(&replay->pipeline->unwinder);
 	opd_features_sync(&replay->pipeline->features);
 	opd_syncer_hand_over(replay->syncer);
 }

@@ -11,7 +11,7 @@ import time
 import unittest
 
 import perfdata as pd
-from harness import SOURCE, needs
+from harness import SOURCE, build, needs
 from perfdata import Event, Recording
 from replaying import ReplayCase
 
@@ -318,6 +318,24 @@ def mutate(data, rng):
         data[at:at + width] = rng.choice((bytes(width), b"\xff" * width, rng.randbytes(width),
                                           b"\xff" * (width - 1) + b"\x7f", data[other:other + width]))
     return bytes(data)
+
+
+class Times(ReplayCase):
+    @needs("readelf")
+    def test_samples_that_wait_for_rules_stay_in_their_minute(self):
+        """Each is in code that no earlier one was in, so that none finds its rule ready."""
+        second, program = 10**9, str(build("split.c"))
+        made = Recording(Event(fields=pd.USUAL | pd.CALLCHAIN), arch=os.uname().machine)
+        made.build_ids[program] = self.build_id(program)
+        records = [made.comm(PID, "split"), made.mmap(PID, program, 0x10000, 0x10000, 0)]
+        for burst in range(4):
+            for n in range(10 * (burst + 1)):
+                place = 0x11000 + 64 * burst + n
+                records.append(made.sample(PID, place, (1000 + 600 * burst) * second + n,
+                                           chain=(pd.CONTEXT_USER, place)))
+        self.load(made.file(records))
+        steps = self.report("--view=timeline:1s")["rows"]
+        self.assertEqual([row["samples"] for row in steps if row["samples"]], [10, 20, 30, 40])
 
 
 class Damage(ReplayCase):
