@@ -14,7 +14,7 @@ struct leak {
 struct search {
 	struct mem_books books;
 	struct op_table leaks;
-	struct op_table stacked_pools; /* their tags would only repeat their stacks */
+	struct op_table stacked_pools;
 	struct op_table series;
 	struct mem_trend *trends; /* of each series */
 	uint64_t last_change;
@@ -100,6 +100,13 @@ static int judge(struct search *search, const struct mem_series *series)
 	return 0;
 }
 
+/* What overflowed was booked on no stack. */
+static bool repeats_stacks(const struct search *search, const struct mem_series *tag)
+{
+	return op_table_find(&search->stacked_pools, &tag->key.pool) &&
+	       strcmp(tag->key.tag, MEM_OVERFLOW) != 0;
+}
+
 static int search_table(struct search *search, const struct opd_table *table)
 {
 	struct op_error *err = search->books.err;
@@ -118,8 +125,7 @@ static int search_table(struct search *search, const struct opd_table *table)
 	op_table_each(struct mem_series, series, &search->series) {
 		if (has_stacks && !op_table_get(&search->stacked_pools, &series->key.pool))
 			return op_nomem(err);
-		if ((has_stacks || !op_table_find(&search->stacked_pools, &series->key.pool)) &&
-		    judge(search, series) < 0)
+		if ((has_stacks || !repeats_stacks(search, series)) && judge(search, series) < 0)
 			return op_failure(err->code);
 	}
 	return 0;

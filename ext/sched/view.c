@@ -79,9 +79,10 @@ int sched_view_begin(struct opd_report *report, struct sched_detail *detail, str
 			     status.nr_levels > 1 ? ", in part" : "", meaning_of(status.levels[i]));
 	if (status.dropped)
 		report->note(report,
-			     "Records are missing, so %" PRIu64 " waits and runs are left out. "
+			     "Records are missing, so %" PRIu64 " %s left out. "
 			     "If they were lost, a larger --cpu-buffer-size would help.",
-			     status.dropped);
+			     status.dropped,
+			     status.dropped == 1 ? "wait or run is" : "waits and runs are");
 	return 0;
 }
 

@@ -128,6 +128,8 @@ VIEWS = [
         ("grew until exit", "leaf < main", 10000, 10, 1000),
         ("left at exit", "work < main", 0x3000, 1, None),
         ("left at exit", f"{LOAD} < main", 5000, 1, None)]),
+    ("v1/heap", "leaks", "tag left_bytes",
+     [("leaf", 10000), ("work", 0x3000), (LOAD, 5000), ("[overflow]", 64)]),
     ("v1/mem-daemon", "memory", "pool tag active_bytes active_count lifetime_bytes peak_is", [
         ("heap", LOAD, 10**6, 1, 10**6, "about"), ("slab", "made_inode", 20000, 100, None, "at least"),
         ("vmalloc", "[all callers]", 8192, None, None, "at least")]),
