@@ -270,8 +270,18 @@ class Live(Case, test_opencl.Case):
         return page.eval(f"({READ_TRACE})({json.dumps(DEVTOOLS)}, {trace})")
 
     def test_one_run_has_all_on_one_clock_with_the_totals_of_the_views(self):
-        self.call("operf", "-g", "-x", "gpu", "-x", "sched", "-x", "mem:heap", test_opencl.known(),
-                  input="launch 5\ntasks 2\ncopies 1\n", env=test_opencl.BARE)
+        def heap_is_in_use():
+            result = self.call("opreport", "--format=json", "--view=mem-pools", status=None)
+            return result.returncode == 0 and any(row["pool"] == "heap" and row["active_bytes"]
+                                                  for row in json.loads(result.stdout)["rows"])
+
+        operf = self.piped("operf", "-g", "-x", "gpu", "-x", "sched", "-x", "mem:heap",
+                           test_opencl.known(), env=test_opencl.BARE)
+        print("launch 5", "tasks 2", "copies 1", sep="\n", file=operf.stdin, flush=True)
+        self.read_until(operf.stdout.fileno(), "done\n" * 3)
+        # A run that fell between two snapshots would have no level but 0.
+        self.wait_for(heap_is_in_use, "a snapshot of the heap")
+        self.finish(operf)
         timeline, trace = Timeline(self), self.trace()
         both = ([(each.name, each.length) for each in timeline.spans],
                 [(each["name"], each["length"]) for each in trace["X"]])
