@@ -2,7 +2,6 @@
 import collections
 import io
 import os
-import pathlib
 import re
 import resource
 import shutil
@@ -14,9 +13,8 @@ import unittest
 import made_session
 from collecting import CollectorCase, total
 from harness import PREFIX, SOURCE, needs, needs_root
+from test_oprofile_data import DEMO, supply_libc
 
-DEMO = (pathlib.Path(os.environ.get("OPSCOPE_CORPUS", SOURCE / "../shared/corpus")) /
-        "oprofile/demo.tar.gz")
 SAMPLES = "var/lib/oprofile/samples"
 CLOCK = "cpu-clock:200000:0:0:1"
 SOURCES = {
@@ -395,9 +393,19 @@ class OProfile(ArchiveCase):
         for symbol in "own", "in_library":
             self.assertEqual(self.symbols("archive:old")[symbol], symbols[symbol])
 
+    def test_a_missing_binary_gets_a_date_that_no_build_has(self):
+        self.build()
+        self.record()
+        (self.src / "libhot.so").unlink()
+        self.call("oparchive", "--format=oprofile", "-o", "old", "lib-image:libhot.so")
+        files = self.read_all(self.dir / "old" / SAMPLES / "current")
+        self.assertEqual({header.mtime for header, _ in files.values()}, {1})
+
     @unittest.skipUnless(DEMO.is_file(), "needs OProfile's recordings in $OPSCOPE_CORPUS/oprofile")
+    @needs("as", "ld")
     def test_the_corpus_comes_back_as_it_was(self):
         self.call("tar", "xzf", DEMO)
+        supply_libc(self.dir)
         for name in "flat", "graph", "threads":
             given = self.dir / "opt/demo" / name
             self.call("oparchive", "--root=.", f"--session-dir={given}", "-o", "ours.tzst")
@@ -406,9 +414,7 @@ class OProfile(ArchiveCase):
             copy = self.read_all(self.dir / name / SAMPLES / "current")
             self.assertEqual(copy.keys(), original.keys())
             for path, (header, counts) in original.items():
-                # The corpus lacks libc, and a session keeps six digits of the speed.
-                mtime = 1 if "libc.so" in path else header.mtime
-                self.assertEqual(copy[path],
-                                 (header._replace(mhz=round(header.mhz, 2), mtime=mtime), counts))
+                # A session keeps six digits of the speed.
+                self.assertEqual(copy[path], (header._replace(mhz=round(header.mhz, 2)), counts))
             self.assertEqual((self.dir / name / "var/lib/oprofile/abi").read_text(),
                              (given / "abi").read_text())

@@ -43,6 +43,13 @@ def install(source, path, mtime=MTIME):
     os.utime(path, (mtime, mtime))
 
 
+def supply_libc(root):
+    """The corpus lacks the libc that called the threads, and this machine may or may not have that
+    build. This one has the function's symbol, and is found first."""
+    install(assemble((*(f"f{i}" for i in range(0x881)), "start_thread"), unit="pthread_create.c"),
+            root / "usr/lib/x86_64-linux-gnu/libc.so.6", 1777320873)
+
+
 def listing(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
@@ -62,12 +69,6 @@ class Corpus(Case):
         self.call("tar", "xzf", DEMO)
         self.demo = self.dir / "opt/demo"
 
-    def supply_libc(self):
-        """The corpus lacks the libc that called the threads. This one has that function's symbol."""
-        install(assemble((*(f"f{i}" for i in range(0x881)), "start_thread"),
-                         unit="pthread_create.c"),
-                self.dir / "usr/lib/x86_64-linux-gnu/libc.so.6", 1777320873)
-
     def check(self, folder):
         expected = self.demo / "expected"
         self.assertEqual(set(self.COMMANDS), {path.name for path in expected.glob("*.txt")})
@@ -84,7 +85,7 @@ class Corpus(Case):
                 self.assertNotRegex(result.stderr, "warning|not found|without call")
 
     def test_direct_reports_equal_oprofiles(self):
-        self.supply_libc()
+        supply_libc(self.dir)
         before = listing(self.dir)
         self.check(self.demo)
         self.assertEqual(listing(self.dir), before)
@@ -96,7 +97,7 @@ class Corpus(Case):
                            for text in (result.stdout, theirs)))
 
     def test_imported_reports_equal_oprofiles(self):
-        self.supply_libc()
+        supply_libc(self.dir)
         for name in ("flat", "graph", "threads"):
             self.call("opimport", "--root", self.dir, "-d", name, self.demo / name)
         self.check(self.dir)
