@@ -112,7 +112,7 @@ static STAGE void accept_clients(void)
 	cache = malloc(CACHE_BYTES);
 	for (int i = 0; i < SESSIONS; i++) {
 		open_session();
-		usleep(10000);
+		usleep(30000);
 	}
 }
 
