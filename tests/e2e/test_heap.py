@@ -137,19 +137,6 @@ class Exact(Case):
 
 
 class Sampled(Case):
-    def test_estimates_come_within_five_percent(self):
-        """The rarest figure rests on 10,000 samples, so 5% is five standard deviations."""
-        self.profile("mix 500000\nhold 300000\ndrop 150000\n", "mem:heap,interval=1k")
-        if self.losses():
-            self.skipTest("the collector fell behind")
-        books = self.books()
-        for found, wanted in [(books["small"].allocated, 24 * 500000),
-                              (books["large"].allocated, 1000 * 500000),
-                              (books["hold"].live, 100 * 150000),
-                              (self.pool("heap")["allocations"], 1300000)]:
-            self.assertAlmostEqual(found / wanted, 1, delta=0.05)
-        self.assertEqual(books["small"].live + books["large"].live, 0)
-
     def test_a_large_block_is_itself_and_failures_are_exact(self):
         self.profile("family\nfail\n", "mem:heap")
         self.assertGreaterEqual(self.books()["family"].allocated, 40 << 20)
@@ -237,6 +224,22 @@ class Daemon(Case):
         self.assertEqual(self.held_after("drop 45", "hold 2"), (3200, 32, 200))
         self.finish(self.program)
         self.assertEqual(self.held_after(), (3200, 32, 0))
+
+    def test_estimates_come_within_five_percent(self):
+        """The rarest figure rests on 10,000 samples, so 5% is five standard deviations."""
+        self.start("mem:heap,interval=1k")
+        # Each batch fits in the ring, and a dump empties that, so a busy machine loses nothing.
+        for line in ["mix 10000"] * 50 + ["hold 100000"] * 3 + ["drop 150000"]:
+            self.ask(line)
+            self.control("--dump")
+        self.assertFalse(self.losses())
+        books = self.books()
+        for found, wanted in [(books["small"].allocated, 24 * 500000),
+                              (books["large"].allocated, 1000 * 500000),
+                              (books["hold"].live, 100 * 150000),
+                              (self.pool("heap")["allocations"], 1300000)]:
+            self.assertAlmostEqual(found / wanted, 1, delta=0.05)
+        self.assertEqual(books["small"].live + books["large"].live, 0)
 
     def test_other_arguments_and_another_daemon_begin_again_from_none(self):
         self.start(EXACT)
