@@ -141,11 +141,15 @@ static struct pp_mention mention(const struct pp_selection *selection, const str
 	return mention;
 }
 
-/* Leaves out one condition after another, to find the one that no window meets. */
+/*
+ * Leaves out one condition after another, to find the one that no window meets. A push may land
+ * between two answers, so a condition that was never set must not be tried.
+ */
 static int explain_no_windows(struct pp_selection *selection, struct fleet_question question,
 			      struct fleet_answer *answer, struct op_error *err)
 {
 	const char *url = selection->options->fleet->address.url;
+	const bool has_labels = question.labels.count, has_hosts = question.hosts.count;
 	char oldest[OP_MOMENT_TEXT], newest[OP_MOMENT_TEXT];
 
 	question.wants_event = wants_no_event;
@@ -159,14 +163,14 @@ static int explain_no_windows(struct pp_selection *selection, struct fleet_quest
 			       op_format_moment(oldest, selection->reader->reach.oldest),
 			       op_format_moment(newest, selection->reader->reach.newest));
 	question.labels.count = 0;
-	if (ask(selection, &question, answer, err) < 0)
+	if (has_labels && ask(selection, &question, answer, err) < 0)
 		return op_failure(err->code);
 	if (answer->hosts.count)
 		return op_fail(err, ENOENT,
 			       "no chosen host has those labels; --group-by=label:KEY shows the "
 			       "values of one");
 	question.hosts.count = 0;
-	if (ask(selection, &question, answer, err) < 0)
+	if (has_hosts && ask(selection, &question, answer, err) < 0)
 		return op_failure(err->code);
 	if (answer->hosts.count)
 		return op_fail(err, ENOENT, "no host matches '%s'; the fleet has %s",

@@ -413,7 +413,7 @@ def inspect_seeds():
             message(3, sized(b"") + uints(1, 17, 3, 17, 0, 2, 20, 2**64 - 20, 20, 0))}
 
 
-def fleet_seed():
+def fleet_seeds():
     def texts(*items):
         return b"".join(sized(item) for item in items)
 
@@ -429,10 +429,12 @@ def fleet_seed():
         return (words(id) + texts(b"/no/app") + b"\0" + texts(b"ab12", b"") + words(4096) +
                 texts(name) + b"\0" + words(16 * id, 16, 16 * id))
 
-    return texts(total(0, b"", 10**7) + total(7, b"", 6) + total(7, b"buffer overflow", 1),
-                 words(7) + texts(b"cpu-clock", b"", b"ns", b"", b"") + words(6, code="I") + words(1000),
-                 count(1, 0) + count(2, 9), words(9) + uints(2) + words(1, 3) + sized(b"\0\1"),
-                 symbol(1, b"main") + symbol(2, b"_Z4workv"))
+    stacks = texts(total(0, b"", 10**7) + total(7, b"", 6) + total(7, b"buffer overflow", 1),
+                   words(7) + texts(b"cpu-clock", b"", b"ns", b"", b"") + words(6, code="I") + words(1000),
+                   count(1, 0) + count(2, 9), words(9) + uints(2) + words(1, 3) + sized(b"\0\1"),
+                   symbol(1, b"main") + symbol(2, b"_Z4workv"))
+    return {"stacks": stacks,
+            **{f"first-push-after-{n}-answers": texts(b"") * n + stacks for n in (1, 2, 3)}}
 
 
 def kernel_seed():
@@ -513,7 +515,7 @@ def all_seeds(opimport, scratch, folder):
         "control": {"request": b"OPCTL\1" + sized(b"attach") + sized(b"mem:heap"),
                     "refusal": b"OPCTL\1" + uints(0, 1) + sized(b"no") + uints(0, 0),
                     "reply": b"OPCTL\1" + uints(3, 0, 0) + sized(b"a notice\n") + sized(b"output\n")},
-        "fleet": {"stacks": fleet_seed()}, "inspect": inspect_seeds(),
+        "fleet": fleet_seeds(), "inspect": inspect_seeds(),
         "jit": {"dump": jit_dump("<"), "swapped-dump": jit_dump(">")},
         "kernel": {"modules": kernel_seed()}, "oprofile": oprofile_seeds(),
         "perf": {**perf, "folder": perf_folder()},
